@@ -1,0 +1,5 @@
+"""Find the hidden common driver of two series in a gridded field."""
+
+from xpcf.errors import InputError
+
+__all__ = ["InputError"]

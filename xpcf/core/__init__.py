@@ -1,0 +1,1 @@
+"""The numerical methods: NumPy in, NumPy out."""

@@ -1,0 +1,1 @@
+"""Everything that knows about labels, calendars, grids and files."""
