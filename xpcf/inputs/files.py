@@ -1,0 +1,86 @@
+"""Open netCDF files and Zarr stores lazily, including those with "months since" times."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import cftime
+import numpy as np
+import xarray as xr
+
+from xpcf.errors import InputError
+from xpcf.inputs.axes import link
+
+_CALENDAR_UNITS = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?", re.IGNORECASE)
+
+
+def open_dataset(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Open one netCDF file or Zarr store, without reading its data."""
+    if not Path(path).exists():
+        raise InputError(f"{path} does not exist; check the path.")
+    engine = "zarr" if Path(path).is_dir() else "netcdf4"
+    try:
+        return decode_times(xr.open_dataset(path, engine=engine, decode_times=False))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
+
+
+def open_fields(patterns: Iterable[str]) -> xr.Dataset:
+    """Open files, stores and glob patterns as one Dataset of dask arrays."""
+    paths: list[str] = []
+    for pattern in patterns:
+        found = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
+        if not found:
+            raise InputError(f"No file matches {pattern}; check the path.")
+        paths += found
+    parts = [_chunked(open_dataset(path)) for path in dict.fromkeys(paths)]
+    if len(parts) == 1:
+        return parts[0]
+    try:
+        combined = xr.combine_by_coords(
+            parts,
+            data_vars="minimal",
+            coords="minimal",
+            compat="override",
+            join="exact",
+            combine_attrs="override",
+        )
+    except ValueError as error:
+        raise InputError(
+            f"The {len(parts)} field files do not join into one Dataset ({error}). They must "
+            "continue each other in time, or hold different variables at the same coordinates."
+        ) from error
+    assert isinstance(combined, xr.Dataset)
+    return combined
+
+
+def _chunked(ds: xr.Dataset) -> xr.Dataset:
+    numeric = {name: v for name, v in ds.data_vars.items() if v.dtype.kind in "fiu" and v.size}
+    return ds.assign({name: variable.chunk("auto") for name, variable in numeric.items()})
+
+
+def decode_times(ds: xr.Dataset) -> xr.Dataset:
+    """Decode CF times. xarray refuses months and years, whose length varies; count them here."""
+    for name, coord in list(ds.coords.items()):
+        match = _CALENDAR_UNITS.match(str(coord.attrs.get("units", "")))
+        if not match or coord.dtype.kind not in "fiu":
+            continue
+        bounds = link(coord, "bounds")
+        for target in [name, bounds] if bounds in ds.variables else [name]:
+            variable = ds.variables[target]
+            calendar = coord.attrs.get("calendar", "standard")
+            dates = _count_months(variable.values, match, str(calendar).removesuffix("_day"))
+            attrs = {k: v for k, v in variable.attrs.items() if k not in ("units", "calendar")}
+            ds = ds.assign_coords({target: (variable.dims, dates, attrs)})
+    return xr.decode_cf(ds, mask_and_scale=False, decode_timedelta=False)
+
+
+def _count_months(values: np.ndarray, units: re.Match[str], calendar: str) -> np.ndarray:
+    elapsed = values * (12 if units[1].lower() == "year" else 1)
+    months = 12 * int(units[2]) + int(units[3] or 1) - 1 + np.floor(elapsed + 1e-2).astype(int)
+    if calendar not in ("360", "365", "noleap"):
+        return (months - 1970 * 12).astype("datetime64[M]").astype("datetime64[s]")
+    name = "360_day" if calendar == "360" else "noleap"
+    return np.vectorize(lambda m: cftime.datetime(m // 12, m % 12 + 1, 1, calendar=name))(months)
