@@ -1,0 +1,84 @@
+"""A fitted curve, in a form that can be saved and evaluated without the data."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from xpcf.core.arrays import Floats
+from xpcf.core.kernels.treatment import basis
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The mean outcome as a function of a treatment that is set from outside.
+
+    Attributes
+    ----------
+    centres : ndarray
+        Centres of the basis functions, in treatment units.
+    bandwidth : float
+        Their width; 0 for a discrete treatment, whose levels are the centres.
+    coefficients : ndarray, shape (k,)
+        Weights of the basis functions, in outcome units.
+    margin : ndarray, shape (k, k)
+        The band's half-width is the norm of ``basis @ margin``. NaN where there is no band.
+    band_kind : {"confidence", "variability"}
+        A variability band shows sampling error only, and may miss the true curve by its bias.
+    residual_share : float
+        Share of the outcome's variance that treatment and proxy leave unexplained. It includes
+        the proxy's noise, so it is an upper bound on the outcome's. SKPV and SPMMR only, else NaN.
+    noise_bound : float
+        The largest such residual, in outcome units: M in the bias bound MΞ.
+    settings_json : str
+        `settings`, as text.
+    """
+
+    centres: Floats
+    bandwidth: float
+    coefficients: Floats
+    margin: Floats
+    band_kind: str
+    residual_share: float
+    noise_bound: float
+    settings_json: str
+
+    @property
+    def levels(self) -> Floats:
+        """The values of a discrete treatment; empty for a continuous one."""
+        return self.centres if self.bandwidth == 0 else np.empty(0)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fields of `Tuning` as used, and each kernel's ``rank`` and ``kernel_error``."""
+        return json.loads(self.settings_json)
+
+    def predict(self, values: ArrayLike) -> Floats:
+        """Evaluate the curve at treatment values of any shape.
+
+        A discrete treatment's curve is straight between levels and NaN beyond them.
+        """
+        return (self._basis(values) @ self.coefficients).reshape(np.shape(values))
+
+    def band(self, values: ArrayLike) -> tuple[Floats, Floats]:
+        """Return the lower and upper edges of the pointwise band at treatment values."""
+        half = np.linalg.norm(self._basis(values) @ self.margin, axis=1).reshape(np.shape(values))
+        estimate = self.predict(values)
+        return estimate - half, estimate + half
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Return every attribute as an array; numbers and text have no dimensions."""
+        return {name: np.asarray(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> "Curve":
+        """Undo `to_arrays`. Other entries are ignored."""
+        found = {field.name: np.asarray(arrays[field.name]) for field in fields(cls)}
+        plain: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in found.items()}
+        return cls(**plain)
+
+    def _basis(self, values: ArrayLike) -> Floats:
+        return basis(np.asarray(values, dtype=float).ravel(), self.centres, self.bandwidth)

@@ -1,0 +1,102 @@
+"""What the estimators are given: the samples, and any settings the caller fixes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+
+import numpy as np
+
+from xpcf.core.arrays import Floats, Ints
+from xpcf.errors import InputError
+
+BANDWIDTHS = ("treatment", "proxy", "outcome", "second_proxy")
+PENALTIES = ("treatment", "proxy", "proxy_linear", "interaction", "first_stage", "anchor")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurveData:
+    """Aligned, finite samples.
+
+    Attributes
+    ----------
+    treatment, outcome : ndarray, shape (n,)
+        In their own units.
+    proxy : ndarray, shape (n, d)
+        The proxy of the bridge methods. Its columns share one unit.
+    second_proxy : ndarray, shape (n, d2), or None
+        The instrument of KPV and PMMR.
+    linear : ndarray, shape (n, r)
+        Components that the back door adjusts for linearly.
+    leading : ndarray, shape (n, c)
+        The few confounders in the back door's kernel. Its columns share one unit.
+    controls : ndarray, shape (n, q)
+        Trend, season and covariates, without a constant. Every method adjusts for them linearly.
+    steps : ndarray of int, shape (n,)
+        Increasing positions in time; consecutive samples differ by 1.
+    nuisance : int
+        How many of the first controls are trend and season. The unadjusted curve uses only these.
+    """
+
+    treatment: Floats
+    outcome: Floats
+    proxy: Floats
+    second_proxy: Floats | None = None
+    linear: Floats
+    leading: Floats
+    controls: Floats
+    steps: Ints
+    nuisance: int = 0
+
+    def take(self, rows: Ints) -> "CurveData":
+        """Return some of the samples."""
+        arrays = {name: value for name, value in vars(self).items() if np.ndim(value)}
+        return replace(self, **{name: value[rows] for name, value in arrays.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """Settings to fix; the rest are tuned. A method ignores those it has no use for.
+
+    Attributes
+    ----------
+    bandwidth : mapping
+        Standard deviations of the Gaussian kernels, each in its variable's own units, for any of
+        ``"treatment"``, ``"proxy"``, ``"outcome"`` and ``"second_proxy"``.
+    regularization : mapping
+        Ridge penalties on a mean squared error, without units, for the ``"treatment"``,
+        ``"proxy"``, ``"proxy_linear"`` and ``"interaction"`` terms of the model and for the
+        ``"first_stage"``. ``"anchor"`` is the weight that holds a bridge function near the plain
+        regression: 0.01 all but frees it, which suits an outcome known to be free of noise.
+    tolerance : float
+        Largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
+    max_rank : int
+        Most features for one kernel. It takes precedence over ``tolerance``.
+    """
+
+    bandwidth: Mapping[str, float] = field(default_factory=dict)
+    regularization: Mapping[str, float] = field(default_factory=dict)
+    tolerance: float = 1e-5
+    max_rank: int = 300
+
+    def __post_init__(self) -> None:
+        _check_overrides("bandwidth", self.bandwidth, BANDWIDTHS)
+        _check_overrides("regularization", self.regularization, PENALTIES)
+        if not (isinstance(self.tolerance, Real) and 1e-12 <= self.tolerance <= 0.1):
+            raise InputError(f"tolerance is {self.tolerance!r}; give a number from 1e-12 to 0.1.")
+        if not (isinstance(self.max_rank, Integral) and self.max_rank >= 3):
+            raise InputError(f"max_rank is {self.max_rank!r}; give an integer of at least 3.")
+
+
+def _check_overrides(keyword: str, given: Mapping[str, float], names: tuple[str, ...]) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"{keyword} is {given!r}; give a mapping such as {keyword}={{'treatment': 0.5}}."
+        )
+    for name, value in given.items():
+        if name not in names:
+            raise InputError(f"{keyword} has no entry {name!r}; choose from {', '.join(names)}.")
+        if not (isinstance(value, Real) and 0 < value < np.inf):
+            raise InputError(
+                f"{keyword}[{name!r}] is {value!r}; give a positive, finite number, "
+                "or leave it out to have it tuned."
+            )
