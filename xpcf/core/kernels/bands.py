@@ -1,46 +1,56 @@
 """The sampling error of a curve, for noise that may persist in time and vary in size."""
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 
 from xpcf.core.arrays import Floats, orthonormal, residual
-from xpcf.core.kernels.regression import Design, Problem, residual_noise
-from xpcf.core.persistence import Noise, fit_noise
+from xpcf.core.kernels.design import Problem
+from xpcf.core.kernels.regression import Fit, residual_noise
+from xpcf.core.persistence import fit_noise
+
+HC = 0.0
 
 
-def margin(
-    problem: Problem,
-    design: Design,
-    coefficients: Floats,
-    *,
-    instruments: Floats,
-    normal: Floats,
-    penalty: Floats,
-    filtered: Noise | None,
-    calendar: Floats,
-    confidence: float,
-) -> Floats:
-    """Return ``M`` such that the band's half-width is the norm of ``curve terms @ M``."""
-    n, k = design.curve.values.shape
-    inverse = linalg.cho_solve(linalg.cho_factor(normal), np.eye(len(normal)))
-    weights = instruments @ inverse
-    errors = problem.outcome - design.matrix @ coefficients
-    if filtered is None:
+def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> Floats:
+    """Return ``M`` such that the band's half-width is the norm of ``curve terms @ M``.
+
+    Three errors add up: the outcome's noise, by a sandwich over its whitened innovations; the
+    average over a finite sample of confounders; and the shrinkage, as large as the penalties imply.
+
+    Parameters
+    ----------
+    calendar : ndarray, shape (n, q)
+        Trend and season. They are not sampled, so their average has no error.
+    """
+    design, k = fit.design, fit.design.curve.size
+    inverse = np.linalg.inv(fit.ridge.normal)
+    weights = fit.instruments @ inverse
+    if fit.noise is None:
+        noise = residual_noise(problem, fit)
         leverage = np.einsum("ij,ij->i", weights, design.matrix)
-        noise = residual_noise(problem, design, coefficients)
         weights = noise.innovation_weights(weights[:, :k])
     else:
-        noise = filtered
-        leverage = np.einsum("ij,ij->i", weights, noise.whiten(design.matrix))
+        noise = fit.noise
+        leverage = np.einsum("ij,ij->i", weights, fit.instruments)
         weights = weights[:, :k]
     leverage = leverage.clip(0, 0.99)
-    innovations = noise.whiten(errors) / np.sqrt(1 - leverage)
+    innovations = noise.whiten(problem.outcome - fit.fitted) / np.sqrt(1 - leverage)
+    innovations *= np.maximum((1 - leverage.mean()) / (1 - leverage), 1) ** HC
+
     influence = weights * innovations[:, None]
+    influence += _averaging_influence(problem, fit, calendar)
+    shrinkage = inverse[:, :k] * np.sqrt(fit.ridge.diagonal * np.mean(innovations**2))[:, None]
+    root = np.linalg.qr(np.vstack([influence, shrinkage]), mode="r").T
+    dof = max(len(leverage) - leverage.sum(), 1)
+    return root * stats.t.ppf((1 + confidence) / 2, dof)
 
-    departures = residual(design.individual_curves(coefficients), orthonormal(calendar))
-    memory = fit_noise(departures[:, 0], np.column_stack([np.ones(n), calendar]), problem.steps)
-    influence += memory.innovation_weights(np.full(n, 1 / n))[:, None] * memory.whiten(departures)
 
-    bias = inverse[:k] * np.sqrt(penalty * np.mean(innovations**2))
-    root = np.linalg.qr(np.vstack([influence, bias.T]), mode="r").T
-    return root * stats.t.ppf((1 + confidence) / 2, max(n - leverage.sum(), 1))
+def _averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:
+    """Return what each time step's new information adds to the average over the confounders."""
+    n = len(calendar)
+    fixed = orthonormal(np.column_stack([np.ones(n), calendar]))
+    departures = residual(fit.design.departures(fit.ridge.coefficients), fixed)
+    if np.abs(departures).max() < 1e-8:
+        return np.zeros_like(departures)
+    memory = fit_noise(departures[:, 0], fixed, problem.steps)
+    return memory.innovation_weights(np.full(n, 1 / n))[:, None] * memory.whiten(departures)

@@ -33,6 +33,8 @@ class Curve:
         the proxy's noise, so it is an upper bound on the outcome's. SKPV and SPMMR only, else NaN.
     noise_bound : float
         The largest such residual, in outcome units: M in the bias bound MΞ.
+    note : str
+        What the user should know if a safeguard changed the curve; else empty.
     settings_json : str
         `settings`, as text.
     """
@@ -44,6 +46,7 @@ class Curve:
     band_kind: str
     residual_share: float
     noise_bound: float
+    note: str
     settings_json: str
 
     @property

@@ -1,16 +1,19 @@
 """What the estimators are given: the samples, and any settings the caller fixes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-
-import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
 
 BANDWIDTHS = ("treatment", "proxy", "outcome", "second_proxy")
-PENALTIES = ("treatment", "proxy", "proxy_linear", "interaction", "first_stage", "anchor")
+PENALTIES = ("treatment", "proxy", "proxy_linear", "index", "interaction", "first_stage", "anchor")
+ALLOWED = {
+    "bandwidth": (1e-100, 1e100, "a positive, finite number"),
+    "regularization": (1e-10, 1e100, "a finite number of at least 1e-10"),
+    "anchor": (0.0, 1.0, "a number from 0 to 1"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +50,6 @@ class CurveData:
     steps: Ints
     nuisance: int = 0
 
-    def take(self, rows: Ints) -> "CurveData":
-        """Return some of the samples."""
-        arrays = {name: value for name, value in vars(self).items() if np.ndim(value)}
-        return replace(self, **{name: value[rows] for name, value in arrays.items()})
-
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
@@ -64,9 +62,9 @@ class Tuning:
         ``"treatment"``, ``"proxy"``, ``"outcome"`` and ``"second_proxy"``.
     regularization : mapping
         Ridge penalties on a mean squared error, without units, for the ``"treatment"``,
-        ``"proxy"``, ``"proxy_linear"`` and ``"interaction"`` terms of the model and for the
-        ``"first_stage"``. ``"anchor"`` is the weight that holds a bridge function near the plain
-        regression: 0.01 all but frees it, which suits an outcome known to be free of noise.
+        ``"proxy"``, ``"proxy_linear"``, ``"index"`` and ``"interaction"`` terms of the model
+        and for the ``"first_stage"``. ``"anchor"`` runs from 0, the exact bridge function, to 1,
+        the plain regression on the proxy.
     tolerance : float
         Largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
     max_rank : int
@@ -81,9 +79,9 @@ class Tuning:
     def __post_init__(self) -> None:
         _check_overrides("bandwidth", self.bandwidth, BANDWIDTHS)
         _check_overrides("regularization", self.regularization, PENALTIES)
-        if not (isinstance(self.tolerance, Real) and 1e-12 <= self.tolerance <= 0.1):
+        if not (isinstance(self.tolerance, Real) and 1e-12 <= float(self.tolerance) <= 0.1):
             raise InputError(f"tolerance is {self.tolerance!r}; give a number from 1e-12 to 0.1.")
-        if not (isinstance(self.max_rank, Integral) and self.max_rank >= 3):
+        if not (isinstance(self.max_rank, Integral) and int(self.max_rank) >= 3):
             raise InputError(f"max_rank is {self.max_rank!r}; give an integer of at least 3.")
 
 
@@ -95,8 +93,11 @@ def _check_overrides(keyword: str, given: Mapping[str, float], names: tuple[str,
     for name, value in given.items():
         if name not in names:
             raise InputError(f"{keyword} has no entry {name!r}; choose from {', '.join(names)}.")
-        if not (isinstance(value, Real) and 0 < value < np.inf):
+        low, high, wanted = ALLOWED[name if name == "anchor" else keyword]
+        if not (isinstance(value, Real) and low <= float(value) <= high):
             raise InputError(
-                f"{keyword}[{name!r}] is {value!r}; give a positive, finite number, "
-                "or leave it out to have it tuned."
+                f"{keyword}[{name!r}] is {value!r}; give {wanted}, or leave it out to have it tuned."
             )
+
+
+AUTOMATIC = Tuning()

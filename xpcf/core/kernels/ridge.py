@@ -10,6 +10,8 @@ from xpcf.core.arrays import Floats, Ints
 
 # The lower bound keeps the normal equations solvable when the fit is exact.
 PENALTY_RANGE = (1e-10, 1e4)
+# A penalty that removes its block.
+OFF = 1e12
 MAX_UPDATES = 40
 
 
@@ -23,6 +25,10 @@ class Ridge:
         For each block, on the scale of the mean squared error.
     diagonal : ndarray, shape (p,)
         What the penalties add to the diagonal of the normal equations.
+    normal : ndarray, shape (p, p)
+        The matrix of those equations.
+    variance : float
+        The estimated variance of the noise.
     deviance : float
         -2 log restricted likelihood, up to a constant that depends on the unpenalised columns.
     """
@@ -30,6 +36,8 @@ class Ridge:
     coefficients: Floats
     penalties: dict[str, float]
     diagonal: Floats
+    normal: Floats
+    variance: float
     deviance: float
 
 
@@ -53,22 +61,23 @@ def fit_ridge(
     explained = linalg.solve_triangular(root, joint[np.ix_(free, rest)], lower=True)
     reduced = joint[np.ix_(rest, rest)] - explained.T @ explained
 
-    penalties, deviance = _tune(reduced / n, n - len(free), list(blocks), sizes, fixed)
+    dof = n - len(free)
+    penalties, misfit, deviance = _tune(reduced / n, dof, list(blocks), sizes, fixed)
     diagonal = np.zeros(p)
     diagonal[shrunk] = n * np.repeat(penalties, sizes)
-    coefficients = linalg.cho_solve(linalg.cho_factor(gram + np.diag(diagonal)), moment)
-    return Ridge(
-        coefficients, dict(zip(blocks, penalties.tolist(), strict=True)), diagonal, deviance
-    )
+    normal = gram + np.diag(diagonal)
+    coefficients = linalg.cho_solve(linalg.cho_factor(normal), moment)
+    named = dict(zip(blocks, penalties.tolist(), strict=True))
+    return Ridge(coefficients, named, diagonal, normal, misfit * n / dof, deviance)
 
 
 def _tune(
     joint: Floats, dof: int, names: list[str], sizes: list[int], fixed: Mapping[str, float]
-) -> tuple[Floats, float]:
+) -> tuple[Floats, float, float]:
     """Climb the restricted likelihood by MacKay's fixed-point updates."""
     gram, moment, total = joint[:-1, :-1], joint[:-1, -1], joint[-1, -1]
     if not names:
-        return np.empty(0), 0.0
+        return np.empty(0), max(total, 0), dof * np.log(max(total, 1e-12))
     block = np.repeat(np.arange(len(names)), sizes)
     tuned = np.array([name not in fixed for name in names])
     # A prior that leaves the treatment one curved degree of freedom. Without it a weak bend is
@@ -90,4 +99,4 @@ def _tune(
         earned = penalties * np.bincount(block, coefficients**2) * dof / misfit + prior
         update = penalties * np.maximum(used, 1e-9) / np.maximum(earned, 1e-9)
         proposal = np.where(tuned, update.clip(*PENALTY_RANGE), penalties)
-    return penalties, float(deviance)
+    return penalties, float(misfit), float(deviance)

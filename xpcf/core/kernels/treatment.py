@@ -16,9 +16,9 @@ MIN_SUPPORT = 5.0
 
 def find_levels(treatment: Floats) -> Floats:
     """Return the values of a binary treatment or one of a few repeated levels; else nothing."""
-    levels = np.unique(treatment)
-    few = len(levels) <= max(2, min(MAX_LEVELS, len(treatment) // MIN_REPEATS))
-    return levels if few else np.empty(0)
+    levels, counts = np.unique(treatment, return_counts=True)
+    repeated = len(levels) <= MAX_LEVELS and counts.min() >= MIN_REPEATS
+    return levels.astype(float) if len(levels) <= 2 or repeated else np.empty(0)
 
 
 def support(treatment: Floats, values: ArrayLike) -> Floats:
@@ -75,6 +75,16 @@ class TreatmentTerms:
     centres: Floats
     bandwidth: float
     weights: Floats
+
+    @property
+    def size(self) -> int:
+        """The number of terms."""
+        return self.values.shape[1]
+
+    @property
+    def metric(self) -> Floats:
+        """The matrix of the quadratic form that gives a curve's mean square over the samples."""
+        return self.values.T @ self.values / len(self.values)
 
     @classmethod
     def discrete(cls, treatment: Floats, levels: Floats) -> "TreatmentTerms":
