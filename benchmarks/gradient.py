@@ -1,0 +1,92 @@
+"""Recovery of the confounders by GD-PCF and by the ICA it starts from, as a Markdown table."""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+from sklearn.decomposition import PCA, FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from xpcf.core.arrays import Floats, standardize
+from xpcf.core.gradient import GradientSettings, descend
+from xpcf.datasets import simulate_paper
+
+N_SAMPLES = 500
+N_COMPONENTS = 20
+
+
+def squared_confounder(seed: int) -> xr.Dataset:
+    """Draw a model whose confounder acts through its square, and so is uncorrelated with both."""
+    ds = simulate_paper(N_SAMPLES, distribution="uniform", roles=(6, 0, 6, 8), random_state=seed)
+    role = ds.role.values.astype(object)
+    role[-1] = "confounder"
+    push = 1.5 * standardize(ds.latents.values[:, -1] ** 2)
+    return ds.assign(
+        treatment=ds.treatment + push, outcome=ds.outcome + (1 + ds.attrs["effect"]) * push
+    ).assign_coords(role=("latent", role))
+
+
+CASES: dict[str, Callable[[int], xr.Dataset]] = {
+    "exponential": lambda seed: simulate_paper(N_SAMPLES, random_state=seed),
+    "uniform": lambda seed: simulate_paper(N_SAMPLES, distribution="uniform", random_state=seed),
+    "Gaussian": lambda seed: simulate_paper(N_SAMPLES, distribution="gaussian", random_state=seed),
+    "two confounders": lambda seed: simulate_paper(
+        N_SAMPLES, roles=(6, 2, 6, 6), random_state=seed
+    ),
+    "squared confounder": squared_confounder,
+}
+METHODS = {
+    "ICA, best source": None,
+    "GD, paper's loss": GradientSettings(entropy_weight=0),
+    "GD": GradientSettings(),
+    "GD, nonlinear": GradientSettings(nonlinear=True),
+}
+
+
+def recover(ds: xr.Dataset, settings: GradientSettings | None, count: int) -> tuple[Floats, bool]:
+    """Return the confounders, or every ICA source without settings, and whether it converged."""
+    scores = standardize(PCA(N_COMPONENTS, random_state=0).fit_transform(ds.field.values))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        ica = FastICA(whiten=False, random_state=0).fit(scores)
+    if settings is None:
+        return scores @ ica.components_.T, ica.n_iter_ < ica.max_iter
+    x, y = standardize(ds.treatment.values), standardize(ds.outcome.values)
+    fit = descend(scores, x, y, ica.components_.T, settings=settings, seed=0, n_confounders=count)
+    return scores @ fit.weights, fit.converged
+
+
+def measure(ds: xr.Dataset, settings: GradientSettings | None) -> tuple[float, bool, float]:
+    """Return the absolute correlation of the worst-matched confounder, convergence and seconds."""
+    truth = ds.latents.values[:, ds.role.values == "confounder"]
+    began = time.perf_counter()
+    found, converged = recover(ds, settings, truth.shape[1])
+    seconds = time.perf_counter() - began
+    match = np.abs(standardize(truth).T @ standardize(found)) / len(truth)
+    return match[linear_sum_assignment(match, maximize=True)].min(), converged, seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draws", type=int, default=30, help="data sets for each case")
+    draws = parser.parse_args().draws
+    print(f"n = {N_SAMPLES}, {N_COMPONENTS} components, {draws} draws.")
+    print("ICA is credited with the source nearest the truth; GD must find it unaided.\n")
+    print("| case | method | median correlation | above 0.9 | converged | median seconds |")
+    print("|---|---|---|---|---|---|")
+    for case, draw in CASES.items():
+        for method, settings in METHODS.items():
+            runs = np.array([measure(draw(seed), settings) for seed in range(draws)])
+            match, converged, seconds = runs.T
+            print(
+                f"| {case} | {method} | {np.median(match):.3f} | {np.mean(match > 0.9):.0%} "
+                f"| {converged.mean():.0%} | {np.median(seconds):.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""The losses of GD-PCF and the compiled loop that minimises them.
+
+Weights are (component, latent) with unit columns, so that white scores give latents of variance 1.
+In `pcf_loss` the latents are ordered: instrument, cause of the outcome only, confounders.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import cho_factor, cho_solve
+
+from xpcf.core.arrays import Floats, Ints
+
+Loss = Callable[..., Array]
+
+# In standard deviations: narrow enough to see the edge of a skewed or bounded density.
+DENSITY_BANDWIDTH = 0.3
+# A series can be constant within a batch, as rainfall is in a dry spell.
+TINY = 1e-12
+
+
+def unit(weights: Array) -> Array:
+    """Scale each column to length 1."""
+    return weights / jnp.linalg.norm(weights, axis=0)
+
+
+def gaussian_kernel(values: Array, bandwidth: float = 1.0) -> Array:
+    """Return the Gram matrix of one series."""
+    return jnp.exp(-0.5 * ((values[:, None] - values) / bandwidth) ** 2)
+
+
+def hsic_kernel(values: Array) -> Array:
+    """Return a centred Gram matrix of norm 1. The inner product of two is their normalised HSIC."""
+    kernel = gaussian_kernel(values)
+    means = kernel.mean(axis=0)
+    centred = kernel - means - means[:, None] + means.mean()
+    return centred / jnp.sqrt(jnp.sum(centred**2) + TINY)
+
+
+def entropy(latents: Array) -> Array:
+    """Sum the kernel density estimates of the entropy of each column, up to a constant."""
+    kernels = jax.vmap(gaussian_kernel, (1, None))(latents, DENSITY_BANDWIDTH)
+    return -jnp.log(kernels.mean(axis=2)).mean(axis=1).sum()
+
+
+def ridge_residual(causes: Array, target: Array, ridge: float) -> Array:
+    """Return the residual of ridge regression with an intercept."""
+    causes, target = causes - causes.mean(axis=0), target - target.mean()
+    factor = cho_factor(causes.T @ causes + ridge * jnp.eye(causes.shape[1]))
+    return target - causes @ cho_solve(factor, causes.T @ target)
+
+
+def kernel_ridge_residual(causes: Array, target: Array, ridge: float) -> Array:
+    """Return leave-one-out residuals under a constant, plus a linear, plus a Gaussian kernel.
+
+    In-sample residuals would be near zero for any causes, since a batch is easily interpolated.
+    """
+    size, width = causes.shape
+    inner = causes @ causes.T
+    distances = jnp.diag(inner)[:, None] + jnp.diag(inner) - 2 * inner
+    kernel = 1 + inner + jnp.exp(-0.5 * distances / width)
+    inverse = cho_solve(cho_factor(kernel + size * ridge * jnp.eye(size)), jnp.eye(size))
+    return inverse @ target / jnp.diag(inverse)
+
+
+def information_loss(weights: Array, scores: Array) -> Array:
+    """Estimate the mutual information of a full set of sources, up to a constant."""
+    weights = unit(weights)
+    return entropy(scores @ weights) - jnp.linalg.slogdet(weights).logabsdet
+
+
+def pcf_loss(
+    regress: Callable[[Array, Array, float], Array],
+    weights: Array,
+    scores: Array,
+    treatment: Array,
+    outcome: Array,
+    *,
+    ridge: float,
+    error_weight: float,
+    independence_weight: float,
+    entropy_weight: float,
+) -> Array:
+    """Weigh the regressions' error, violations of the graph, and the confounders' entropy."""
+    latents = scores @ unit(weights)
+    confounders = latents[:, 2:]
+    miss_x = regress(jnp.column_stack([latents[:, 0], confounders]), treatment, ridge)
+    miss_y = regress(jnp.column_stack([treatment, latents[:, 1], confounders]), outcome, ridge)
+
+    kernels = [hsic_kernel(latent) for latent in latents.T]
+    pairs = [(kernel, other) for i, kernel in enumerate(kernels) for other in kernels[:i]]
+    pairs.append((kernels[1], hsic_kernel(treatment)))
+    # The treatment is a collider, so the instrument is independent of the outcome only given the
+    # treatment and the confounders together.
+    pairs.append((kernels[0], hsic_kernel(miss_y / jnp.sqrt(miss_y.var() + TINY))))
+    dependence = sum(jnp.sum(first * second) for first, second in pairs)
+    return (
+        error_weight * jnp.log(jnp.mean(miss_x**2 + miss_y**2) + TINY)
+        + independence_weight * jnp.log(dependence + TINY)
+        + entropy_weight * entropy(confounders)
+    )
+
+
+# Made once, because the compiled loop is cached on the identity of its loss.
+linear_loss = partial(pcf_loss, ridge_residual)
+nonlinear_loss = partial(pcf_loss, kernel_ridge_residual)
+
+
+def minimize(
+    loss: Loss,
+    start: Floats,
+    data: tuple[Floats, ...],
+    batches: Ints,
+    rate: float,
+    **options: float,
+) -> tuple[Floats, Floats]:
+    """Take one gradient step on ``loss(weights, *batch, **options)`` for each row of ``batches``.
+
+    Returns the weights after each step, and the loss before it.
+    """
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        path, history = _loop(loss, start, data, batches, rate, options)
+        return np.array(path), np.array(history)
+
+
+@partial(jax.jit, static_argnames="loss")
+def _loop(
+    loss: Loss,
+    start: Array,
+    data: tuple[Array, ...],
+    batches: Array,
+    rate: float,
+    options: Mapping[str, float],
+) -> tuple[Array, Array]:
+    def step(weights: Array, rows: Array) -> tuple[Array, tuple[Array, Array]]:
+        value, slope = jax.value_and_grad(loss)(weights, *(d[rows] for d in data), **options)
+        weights = unit(weights - rate * slope)
+        return weights, (weights, value)
+
+    return jax.lax.scan(step, unit(start), batches)[1]
