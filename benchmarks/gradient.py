@@ -41,7 +41,7 @@ CASES: dict[str, Callable[[int], xr.Dataset]] = {
 }
 METHODS = {
     "ICA, best source": None,
-    "GD, paper's loss": GradientSettings(entropy_weight=0),
+    "GD, paper's loss": GradientSettings(information_weight=0),
     "GD": GradientSettings(),
     "GD, nonlinear": GradientSettings(nonlinear=True),
 }

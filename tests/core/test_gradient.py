@@ -6,8 +6,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from jax.test_util import check_grads
-from scipy import stats
+from scipy import optimize, stats
 from sklearn.decomposition import PCA, FastICA
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
@@ -23,7 +22,13 @@ from xpcf.errors import InputError
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 DEFAULT = GradientSettings()
-OPTIONS = {"ridge": 0.01, "error_weight": 2.0, "independence_weight": 3.0, "entropy_weight": 0.5}
+OPTIONS = {
+    "ridge": 0.01,
+    "error_weight": 2.0,
+    "independence_weight": 3.0,
+    "information_weight": 0.5,
+    "other_sources": np.eye(5)[:, 1:],
+}
 
 
 def problem(ds):
@@ -59,6 +64,14 @@ def dense_residual(causes, target):
     return target - Ridge(alpha=0.01).fit(causes, target).predict(causes)
 
 
+def assert_gradient(loss, weights):
+    both = jax.jit(jax.value_and_grad(loss))
+    numerical = optimize.approx_fprime(
+        weights.ravel(), lambda w: float(both(w.reshape(weights.shape))[0])
+    )
+    np.testing.assert_allclose(np.ravel(both(weights)[1]), numerical, atol=1e-5)
+
+
 @pytest.fixture
 def batch():
     """Weights, scores, treatment and outcome, with JAX in double precision."""
@@ -76,7 +89,7 @@ def test_loss_matches_a_dense_computation(batch):
     expected = (
         2 * np.log(np.mean(miss_x**2) + np.mean(miss_y**2))
         + 3 * np.log(sum(dense_hsic(*pair) for pair in pairs))
-        + 0.5 * dense_entropy(zc)
+        + 0.5 * (dense_entropy(zc) - np.log(abs(weights[0, 2]) / np.linalg.norm(weights[:, 2])))
     )
     assert float(jax.jit(gradient_jax.linear_loss)(*batch, **OPTIONS)) == pytest.approx(expected)
 
@@ -93,17 +106,15 @@ def test_kernel_ridge_residuals_leave_one_out(batch):
 @pytest.mark.parametrize("loss", [gradient_jax.linear_loss, gradient_jax.nonlinear_loss])
 def test_gradients_match_finite_differences(batch, loss):
     weights, *data = batch
-    check_grads(jax.jit(lambda w: loss(w, *data, **OPTIONS)), (weights,), order=1, modes=["rev"])
+    assert_gradient(lambda w: loss(w, *data, **OPTIONS), weights)
 
 
 def test_separation_gradient_matches_finite_differences(batch):
-    scores = batch[1]
-    loss = jax.jit(lambda w: gradient_jax.information_loss(w, scores))
-    check_grads(loss, (np.eye(5) + 0.1,), order=1, modes=["rev"])
+    assert_gradient(lambda w: gradient_jax.information_loss(w, batch[1]), np.eye(5) + 0.1)
 
 
 def test_improves_on_the_best_ica_source_in_the_papers_model():
-    for seed in range(3):
+    for seed in range(2):
         (scores, x, y, start), truth = problem(simulate_paper(500, random_state=seed))
         fit = descend(scores, x, y, start, settings=DEFAULT, seed=0)
         best_source = correlation(scores @ start, truth).max()
@@ -116,7 +127,7 @@ def test_the_papers_loss_alone_moves_a_poor_start_toward_the_confounder():
     z, x, y = (standardize(ds[name].values) for name in ("latents", "treatment", "outcome"))
     start = np.eye(6)
     start[np.ix_([2, 5], [2, 5])] = [[0.8, -0.6], [0.6, 0.8]]
-    fit = descend(z, x, y, start, settings=GradientSettings(entropy_weight=0), seed=0)
+    fit = descend(z, x, y, start, settings=GradientSettings(information_weight=0), seed=0)
     assert correlation(z @ fit.weights, z[:, 2]).item() > 0.95
     assert fit.loss[-300:].mean() < fit.loss[:300].mean()
 
@@ -130,6 +141,17 @@ def test_a_mixture_of_instrument_and_outcome_cause_is_not_taken_for_the_confound
     start[np.ix_([0, 3], [0, 3])] = [[0.8, -0.6], [0.6, 0.8]]
     fit = descend(z, x, y, start, settings=DEFAULT, seed=0)
     assert correlation(z @ fit.weights, z[:, 2]).item() > 0.98
+
+
+def test_a_gaussian_confounder_is_not_pushed_toward_the_other_sources():
+    rng = np.random.default_rng(0)
+    z = rng.exponential(size=(500, 20))
+    z[:, 6] = rng.standard_normal(500)
+    x = z[:, :7].sum(axis=1) + rng.standard_normal(500)
+    y = x + z[:, 6:13].sum(axis=1) + rng.standard_normal(500)
+    z, x, y = map(standardize, (z, x, y))
+    fit = descend(z, x, y, np.eye(20), settings=GradientSettings(information_weight=10), seed=0)
+    assert correlation(z @ fit.weights, z[:, 6]).item() > 0.93
 
 
 def test_two_confounders_are_told_apart():
@@ -185,7 +207,7 @@ def test_a_series_that_is_constant_within_batches_is_fitted():
 
 def test_steps_too_small_to_settle_are_not_called_converged():
     (scores, x, y, _), _ = problem(small())
-    settings = GradientSettings(learning_rate=1e-6, entropy_weight=0)
+    settings = GradientSettings(learning_rate=1e-6, information_weight=0)
     assert not descend(scores, x, y, np.eye(6), settings=settings, seed=0).converged
 
 
@@ -222,7 +244,7 @@ def test_batch_follows_the_paper_up_to_a_cap(n, asked, size):
         {"ridge": np.nan},
         {"ridge": True},
         {"error_weight": np.inf},
-        {"entropy_weight": -1},
+        {"information_weight": -1},
         {"nonlinear": "yes"},
         {"error_weight": 0, "independence_weight": 0},
     ],

@@ -22,7 +22,8 @@ SEPARATION_RATE = 0.03
 class GradientSettings:
     """Settings of GD-PCF. The defaults are those of Mankovich et al. (2024), where they give one.
 
-    The loss is ``error_weight * log(MSE) + independence_weight * log(HSIC) + entropy_weight * H``.
+    The loss is
+    ``error_weight * log(MSE) + independence_weight * log(HSIC) + information_weight * MI``.
 
     Parameters
     ----------
@@ -40,9 +41,10 @@ class GradientSettings:
         Weight of the mean squared error of those regressions (the paper's gamma).
     independence_weight : float
         Weight of the dependences that the causal graph forbids (the paper's eta).
-    entropy_weight : float
-        Weight of the entropy of the confounders, which rises when other sources are mixed into
-        them. The paper has no such term: 0 gives its loss, started from the ICA sources unrefined.
+    information_weight : float
+        Weight of the mutual information between the confounders and the other sources, which is
+        estimated from their entropy. The paper has no such term: 0 gives its loss, started from
+        the ICA sources unrefined.
     nonlinear : bool
         Use kernel ridge regression, so that confounders may act nonlinearly on both series.
 
@@ -58,7 +60,7 @@ class GradientSettings:
     ridge: float = 0.01
     error_weight: float = 1.0
     independence_weight: float = 1.0
-    entropy_weight: float = 1.0
+    information_weight: float = 1.0
     nonlinear: bool = False
 
     def __post_init__(self) -> None:
@@ -68,7 +70,7 @@ class GradientSettings:
             self._accept("batch_size", int, wanted, 10, BATCH_LIMIT + 1)
         for name in ("learning_rate", "ridge"):
             self._accept(name, float, "a finite number above 0", np.nextafter(0, 1))
-        for name in ("error_weight", "independence_weight", "entropy_weight"):
+        for name in ("error_weight", "independence_weight", "information_weight"):
             self._accept(name, float, "a finite number of at least 0", 0)
         if not isinstance(self.nonlinear, bool):
             raise InputError(f"nonlinear must be True or False, but is {self.nonlinear!r}.")
@@ -160,7 +162,7 @@ def descend(
     from xpcf.core import gradient_jax
 
     rng = np.random.default_rng(seed)
-    if settings.entropy_weight > 0:
+    if settings.information_weight > 0:
         # ICA often leaves an instrument mixed with a cause of the outcome. The mixture passes
         # every test for a confounder, and no descent from it finds the true one.
         batches = _batches(rng, n, min(n, SEPARATION_BATCH), SEPARATION_STEPS)
@@ -169,17 +171,19 @@ def descend(
         )
         start = _unit(path[-SEPARATION_STEPS // 5 :].mean(axis=0))
 
-    roles = _roles(scores @ start, treatment, outcome, n_confounders, settings.nonlinear)
+    sources = scores @ start
+    best = _rank(sources, treatment, outcome, settings.nonlinear)[:n_confounders]
     path, loss = gradient_jax.minimize(
         gradient_jax.nonlinear_loss if settings.nonlinear else gradient_jax.linear_loss,
-        start @ roles,
+        start @ _roles(sources, treatment, outcome, best),
         (scores, treatment, outcome),
         _batches(rng, n, settings.batch_for(n), settings.steps),
         settings.learning_rate,
+        other_sources=np.delete(start, best, axis=1),
         ridge=settings.ridge,
         error_weight=settings.error_weight,
         independence_weight=settings.independence_weight,
-        entropy_weight=settings.entropy_weight,
+        information_weight=settings.information_weight,
     )
     return _conclude(path[:, :, 2:], loss, settings)
 
@@ -193,21 +197,19 @@ def _batches(rng: np.random.Generator, n: int, size: int, steps: int) -> Ints:
     return np.array([rng.choice(n, size, replace=False) for _ in range(steps)])
 
 
-def _roles(
-    sources: Floats, treatment: Floats, outcome: Floats, n_confounders: int, nonlinear: bool
-) -> Floats:
+def _roles(sources: Floats, treatment: Floats, outcome: Floats, confounders: Ints) -> Floats:
     """Combine the sources into a first instrument, cause of the outcome, and confounders."""
-    with_treatment = np.column_stack([sources, treatment])
-    evidence = np.minimum(
-        _dependence(sources, treatment, nonlinear),
-        _dependence(with_treatment, outcome, nonlinear)[:-1],
-    )
-    best = np.argsort(-evidence)[:n_confounders]
-    others = np.column_stack(
-        [np.linalg.lstsq(sources, treatment)[0], np.linalg.lstsq(with_treatment, outcome)[0][:-1]]
-    )
-    others[best] = 0
-    return np.column_stack([others, np.eye(len(others))[:, best]])
+    to_treatment = np.linalg.lstsq(sources, treatment)[0]
+    to_outcome = np.linalg.lstsq(np.column_stack([sources, treatment]), outcome)[0][:-1]
+    to_treatment[confounders] = to_outcome[confounders] = 0
+    return np.column_stack([to_treatment, to_outcome, np.eye(sources.shape[1])[:, confounders]])
+
+
+def _rank(sources: Floats, treatment: Floats, outcome: Floats, nonlinear: bool) -> Ints:
+    """Order the sources by the weaker of their links to the two series, strongest first."""
+    on_treatment = _dependence(sources, treatment, nonlinear)
+    on_outcome = _dependence(np.column_stack([sources, treatment]), outcome, nonlinear)[:-1]
+    return np.argsort(-np.minimum(on_treatment, on_outcome))
 
 
 def _dependence(causes: Floats, target: Floats, nonlinear: bool) -> Floats:

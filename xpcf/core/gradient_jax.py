@@ -80,13 +80,15 @@ def pcf_loss(
     treatment: Array,
     outcome: Array,
     *,
+    other_sources: Array,
     ridge: float,
     error_weight: float,
     independence_weight: float,
-    entropy_weight: float,
+    information_weight: float,
 ) -> Array:
-    """Weigh the regressions' error, violations of the graph, and the confounders' entropy."""
-    latents = scores @ unit(weights)
+    """Weigh the regressions' error, violations of the graph, and mixing in the confounders."""
+    weights = unit(weights)
+    latents = scores @ weights
     confounders = latents[:, 2:]
     miss_x = regress(jnp.column_stack([latents[:, 0], confounders]), treatment, ridge)
     miss_y = regress(jnp.column_stack([treatment, latents[:, 1], confounders]), outcome, ridge)
@@ -98,10 +100,13 @@ def pcf_loss(
     # treatment and the confounders together.
     pairs.append((kernels[0], hsic_kernel(miss_y / jnp.sqrt(miss_y.var() + TINY))))
     dependence = sum(jnp.sum(first * second) for first, second in pairs)
+    # Entropy alone would push a Gaussian confounder toward any other source. With the volume it
+    # is the confounders' mutual information with the other sources, up to a constant.
+    volume = jnp.linalg.slogdet(jnp.column_stack([weights[:, 2:], other_sources])).logabsdet
     return (
         error_weight * jnp.log(jnp.mean(miss_x**2 + miss_y**2) + TINY)
         + independence_weight * jnp.log(dependence + TINY)
-        + entropy_weight * entropy(confounders)
+        + information_weight * (entropy(confounders) - volume)
     )
 
 
@@ -116,7 +121,7 @@ def minimize(
     data: tuple[Floats, ...],
     batches: Ints,
     rate: float,
-    **options: float,
+    **options: float | Floats,
 ) -> tuple[Floats, Floats]:
     """Take one gradient step on ``loss(weights, *batch, **options)`` for each row of ``batches``.
 
@@ -134,7 +139,7 @@ def _loop(
     data: tuple[Array, ...],
     batches: Array,
     rate: float,
-    options: Mapping[str, float],
+    options: Mapping[str, Array],
 ) -> tuple[Array, Array]:
     def step(weights: Array, rows: Array) -> tuple[Array, tuple[Array, Array]]:
         value, slope = jax.value_and_grad(loss)(weights, *(d[rows] for d in data), **options)
