@@ -141,6 +141,8 @@ def test_a_mixture_of_instrument_and_outcome_cause_is_not_taken_for_the_confound
     start[np.ix_([0, 3], [0, 3])] = [[0.8, -0.6], [0.6, 0.8]]
     fit = descend(z, x, y, start, settings=DEFAULT, seed=0)
     assert correlation(z @ fit.weights, z[:, 2]).item() > 0.98
+    plain = descend(z, x, y, start, settings=GradientSettings(information_weight=0), seed=0)
+    assert correlation(z @ plain.weights, z[:, 2]).item() < 0.5
 
 
 def test_a_gaussian_confounder_is_not_pushed_toward_the_other_sources():

@@ -28,23 +28,26 @@ def unit(weights: Array) -> Array:
     return weights / jnp.linalg.norm(weights, axis=0)
 
 
-def gaussian_kernel(values: Array, bandwidth: float = 1.0) -> Array:
-    """Return the Gram matrix of one series."""
-    return jnp.exp(-0.5 * ((values[:, None] - values) / bandwidth) ** 2)
+def gaussian_kernels(columns: Array, bandwidth: float) -> Array:
+    """Return the Gram matrix of each column, as (column, sample, sample)."""
+    series = columns.T / bandwidth
+    return jnp.exp(-0.5 * (series[:, :, None] - series[:, None, :]) ** 2)
 
 
-def hsic_kernel(values: Array) -> Array:
-    """Return a centred Gram matrix of norm 1. The inner product of two is their normalised HSIC."""
-    kernel = gaussian_kernel(values)
-    means = kernel.mean(axis=0)
-    centred = kernel - means - means[:, None] + means.mean()
-    return centred / jnp.sqrt(jnp.sum(centred**2) + TINY)
+def hsic(columns: Array) -> Array:
+    """Return the normalised HSIC of every pair of standardised columns."""
+    kernels = gaussian_kernels(columns, 1.0)
+    means = kernels.mean(axis=2, keepdims=True)
+    centred = kernels - means - means.mT + means.mean(axis=1, keepdims=True)
+    products = jnp.einsum("aij,bij->ab", centred, centred)
+    norms = jnp.sqrt(jnp.diag(products) + TINY)
+    return products / jnp.outer(norms, norms)
 
 
-def entropy(latents: Array) -> Array:
+def entropy(columns: Array) -> Array:
     """Sum the kernel density estimates of the entropy of each column, up to a constant."""
-    kernels = jax.vmap(gaussian_kernel, (1, None))(latents, DENSITY_BANDWIDTH)
-    return -jnp.log(kernels.mean(axis=2)).mean(axis=1).sum()
+    density = gaussian_kernels(columns, DENSITY_BANDWIDTH).mean(axis=2)
+    return -jnp.log(density).mean(axis=1).sum()
 
 
 def ridge_residual(causes: Array, target: Array, ridge: float) -> Array:
@@ -93,13 +96,11 @@ def pcf_loss(
     miss_x = regress(jnp.column_stack([latents[:, 0], confounders]), treatment, ridge)
     miss_y = regress(jnp.column_stack([treatment, latents[:, 1], confounders]), outcome, ridge)
 
-    kernels = [hsic_kernel(latent) for latent in latents.T]
-    pairs = [(kernel, other) for i, kernel in enumerate(kernels) for other in kernels[:i]]
-    pairs.append((kernels[1], hsic_kernel(treatment)))
     # The treatment is a collider, so the instrument is independent of the outcome only given the
-    # treatment and the confounders together.
-    pairs.append((kernels[0], hsic_kernel(miss_y / jnp.sqrt(miss_y.var() + TINY))))
-    dependence = sum(jnp.sum(first * second) for first, second in pairs)
+    # treatment and the confounders together: hence the residual of the full model.
+    noise = miss_y / jnp.sqrt(miss_y.var() + TINY)
+    table = hsic(jnp.column_stack([latents, treatment, noise]))
+    dependence = jnp.triu(table[:-2, :-2], 1).sum() + table[1, -2] + table[0, -1]
     # Entropy alone would push a Gaussian confounder toward any other source. With the volume it
     # is the confounders' mutual information with the other sources, up to a constant.
     volume = jnp.linalg.slogdet(jnp.column_stack([weights[:, 2:], other_sources])).logabsdet
