@@ -13,7 +13,7 @@ from xpcf.errors import InputError
 DEFAULT_BATCH_LIMIT = 100
 BATCH_LIMIT = 2000
 # The pass that separates the sources before roles are given to them.
-SEPARATION_STEPS = 300
+SEPARATION_STEPS = 600
 SEPARATION_BATCH = 50
 SEPARATION_RATE = 0.03
 
