@@ -8,7 +8,9 @@ from xpcf.core.kernels.design import Problem
 from xpcf.core.kernels.regression import Fit, residual_noise
 from xpcf.core.persistence import fit_noise
 
-HC = 0.0
+# The penalties and bandwidths are themselves estimates. With the shrinkage taken at face value,
+# 95% bands cover about 90% in short or skewed records.
+SHRINKAGE_ALLOWANCE = 2.0
 
 
 def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> Floats:
@@ -35,12 +37,14 @@ def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> F
         weights = weights[:, :k]
     leverage = leverage.clip(0, 0.99)
     innovations = noise.whiten(problem.outcome - fit.fitted) / np.sqrt(1 - leverage)
-    innovations *= np.maximum((1 - leverage.mean()) / (1 - leverage), 1) ** HC
+    # Where a few samples hold up the curve, their own residuals understate the noise still more.
+    innovations *= np.sqrt(np.maximum((1 - leverage.mean()) / (1 - leverage), 1))
 
     influence = weights * innovations[:, None]
     influence += _averaging_influence(problem, fit, calendar)
-    shrinkage = inverse[:, :k] * np.sqrt(fit.ridge.diagonal * np.mean(innovations**2))[:, None]
-    root = np.linalg.qr(np.vstack([influence, shrinkage]), mode="r").T
+    prior = SHRINKAGE_ALLOWANCE * np.sqrt(fit.ridge.diagonal * np.mean(innovations**2))
+    shrinkage = inverse[:, :k] * prior[:, None]
+    root = np.asarray(np.linalg.qr(np.vstack([influence, shrinkage]), mode="r")).T
     dof = max(len(leverage) - leverage.sum(), 1)
     return root * stats.t.ppf((1 + confidence) / 2, dof)
 

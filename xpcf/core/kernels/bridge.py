@@ -25,23 +25,17 @@ from xpcf.core.kernels.features import (
 from xpcf.core.kernels.inputs import AUTOMATIC, Tuning
 from xpcf.core.kernels.regression import Fit, regress, solve
 from xpcf.core.kernels.ridge import OFF
+from xpcf.core.kernels.safeguards import drowned, reach
 from xpcf.core.kernels.smoother import Smoother
 
-# Noise in the outcome and noise in the proxy look alike to a single-proxy bridge, which corrects
-# for both and so overshoots without limit. Even an exact proxy leaves the curve nearer the truth
-# than the unadjusted one if the regression's correction is enlarged by less than 100%.
-REACH = 0.75
-# Deviance that a single proxy must save to be used; about three standard errors.
-MIN_EVIDENCE = 9.0
 # Standard errors by which an interaction must move the curve to be kept.
 INTERACTION_ERRORS = 3.0
 # Fuller's constant: an anchor of this over n gives the two-proxy estimators finite moments.
 FULLER = 4.0
-SE = 1.0
 
 UNINFORMATIVE = (
-    "Given the treatment, the proxy does not clearly predict the outcome, so the curve is not "
-    "adjusted for it. Confounding may remain; method='backdoor' shows how much."
+    "The outcome is nearly all noise and the proxy does not clearly predict it, so the curve is "
+    "not adjusted for the proxy. Confounding may remain; use method='backdoor'."
 )
 HELD_BACK = (
     "The outcome or the proxy is noisy, and one proxy cannot tell which, so the curve stops short "
@@ -59,15 +53,15 @@ class Bridge:
         The regression, whose features and penalties the bridge shares.
     predicted : ndarray, shape (n, p)
         The regressors as the first stage predicts them.
-    normal : ndarray, shape (p, p)
-        The equations' matrix at an anchor of 0.
+    gram : ndarray, shape (p, p)
+        The equations' matrix at an anchor of 0, before the penalties.
     moments : ndarray, shape (2, p)
         Their right-hand sides at anchors of 0 and 1.
     """
 
     plain: Fit
     predicted: Floats
-    normal: Floats
+    gram: Floats
     moments: Floats
     kernels: dict[str, Features]
     first_stage: float
@@ -96,12 +90,12 @@ class Bridge:
             predicted = stage(design.matrix)
             gram = predicted.T @ design.matrix
         moments = np.stack([problem.outcome @ predicted, problem.outcome @ design.matrix])
-        normal = gram + np.diag(plain.ridge.diagonal)
-        return cls(plain, predicted, normal, moments, {name: kernel}, stage.penalty)
+        return cls(plain, predicted, gram, moments, {name: kernel}, stage.penalty)
 
     def solve(self, anchor: float) -> tuple[Floats, Floats]:
         """Return the coefficients and the matrix of the equations that they solve."""
-        normal = (1 - anchor) * self.normal + anchor * self.plain.ridge.normal
+        ridge = self.plain.ridge
+        normal = (1 - anchor) * (self.gram + np.diag(ridge.diagonal)) + anchor * ridge.normal
         moment = (1 - anchor) * self.moments[0] + anchor * self.moments[1]
         return linalg.cho_solve(linalg.cho_factor(normal), moment), normal
 
@@ -110,22 +104,17 @@ class Bridge:
         design, ridge = self.plain.design, self.plain.ridge
         coefficients, normal = self.solve(anchor)
         penalties = ridge.penalties | {"first_stage": self.first_stage, "anchor": anchor}
-        instruments = (1 - anchor) * self.predicted
-        instruments += anchor * design.matrix
-        return Fit(
-            replace(design, kernels=design.kernels | self.kernels),
-            replace(ridge, coefficients=coefficients, normal=normal, penalties=penalties),
-            instruments,
-            None,
-        )
+        ridge = replace(ridge, coefficients=coefficients, normal=normal, penalties=penalties)
+        mixture = ((1 - anchor, self.predicted), (anchor, design.matrix))
+        return Fit(design, ridge, design.kernels | self.kernels, mixture)
 
-    def weakest_anchor(self, reach: float) -> float:
-        """Return the smallest anchor that keeps the curve within ``reach`` of the regression's."""
+    def weakest_anchor(self, distance: float) -> float:
+        """Return the least anchor that keeps the curve within ``distance`` of the regression's."""
         metric, k = self.plain.design.curve.metric, self.plain.design.curve.size
         safe = 1.0
         for anchor in np.linspace(1, 0, 51)[1:] ** 2:
             move = (self.solve(anchor)[0] - self.plain.ridge.coefficients)[:k]
-            if move @ metric @ move > reach**2:
+            if move @ metric @ move > distance**2:
                 break
             safe = float(anchor)
         return safe
@@ -135,9 +124,10 @@ def two_proxy_bridge(
     problem: Problem, second_proxy: Floats, tuning: Tuning, *, two_stage: bool
 ) -> Fit:
     """Fit KPV if ``two_stage``, else PMMR."""
-    plain = _simplest_regression(problem, tuning)
+    plain = regress(problem, tuning)
     bridge = Bridge.build(problem, plain, "second_proxy", second_proxy, tuning, two_stage=two_stage)
-    return bridge.fit(tuning.regularization.get("anchor", FULLER / len(second_proxy)))
+    anchor = tuning.regularization.get("anchor", FULLER / len(second_proxy))
+    return _simplest(problem, bridge, tuning).fit(anchor)
 
 
 def single_proxy_bridge(
@@ -147,38 +137,38 @@ def single_proxy_bridge(
 
     Also returns the plain regression's residuals, and a note if a safeguard changed the curve.
     """
-    plain = _simplest_regression(problem, tuning)
-    blind = regress(problem.without_proxy(), AUTOMATIC)
+    plain, blind = regress(problem, tuning), regress(problem.without_proxy(), AUTOMATIC)
     anchor, note = tuning.regularization.get("anchor"), ""
-    if anchor is None and blind.ridge.deviance - plain.ridge.deviance < MIN_EVIDENCE:
+    if anchor is None and drowned(plain, blind):
         off = {name: OFF for name in plain.design.blocks if name != "treatment"}
-        plain = regress(problem, replace(tuning, regularization={**off, **tuning.regularization}))
-        anchor, note = 1.0, UNINFORMATIVE
+        tuning = replace(tuning, regularization={**off, **tuning.regularization})
+        plain, anchor, note = regress(problem, tuning), 1.0, UNINFORMATIVE
 
     # Given the treatment this residual is the outcome, on the scale on which it then varies.
     outcome = problem.scale * (problem.outcome - blind.fitted)[:, None]
     bridge = Bridge.build(problem, plain, "outcome", outcome, tuning, two_stage=two_stage)
+    bridge = _simplest(problem, bridge, tuning)
     if anchor is None:
-        correction = np.sqrt(np.mean((plain.curve - blind.curve) ** 2))
-        error = np.sqrt(max(plain.curve_variance - blind.curve_variance, 0))
-        anchor = bridge.weakest_anchor(max(REACH * correction - SE * error, 0))
+        anchor = bridge.weakest_anchor(reach(problem, bridge.plain, blind))
         note = HELD_BACK if anchor > 0 else ""
-    return bridge.fit(anchor), problem.outcome - plain.fitted, note
+    return bridge.fit(anchor), problem.outcome - bridge.plain.fitted, note
 
 
-def _simplest_regression(problem: Problem, tuning: Tuning) -> Fit:
-    """Fit the regression, without its interaction unless that clearly changes the curve.
+def _simplest(problem: Problem, full: Bridge, tuning: Tuning) -> Bridge:
+    """Drop the interaction unless it clearly changes the bridge's curve.
 
-    A noisy proxy makes an interaction where the bridge has none, and where treatment and proxy
-    overlap little, its extrapolation is most of the curve's error.
+    A noisy proxy gives the regression an interaction where the bridge has none, and where treatment
+    and proxy overlap little, extrapolating it is most of the curve's error.
     """
-    full = regress(problem, tuning)
     if "interaction" in tuning.regularization:
         return full
-    additive = solve(problem, full.design, {**tuning.regularization, "interaction": OFF})
-    change = np.mean((full.curve - additive.curve) ** 2)
-    noise = abs(full.curve_variance - additive.curve_variance)
-    return full if change > INTERACTION_ERRORS**2 * noise else additive
+    plain = solve(problem, full.plain.design, {**tuning.regularization, "interaction": OFF})
+    additive = replace(full, plain=plain)
+    larger, smaller = (bridge.fit(FULLER / len(problem.steps)) for bridge in (full, additive))
+    change = np.mean((larger.curve - smaller.curve) ** 2)
+    noise = np.var(problem.outcome - larger.fitted)
+    expected = noise * abs(larger.curve_uncertainty - smaller.curve_uncertainty)
+    return full if change > INTERACTION_ERRORS**2 * expected else additive
 
 
 def _first_stage(problem: Problem, design: Design, instrument: Floats, tuning: Tuning) -> Smoother:

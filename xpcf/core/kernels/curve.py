@@ -29,8 +29,9 @@ class Curve:
     band_kind : {"confidence", "variability"}
         A variability band shows sampling error only, and may miss the true curve by its bias.
     residual_share : float
-        Share of the outcome's variance that treatment and proxy leave unexplained. It includes
-        the proxy's noise, so it is an upper bound on the outcome's. SKPV and SPMMR only, else NaN.
+        Share of the outcome's variance, given the controls, that treatment and proxy leave
+        unexplained. The proxy's noise adds to it, so it bounds the share of the outcome's noise
+        from above. SKPV and SPMMR only, else NaN.
     noise_bound : float
         The largest such residual, in outcome units: M in the bias bound MΞ.
     note : str

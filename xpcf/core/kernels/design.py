@@ -30,7 +30,7 @@ class Problem:
     Attributes
     ----------
     treatment, outcome : ndarray, shape (n,)
-        The outcome is centred and divided by ``scale``.
+        The outcome is centred and divided by ``scale``, its standard deviation given the controls.
     levels : ndarray
         The treatment's levels, or empty.
     proxy : ndarray, shape (n, d)

@@ -96,7 +96,7 @@ def _check_overrides(keyword: str, given: Mapping[str, float], names: tuple[str,
         low, high, wanted = ALLOWED[name if name == "anchor" else keyword]
         if not (isinstance(value, Real) and low <= float(value) <= high):
             raise InputError(
-                f"{keyword}[{name!r}] is {value!r}; give {wanted}, or leave it out to have it tuned."
+                f"{keyword}[{name!r}] is {value!r}; give {wanted}, or omit it to have it tuned."
             )
 
 

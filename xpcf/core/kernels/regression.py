@@ -8,6 +8,7 @@ import numpy as np
 
 from xpcf.core.arrays import Floats
 from xpcf.core.kernels.design import Design, Problem
+from xpcf.core.kernels.features import Features
 from xpcf.core.kernels.inputs import AUTOMATIC, Tuning
 from xpcf.core.kernels.ridge import Ridge, fit_ridge
 from xpcf.core.persistence import Noise, fit_noise
@@ -24,16 +25,24 @@ class Fit:
 
     Attributes
     ----------
-    instruments : ndarray, shape (n, p)
-        In a regression, the regressors themselves.
+    kernels : dict
+        The features of every kernel that was used.
+    mixture : tuple of (float, ndarray)
+        The weighted terms of `instruments`, whose sum is large and is needed only for bands.
     noise : Noise or None
         The filter that was applied to the outcome and the regressors, if any.
     """
 
     design: Design
     ridge: Ridge
-    instruments: Floats
-    noise: Noise | None
+    kernels: dict[str, Features]
+    mixture: tuple[tuple[float, Floats], ...]
+    noise: Noise | None = None
+
+    @property
+    def instruments(self) -> Floats:
+        """In a regression, the regressors themselves; shape (n, p)."""
+        return np.asarray(sum(weight * matrix for weight, matrix in self.mixture))
 
     @property
     def fitted(self) -> Floats:
@@ -46,10 +55,10 @@ class Fit:
         return self.design.curve.values @ self.ridge.coefficients[: self.design.curve.size]
 
     @property
-    def curve_variance(self) -> float:
-        """The posterior variance of `curve` under independent noise, averaged over the samples."""
+    def curve_uncertainty(self) -> float:
+        """The mean posterior variance of `curve`, for independent noise of variance 1."""
         k = self.design.curve.size
-        covariance = self.ridge.variance * np.linalg.inv(self.ridge.normal)[:k, :k]
+        covariance = np.linalg.inv(self.ridge.normal)[:k, :k]
         return float((covariance * self.design.curve.metric).sum())
 
 
@@ -71,7 +80,8 @@ def solve(
     matrix, outcome = design.matrix, problem.outcome
     if noise is not None:
         matrix, outcome = noise.whiten(matrix), noise.whiten(outcome)
-    return Fit(design, fit_ridge(matrix, outcome, design.blocks, penalties), matrix, noise)
+    ridge = fit_ridge(matrix, outcome, design.blocks, penalties)
+    return Fit(design, ridge, design.kernels, ((1.0, matrix),), noise)
 
 
 def residual_noise(problem: Problem, fit: Fit) -> Noise:
