@@ -1,0 +1,192 @@
+"""Ways to turn principal components into candidate confounders.
+
+A reduction takes a `Problem` and returns weights: ``problem.scores @ weights`` are its candidates.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.rotations import joint_diagonalizer, varimax_rotation
+
+SOBI_LAGS = (1, 2, 3, 4, 6, 8, 12)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a reduction may look at.
+
+    Attributes
+    ----------
+    scores : ndarray, shape (n, k)
+        Principal components, uncorrelated and of variance 1.
+    energy : ndarray, shape (k,)
+        Their variances in the field.
+    patterns : ndarray, shape (j, cells)
+        Weighted maps of the first ``j >= n_components`` of them; only varimax needs any cells.
+    n_components : int
+        How many candidates to make.
+    closed : bool
+        Whether those components hold all of the signal, with only noise after them.
+    treatment, outcome : ndarray, shape (n,)
+        Standardised anomalies.
+    remainder : ndarray, shape (n,)
+        The outcome less the estimated effect of the treatment, standardised.
+    steps : ndarray of int, shape (n,)
+    seed, restarts : int
+        For the reductions that start at random.
+    """
+
+    scores: Floats
+    energy: Floats
+    patterns: Floats
+    n_components: int
+    closed: bool
+    treatment: Floats
+    outcome: Floats
+    remainder: Floats
+    steps: Ints
+    seed: int
+    restarts: int = 4
+
+    @property
+    def leading(self) -> Floats:
+        """The components that a rotation mixes."""
+        return self.scores[:, : self.n_components]
+
+    def embed(self, rotation: Floats) -> Floats:
+        """Turn weights on `leading` into weights on `scores`."""
+        return np.eye(self.scores.shape[1], self.n_components) @ rotation
+
+    def restrict(self, rows: Bools) -> tuple["Problem", Floats]:
+        """Pose the problem on some samples; also return the map from its weights to ours."""
+        k = min(self.scores.shape[1], self.n_components + 20)
+        amplitude = np.sqrt(self.energy[:k])
+        field = self.scores[rows, :k] * amplitude
+        left, singular, right = np.linalg.svd(field - field.mean(axis=0), full_matrices=False)
+        keep = int((singular > 1e-8 * singular[0]).sum())
+        singular, right = singular[:keep] / np.sqrt(rows.sum()), right[:keep]
+        back = np.eye(self.scores.shape[1], k) @ (amplitude[:, None] * right.T / singular)
+        j = min(len(self.patterns), k)
+        directions = right[: self.n_components, :j] / amplitude[:j]
+        restricted = replace(
+            self,
+            scores=left[:, :keep] * np.sqrt(rows.sum()),
+            energy=singular**2,
+            patterns=singular[: self.n_components, None] * directions @ self.patterns[:j],
+            n_components=min(self.n_components, keep),
+            treatment=self.treatment[rows],
+            outcome=self.outcome[rows],
+            remainder=self.remainder[rows],
+            steps=self.steps[rows],
+            restarts=1,
+        )
+        return restricted, back
+
+
+def pca(problem: Problem) -> Floats:
+    """Keep the principal components as they are."""
+    return problem.embed(np.eye(problem.n_components))
+
+
+def pls(problem: Problem) -> Floats:
+    """Find the two patterns that covary most with the pair of series (PLS-SVD)."""
+    amplitude = np.sqrt(problem.energy)[:, None]
+    pair = np.column_stack([problem.treatment, problem.outcome])
+    left = np.linalg.svd(amplitude * (problem.scores.T @ pair), full_matrices=False)[0]
+    return (amplitude * left)[:, : problem.n_components]
+
+
+def shared(problem: Problem) -> Floats:
+    """Add the field's echo of the treatment to its echo of the rest of the outcome.
+
+    Further modes repeat that in what the earlier ones leave.
+    """
+    k = problem.scores.shape[1]
+    # Where signal and noise separate, every signal component is as trustworthy as any other.
+    trust = np.arange(k) < problem.n_components if problem.closed else problem.energy
+    gram = np.diag(trust / trust.max())
+    pair = problem.scores.T @ np.column_stack([problem.treatment, problem.remainder])
+    modes = []
+    for _ in range(problem.n_components):
+        echoes = gram @ pair
+        sizes = np.linalg.norm(echoes, axis=0)
+        if sizes.min() > 1e-9 * np.linalg.norm(pair):
+            echoes /= sizes
+            mode = echoes[:, 0] + np.copysign(1, echoes[:, 0] @ echoes[:, 1]) * echoes[:, 1]
+        else:  # Nothing of the series is left; go on with the field's own leading mode.
+            mode = np.linalg.eigh(gram)[1][:, -1]
+        modes.append(mode / np.linalg.norm(mode))
+        for _side in range(2):
+            gram = (gram - np.outer(modes[-1], modes[-1] @ gram)).T
+    return np.column_stack(modes)
+
+
+def ica(problem: Problem) -> Floats:
+    """Rotate to the most independent components: the best of a few FastICA runs."""
+    rng = np.random.default_rng(problem.seed)
+    k = problem.n_components
+    rotations = []
+    for _ in range(problem.restarts):
+        # The scores are white already, and whitening them again loses sources.
+        model = FastICA(whiten=False, w_init=rng.standard_normal((k, k)), max_iter=150, tol=2e-4)
+        with warnings.catch_warnings():
+            # Gaussian sources never converge; the stability of the result reports that.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            rotations.append(model.fit(problem.leading).components_.T)
+    return problem.embed(max(rotations, key=lambda r: _negentropy(problem.leading @ r)))
+
+
+def _negentropy(sources: Floats) -> float:
+    gaussian = 0.374567  # The mean of log cosh under a standard normal.
+    log_cosh = np.logaddexp(sources, -sources) - np.log(2)
+    return float(np.sum((log_cosh.mean(axis=0) - gaussian) ** 2))
+
+
+def lagged_covariances(scores: Floats, steps: Ints) -> Floats:
+    """Return symmetric covariances at `SOBI_LAGS`, from pairs that truly lie so far apart.
+
+    Each is scaled by the share of samples that have a partner, so thin lags count for little.
+    """
+    matrices = []
+    for lag in SOBI_LAGS:
+        _, early, late = np.intersect1d(steps + lag, steps, assume_unique=True, return_indices=True)
+        product = scores[early].T @ scores[late] / len(steps)
+        matrices.append((product + product.T) / 2)
+    return np.array(matrices)
+
+
+def sobi(problem: Problem) -> Floats:
+    """Rotate to components that are uncorrelated at several lags (second-order separation)."""
+    matrices = lagged_covariances(problem.leading, problem.steps)
+    # Long lags are noisy where memory is short, so they get less say.
+    return problem.embed(joint_diagonalizer(matrices / np.reshape(SOBI_LAGS, (-1, 1, 1)) ** 1.5))
+
+
+def varimax(problem: Problem) -> Floats:
+    """Rotate to the most localised maps."""
+    return problem.embed(varimax_rotation(problem.patterns[: problem.n_components].T))
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A reduction, its name in words, and whether it is fitted to the two series."""
+
+    weights: Callable[[Problem], Floats]
+    title: str
+    fitted: bool = False
+
+
+REDUCTIONS = {
+    "pca": Reduction(pca, "principal components"),
+    "pls": Reduction(pls, "partial least squares", fitted=True),
+    "shared": Reduction(shared, "the shared mode", fitted=True),
+    "ica": Reduction(ica, "independent components"),
+    "sobi": Reduction(sobi, "second-order blind identification"),
+    "varimax": Reduction(varimax, "varimax-rotated components"),
+}

@@ -1,0 +1,155 @@
+"""Principal components of a matrix, and how many of them to use."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from xpcf.core.arrays import Floats, Ints, residual
+from xpcf.errors import InputError
+
+MAX_RANK = 300
+DEFAULT_CANDIDATES, MAX_SOURCES = 10, 50
+MIN_SAMPLES, MIN_DOF = 10, 8
+# Components kept for later use: all of a small matrix, and twice MAX_RANK of a large one.
+KEEP_ALL_UP_TO, KEEP_OF_LARGE = 1024, 600
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The leading principal components of a samples-by-columns matrix.
+
+    Attributes
+    ----------
+    vectors : ndarray, shape (n, k)
+        Orthonormal time series.
+    energy : ndarray, shape (k,)
+        The sum of squares that each explains.
+    total : float
+        The sum of squares of the whole matrix.
+    dof : int
+        Samples, less what was fitted to remove mean, trend and season.
+    columns : int
+        Columns that vary.
+    """
+
+    vectors: Floats
+    energy: Floats
+    total: float
+    dof: int
+    columns: int
+
+    def __len__(self) -> int:
+        return len(self.energy)
+
+    @cached_property
+    def gap(self) -> int:
+        """How many components stand clear of a flat noise floor; 0 if there is no such gap.
+
+        A large drop alone is not enough: below El Niño lies more climate, not noise. What remains
+        must also end where the Marchenko-Pastur law says that pure noise would.
+        """
+        ranks = np.arange(1, min(len(self), MAX_RANK + 1, self.dof - 9, self.columns - 19))
+        short, long = np.sort([self.dof - ranks, self.columns - ranks], axis=0)
+        level = (self.total - self.energy.cumsum()[ranks - 1]) / short
+        flat = self.energy[ranks] <= 1.4 * level * (1 + np.sqrt(short / long)) ** 2
+        clear = self.energy[ranks - 1] >= 1.5 * self.energy[ranks]
+        return int(ranks[flat & clear].max(initial=0))
+
+    @property
+    def closed(self) -> bool:
+        """Whether a few sources of comparable strength make up all of the signal."""
+        return 0 < self.gap <= MAX_SOURCES and self.energy[self.gap - 1] > 1e-3 * self.energy[0]
+
+    @property
+    def noise_share(self) -> Floats:
+        """For each component above the gap, the share of its variance that is cell noise."""
+        gap = self.gap
+        noise = max(self.total - self.energy[:gap].sum(), 0) / (self.columns - gap)
+        return noise / self.energy[:gap]
+
+    def default_rank(self) -> int:
+        """Return how many components the effect should adjust for."""
+        return self.gap or min(len(self.vectors) // 3, self.dof // 2, MAX_RANK, len(self))
+
+    def default_candidates(self) -> int:
+        """Return how many components to search for confounders."""
+        return self.gap if self.closed else min(DEFAULT_CANDIDATES, self.default_rank())
+
+
+def require_samples(n: int, fitted: int, which: str) -> None:
+    """Refuse ``n`` samples if too few remain after ``fitted`` terms for mean, trend and season."""
+    if n < MIN_SAMPLES:
+        raise InputError(
+            f"Too few samples: {n} {which}, and at least {MIN_SAMPLES} are needed. "
+            "Use a longer record."
+        )
+    if n - fitted < MIN_DOF:
+        raise InputError(
+            f"Too few samples: {n} {which}; mean, trend, season and covariates use up {fitted}, "
+            f"and {MIN_DOF} must remain. Use a longer record or fewer covariates, or pass "
+            "deseason=False if the data are anomalies."
+        )
+
+
+def check_components(keyword: str, wanted: int | None, dof: int, available: int) -> None:
+    """Refuse more components than the field has, or than leave room to estimate an effect."""
+    most = min(dof - 4, available)
+    if wanted is not None and wanted > most:
+        cause = (
+            f"the samples leave {dof} degrees of freedom"
+            if most < available
+            else "the field offers no more"
+        )
+        raise InputError(
+            f"{keyword}={wanted} asks for too many components: at most {most} are possible, since "
+            f"{cause}. Pass {keyword}={most} or less, or leave it out."
+        )
+
+
+def decompose(anomalies: Floats, dof: int) -> Spectrum:
+    """Find the principal components of ``anomalies`` through the smaller of its Gram matrices."""
+    wide = anomalies.shape[0] <= anomalies.shape[1]
+    gram = anomalies @ anomalies.T if wide else anomalies.T @ anomalies
+    size, total = len(gram), float(gram.trace())
+    subset = None if size <= KEEP_ALL_UP_TO else (size - KEEP_OF_LARGE, size - 1)
+    energy, vectors = linalg.eigh(
+        gram.T,
+        subset_by_index=subset,
+        driver="evr" if subset else "evd",
+        overwrite_a=True,
+        check_finite=False,
+    )
+    keep = min(_numerical_rank(energy[::-1]), dof)
+    energy, vectors = energy[::-1][:keep], vectors[:, ::-1][:, :keep]
+    if not wide:
+        vectors = anomalies @ (vectors / np.sqrt(energy))
+    column_energy = np.einsum("ij,ij->j", anomalies, anomalies)
+    columns = int((column_energy > 1e-12 * column_energy.max()).sum())
+    return Spectrum(fix_signs(vectors), energy, total, dof, columns)
+
+
+def restrict(whole: Spectrum, rows: Ints, basis: Floats) -> tuple[Spectrum, Floats]:
+    """Redo a decomposition on some ``rows``, less their own ``basis`` of trend and season.
+
+    Also return the new vectors as combinations of the old, before that removal.
+    """
+    amplitude = np.sqrt(whole.energy)
+    anomalies = residual(whole.vectors[rows] * amplitude, basis)
+    part = decompose(anomalies, len(rows) - basis.shape[1])
+    beyond = max(whole.total - whole.energy.sum(), 0) * part.dof / whole.dof
+    mixing = amplitude[:, None] * (anomalies.T @ part.vectors) / part.energy
+    return replace(part, total=part.total + beyond, columns=whole.columns), mixing
+
+
+def fix_signs(vectors: Floats) -> Floats:
+    """Sign each column so that its largest entry is positive, whatever the solver chose."""
+    return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+
+
+def _numerical_rank(energy: Floats) -> int:
+    """Count components, leaving out those that only hold the rounding of a low-rank field."""
+    energy = energy[energy > 1e-11 * energy[0]]
+    cliffs = np.flatnonzero((energy[1:] < 1e-6 * energy[:1]) & (energy[1:] < 1e-3 * energy[:-1]))
+    return int(cliffs[0]) + 1 if cliffs.size else len(energy)
