@@ -1,0 +1,141 @@
+"""The arithmetic of the passes on one task's blocks, in slabs that fit the processor's cache."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from xpcf.core.arrays import Bools, Floats, Ints
+
+SLAB = 2**18
+Matrices = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Each cell's least and greatest value, and how often it is missing."""
+
+    low: np.ndarray
+    high: np.ndarray
+    missing: np.ndarray
+
+    def merge(self, other: "Ranges") -> "Ranges":
+        """Combine the ranges of two stretches of time."""
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return Ranges(low, high, self.missing + other.missing)
+
+
+def survey(
+    matrices: Matrices, hashing: sparse.csc_array, codes: Sequence[float]
+) -> tuple[Floats, Ranges]:
+    """Sketch the samples with missing values as 0, and find each cell's range.
+
+    The sketch has one more column, which counts the missing cells among those in ``hashing``.
+    """
+    cells, counted = hashing.shape[1], hashing.data != 0
+    low, high = np.full((2, cells), np.nan, matrices[0].dtype)
+    missing = np.zeros(cells, np.int32)
+    sketch = np.zeros((sum(map(len, matrices)), hashing.shape[0] + 1))
+    for rows, slab in _row_slabs(matrices):
+        absent = _absent(slab, codes)
+        if absent is not None:
+            missing += absent.sum(axis=0, dtype=np.int32)
+            sketch[rows, -1] = np.count_nonzero(absent & counted, axis=1)
+            slab = np.where(absent, np.nan, slab)
+        np.fmin(low, slab[0] if len(slab) == 1 else np.fmin.reduce(slab), out=low)
+        np.fmax(high, slab[0] if len(slab) == 1 else np.fmax.reduce(slab), out=high)
+        if absent is not None:
+            slab[absent] = 0
+        # The product is in float64, so a mean of 5500 costs the anomalies nothing.
+        sketch[rows, :-1] = (hashing @ slab.T).T
+    return sketch, Ranges(low, high, missing)
+
+
+def survey_gaps(
+    matrices: Matrices, hashing: sparse.csc_array, codes: Sequence[float], seasons: Floats
+) -> tuple[Floats, Floats, np.ndarray]:
+    """Sketch as `survey` does; also return sums and counts by season, and where the gaps are."""
+    totals = np.zeros((2, seasons.shape[1], hashing.shape[1]))
+    gaps = np.zeros((len(seasons), -(-hashing.shape[1] // 8)), np.uint8)
+    for rows, slab in _row_slabs(matrices):
+        absent = _absent(slab, codes)
+        absent = np.zeros(slab.shape, bool) if absent is None else absent
+        present = np.flatnonzero(seasons[rows].any(axis=0))
+        totals[:, present] += seasons[rows, present].T @ [np.where(absent, 0, slab), ~absent]
+        gaps[rows] = np.packbits(absent, axis=1)
+    return survey(matrices, hashing, codes)[0], totals, gaps
+
+
+def seasonal_means(totals: Floats) -> Floats:
+    """Divide sums by counts. A season that a cell never saw takes its overall mean."""
+    sums, counts = totals
+    with np.errstate(invalid="ignore"):
+        return np.where(counts > 0, sums / counts, sums.sum(axis=0) / counts.sum(axis=0))
+
+
+def patch(
+    sketch: Floats, gaps: np.ndarray, hashing: sparse.csc_array, means: Floats, season: Ints
+) -> Floats:
+    """Add to a sketch the seasonal means that fill its gaps."""
+    patched = sketch.copy()
+    for rows, packed in _row_slabs([gaps], SLAB // 8):
+        absent = np.unpackbits(packed, axis=1, count=hashing.shape[1])
+        patched[rows, :-1] += (hashing @ np.nan_to_num(absent * means[season[rows]]).T).T
+    return patched
+
+
+def project(
+    matrices: Matrices,
+    series: np.ndarray,
+    season: Ints,
+    reference: np.ndarray,
+    means: Floats | None,
+    codes: Sequence[float],
+) -> np.ndarray:
+    """Return ``series.T @ (field - reference)``, with gaps filled from ``means`` if given."""
+    maps = np.empty((series.shape[1], len(reference)), series.dtype)
+    width = max(SLAB // len(series), 64)
+    for start in range(0, len(reference), width):
+        cells = slice(start, start + width)
+        slab = np.concatenate([matrix[:, cells] for matrix in matrices])
+        absent = _absent(slab, codes)
+        slab = slab.astype(series.dtype, copy=False)
+        if absent is not None:
+            fill = reference[cells] if means is None else means[season, cells]
+            np.copyto(slab, fill, where=absent, casting="same_kind")
+        slab -= reference[cells]
+        np.matmul(series.T, slab, out=maps[:, cells])
+    return maps
+
+
+def contract(
+    matrices: Matrices, patterns: Floats, season: Ints, means: Floats | None, codes: Sequence[float]
+) -> Floats:
+    """Return ``field @ patterns.T``, and in a last column how many of their cells were missing."""
+    used = (patterns != 0).any(axis=0)
+    scores = np.zeros((len(season), len(patterns) + 1))
+    for rows, slab in _row_slabs(matrices):
+        absent = _absent(slab, codes)
+        if absent is not None:
+            scores[rows, -1] = np.count_nonzero(absent & used, axis=1)
+            slab = np.where(absent, np.nan if means is None else means[season[rows]], slab)
+        scores[rows, :-1] = np.where(used, slab, 0) @ patterns.T
+    return scores
+
+
+def _row_slabs(matrices: Matrices, size: int = SLAB) -> Iterator[tuple[slice, np.ndarray]]:
+    done = 0
+    for matrix in matrices:
+        height = max(size // matrix.shape[1], 1)
+        for start in range(0, len(matrix), height):
+            slab = matrix[start : start + height]
+            yield slice(done, done + len(slab)), slab
+            done += len(slab)
+
+
+def _absent(slab: np.ndarray, codes: Sequence[float]) -> Bools | None:
+    present = np.isfinite(slab)
+    for code in codes:
+        present &= slab != code
+    return None if present.all() else ~present

@@ -1,0 +1,144 @@
+"""Build one pass over a variable as a dask graph, and run it with a progress bar."""
+
+import uuid
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import dask
+import dask.threaded
+import numpy as np
+from dask.callbacks import Callback
+from dask.optimization import cull
+from dask.task_spec import DataNode, List, Task, TaskRef
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from xpcf.core.arrays import Ints
+from xpcf.errors import InputError
+from xpcf.field import layout
+from xpcf.field.layout import Source
+
+# Seconds of work after which a bar appears by itself.
+PATIENCE = 2.0
+
+
+class Pass:
+    """One read of the samples at ``positions``: a grid of tasks, batches by strips."""
+
+    def __init__(self, source: Source, positions: Ints, title: str) -> None:
+        self.source, self.title = source, title
+        self.batches = layout.batches(source, positions)
+        self.strips = layout.strips(source)
+        self._blocks = source.data.to_delayed()
+        self._token = uuid.uuid4().hex
+        self.graph: dict[Hashable, Any] = dict(self._blocks.flat[0].dask)
+        self.reads: list[Hashable] = []
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return f"xpcf-{name.strip('_')}-{self._token}", len(self.graph)
+
+    def task(self, function: Callable[..., Any], *args: Any) -> TaskRef:
+        """Add a call, whose arguments may be other tasks."""
+        key = self._key(getattr(function, "func", function).__name__)
+        self.graph[key] = Task(key, function, *args)
+        return TaskRef(key)
+
+    def share(self, value: Any) -> TaskRef:
+        """Add a value that many tasks need, so that it is sent once."""
+        key = self._key("data")
+        self.graph[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def read(self, kernel: Callable[..., Any], batch: int, strip: int, *args: Any) -> TaskRef:
+        """Add ``kernel(matrices, *args)``, with a samples-by-cells matrix for each chunk."""
+        chunks, tiles = self.batches[batch].chunks, self.strips[strip].blocks
+        blocks = List(*(TaskRef(self._blocks[c, *tile].key) for c in chunks for tile in tiles))
+        call = partial(_read, kernel, self.batches[batch].rows)
+        reference = self.task(call, blocks, *args)
+        self.reads.append(reference.key)
+        return reference
+
+    def tree(self, merge: Callable[[Any, Any], Any], parts: Sequence[TaskRef]) -> TaskRef:
+        """Merge ``parts`` in pairs. Wider merges would hold more partial maps at once."""
+        if len(parts) == 1:
+            return parts[0]
+        half = len(parts) // 2
+        return self.task(merge, self.tree(merge, parts[:half]), self.tree(merge, parts[half:]))
+
+    def run(self, outputs: Sequence[TaskRef], progress: bool | None) -> list[Any]:
+        """Compute ``outputs`` on whatever scheduler the user has set."""
+        keys = [output.key for output in outputs]
+        get = dask.base.get_scheduler(collections=[self.source.data])
+        client = getattr(get, "__self__", None)
+        on_cluster = hasattr(client, "scheduler_info")
+        bar = tqdm(
+            total=len(self.reads),
+            desc=f"{self.source.name}: {self.title}",
+            unit="block",
+            disable=progress is False,
+            delay=0 if progress else PATIENCE,
+            leave=bool(progress),
+        )
+        try:
+            with bar:
+                if on_cluster and not self.source.local:
+                    return self._run_on_cluster(client, keys, bar)
+                return self._run_here(dask.threaded.get if on_cluster else get, keys, bar)
+        except (OSError, RuntimeError) as error:
+            raise InputError(
+                f"Reading {self.source.name!r} failed ({error}). If a file is damaged or has "
+                "moved, fetch it again and reopen it."
+            ) from error
+
+    def _run_here(self, get: Callable[..., Any], keys: list[Hashable], bar: tqdm) -> list[Any]:
+        reads = set(self.reads)
+        counter = Callback(posttask=lambda key, *_: bar.update() if key in reads else None)
+        # BLAS threads inside dask's threads would fight over the same cores.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            graph = cull(self.graph, keys)[0]
+            return list(get(graph, keys, callbacks=[counter._callback, *Callback.active]))
+
+    def _run_on_cluster(self, client: Any, keys: list[Hashable], bar: tqdm) -> list[Any]:
+        from distributed import as_completed  # Slow to import, and loaded by now.
+
+        # Futures of the reads themselves would pin every partial result in memory.
+        marks = [self.task(_done, TaskRef(key)).key for key in self.reads]
+        futures = client.get(cull(self.graph, keys + marks)[0], keys + marks, sync=False)
+        try:
+            for mark in as_completed(futures[len(keys) :]):
+                if mark.status != "finished":
+                    mark.result()
+                mark.release()
+                bar.update()
+            return list(client.gather(futures[: len(keys)]))
+        finally:
+            client.cancel(futures)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _done(_: Any) -> None:
+    """Stand for a finished read."""
+
+
+def _read(kernel: Callable[..., Any], rows: list[Ints], blocks: list[Any], *args: Any) -> Any:
+    tiles = len(blocks) // len(rows)
+    matrices = []
+    for i, wanted in enumerate(rows):
+        # A slice is a view; an index array would copy the block.
+        unbroken = wanted[-1] - wanted[0] == len(wanted) - 1
+        index = slice(wanted[0], wanted[-1] + 1) if unbroken else wanted
+        parts = [
+            _floats(block[index]).reshape(len(wanted), -1)
+            for block in blocks[i * tiles : (i + 1) * tiles]
+        ]
+        matrices.append(parts[0] if tiles == 1 else np.hstack(parts))
+    return kernel(matrices, *args)
+
+
+def _floats(block: np.ndarray) -> np.ndarray:
+    return np.ma.filled(block.astype(np.result_type(block.dtype, np.float32), copy=False), np.nan)

@@ -1,0 +1,79 @@
+"""Sum cells into buckets with random signs: the sketch, its size and its limit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from xpcf.core.arrays import Floats, Ints
+from xpcf.errors import InputError
+from xpcf.field.layout import Strip
+
+MAX_SKETCH_BYTES = 2 * 2**30
+
+
+def allot(samples: int, cells: Sequence[int], buckets: int | None) -> list[int]:
+    """Share the buckets among variables, and refuse a sketch past the limit.
+
+    Short records can afford more buckets. A variable with few cells keeps them all.
+    """
+    if buckets is None:
+        buckets = min(max(2**23 // samples, 4096 if samples <= 2**15 else 2048), 2**15)
+    shares = [0] * len(cells)
+    for done, i in enumerate(np.argsort(cells, kind="stable")):
+        shares[i] = min(cells[i], max((buckets - sum(shares)) // (len(cells) - done), 1))
+    size = 8 * samples * sum(shares)
+    if size > MAX_SKETCH_BYTES:
+        raise InputError(
+            f"A sketch of {samples:,} steps by {sum(shares):,} buckets takes {size / 2**30:.1f} "
+            f"GiB; the limit is {MAX_SKETCH_BYTES // 2**30} GiB. Select or average to fewer steps, "
+            f"or pass buckets={MAX_SKETCH_BYTES // (8 * samples)} or less."
+        )
+    return shares
+
+
+@dataclass(frozen=True)
+class Hashing:
+    """Where each cell of one variable goes in the sketch. See `Source` for the first two fields."""
+
+    weights: Floats
+    order: tuple[Ints, ...]
+    buckets: int
+    seed: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the grid."""
+        return np.broadcast_shapes(*(axis.shape for axis in self.order))
+
+    @property
+    def exact(self) -> bool:
+        """Whether every cell has a bucket to itself."""
+        return self.buckets >= math.prod(self.shape)
+
+    def matrix(self, strip: Strip | None = None) -> sparse.csc_array:
+        """Return the buckets-by-cells matrix of a strip, or of the whole grid.
+
+        Each column has one entry, so ``indices`` and ``data`` hold each cell's bucket and gain.
+        """
+        strip = strip or Strip([], [(slice(None),)], self.shape)
+        index = np.sum([strip.take(axis) for axis in self.order], axis=0)
+        bucket, gain = index, np.nan_to_num(strip.take(self.weights))
+        if not self.exact:
+            # Each run of cells goes once round the buckets, so all fill evenly.
+            shift = _mix(index // self.buckets, self.seed + 1) % np.uint64(self.buckets)
+            bucket = (index + shift.astype(np.int64)) % self.buckets
+            gain = np.where(_mix(index, self.seed) >> np.uint64(63), gain, -gain)
+        parts = gain, bucket.astype(np.int32), np.arange(len(index) + 1, dtype=np.int32)
+        return sparse.csc_array(parts, shape=(self.buckets, len(index)))
+
+
+def _mix(index: Ints, seed: int) -> np.ndarray:
+    """Hash integers with the SplitMix64 finaliser, so that any tile can find its own share."""
+    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    z = index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))

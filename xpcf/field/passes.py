@@ -1,0 +1,143 @@
+"""The reads of one variable: sketch it, sketch it with gaps filled, map it, apply patterns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import add, getitem
+
+import numpy as np
+from dask.task_spec import TaskRef
+
+from xpcf.core.arrays import Floats, Ints
+from xpcf.field import blocks
+from xpcf.field.blocks import Ranges
+from xpcf.field.graph import Pass
+from xpcf.field.hashing import Hashing
+from xpcf.field.layout import Source, assemble
+
+
+@dataclass(frozen=True)
+class Reader:
+    """The samples of a variable that are wanted.
+
+    Attributes
+    ----------
+    source : Source
+    positions : ndarray of int
+        Where each sample lies on the source's first axis.
+    season : ndarray of int
+        The season of each sample, from 0; gaps are filled with a cell's mean in that season.
+    progress : bool or None
+        Show a bar always, never, or on long work.
+    codes : tuple of float
+        Values to read as missing.
+    """
+
+    source: Source
+    positions: Ints
+    season: Ints
+    progress: bool | None
+    codes: tuple[float, ...] = ()
+
+    def sketch_graph(self, hashing: Hashing) -> tuple[Pass, list[TaskRef]]:
+        """Build the first pass. Its outputs are a sketch for each batch, then ranges by strip."""
+        work = Pass(self.source, self.positions, "sketching")
+        shared = work.share(hashing)
+        matrices = [work.task(Hashing.matrix, shared, strip) for strip in work.strips]
+        reads = [
+            [work.read(blocks.survey, b, s, m, self.codes) for s, m in enumerate(matrices)]
+            for b in range(len(work.batches))
+        ]
+        sketches = [work.tree(add, _pick(work, batch, 0)) for batch in reads]
+        ranges = [work.tree(Ranges.merge, _pick(work, s, 1)) for s in zip(*reads, strict=True)]
+        return work, sketches + ranges
+
+    def sketch(self, hashing: Hashing) -> tuple[Floats, Ranges]:
+        """Return the sketch (see `blocks.survey`) and each cell's range."""
+        work, outputs = self.sketch_graph(hashing)
+        results = work.run(outputs, self.progress)
+        sketch = _stack(work, results)
+        low, high, missing = (
+            assemble(work.strips, [getattr(ranges, name) for ranges in results])
+            for name in ("low", "high", "missing")
+        )
+        return sketch, Ranges(low, high, missing)
+
+    def sketch_filled(self, hashing: Hashing, seasons: int) -> tuple[Floats, Floats]:
+        """Return the sketch with gaps filled, and the seasonal means that fill them.
+
+        The means are known only at the end, so each task leaves a bit mask of its gaps behind.
+        """
+        work = Pass(self.source, self.positions, "filling gaps")
+        shared, indicator = work.share(hashing), np.eye(seasons)[self.season]
+        patched: list[list[TaskRef]] = [[] for _ in work.batches]
+        means = []
+        for s, strip in enumerate(work.strips):
+            matrix = work.task(Hashing.matrix, shared, strip)
+            reads = [
+                work.read(blocks.survey_gaps, b, s, matrix, self.codes, indicator[batch.samples])
+                for b, batch in enumerate(work.batches)
+            ]
+            means.append(work.task(blocks.seasonal_means, work.tree(add, _pick(work, reads, 1))))
+            pieces = zip(_pick(work, reads, 0), _pick(work, reads, 2), strict=True)
+            for parts, batch, (sketch, gaps) in zip(patched, work.batches, pieces, strict=True):
+                season = self.season[batch.samples]
+                parts.append(work.task(blocks.patch, sketch, gaps, matrix, means[-1], season))
+        results = work.run([work.tree(add, parts) for parts in patched] + means, self.progress)
+        return _stack(work, results), assemble(work.strips, results)
+
+    def maps_graph(
+        self, series: np.ndarray, reference: np.ndarray, means: Floats | None
+    ) -> tuple[Pass, list[TaskRef]]:
+        """Build the second pass. Its outputs are the maps of each strip."""
+        work = Pass(self.source, self.positions, "mapping")
+        by_batch = [
+            (work.share(series[batch.samples]), self.season[batch.samples])
+            for batch in work.batches
+        ]
+        outputs = []
+        for s, strip in enumerate(work.strips):
+            level = work.share(strip.take_rows(reference[None])[0])
+            fill = None if means is None else work.share(strip.take_rows(np.nan_to_num(means)))
+            reads = [
+                work.read(blocks.project, b, s, *arguments, level, fill, self.codes)
+                for b, arguments in enumerate(by_batch)
+            ]
+            outputs.append(work.tree(add, reads))
+        return work, outputs
+
+    def maps(self, series: np.ndarray, reference: np.ndarray, means: Floats | None) -> np.ndarray:
+        """Return ``series.T @ (field - reference)``, in the precision of ``series``."""
+        work, outputs = self.maps_graph(series, reference, means)
+        return assemble(work.strips, work.run(outputs, self.progress))
+
+    def scores(self, patterns: Floats, means: Floats | None) -> Floats:
+        """Return ``field @ patterns.T`` (see `blocks.contract`)."""
+        work = Pass(self.source, self.positions, "projecting")
+        by_strip = [
+            (
+                work.share(strip.take_rows(patterns)),
+                None if means is None else work.share(strip.take_rows(means)),
+            )
+            for strip in work.strips
+        ]
+        outputs = []
+        for b, batch in enumerate(work.batches):
+            season = self.season[batch.samples]
+            reads = [
+                work.read(blocks.contract, b, s, part, season, fill, self.codes)
+                for s, (part, fill) in enumerate(by_strip)
+            ]
+            outputs.append(work.tree(add, reads))
+        return _stack(work, work.run(outputs, self.progress))
+
+
+def _pick(work: Pass, reads: Sequence[TaskRef], item: int) -> list[TaskRef]:
+    return [work.task(getitem, read, item) for read in reads]
+
+
+def _stack(work: Pass, results: list[Floats]) -> Floats:
+    """Move the leading results, one for each batch, into one array in the order of the samples."""
+    whole = np.empty((sum(len(batch.samples) for batch in work.batches), results[0].shape[1]))
+    for batch in work.batches:
+        whole[batch.samples] = results.pop(0)
+    return whole

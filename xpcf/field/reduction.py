@@ -1,0 +1,195 @@
+"""Reduce a field to principal components and their maps, in two passes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import blas
+
+from xpcf.core.arrays import Bools, Floats, Ints, orthonormal
+from xpcf.core.spectrum import Spectrum, decompose, require_samples
+from xpcf.errors import InputError
+from xpcf.field.blocks import SLAB
+from xpcf.field.hashing import Hashing
+from xpcf.field.passes import Reader
+from xpcf.field.survey import Survey, survey
+
+# A small field gets more maps than naming needs, up to these many values and multiplications.
+MAP_VALUES, MAP_WORK = 2**22, 2**33
+# Extra modes that let the Rayleigh-Ritz step sharpen the last of the candidates.
+OVERSAMPLING = 10
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One variable's share of the first ``k`` components, with its cells flattened.
+
+    Attributes
+    ----------
+    maps : ndarray, shape (k, cells)
+        The product of each component with the unweighted field; NaN in unusable cells.
+    bucket, gain : ndarray, shape (cells,)
+        Where each cell goes in the sketch, and times what. Cells without signal have no gain.
+    projection : ndarray, shape (buckets, k)
+        From the sketch to the components.
+    means : ndarray, shape (seasons, cells), or None
+        What fills a gap. Not kept for a very large field without gaps.
+    codes : tuple of float
+        Undeclared missing-value codes that were found.
+    counts : dict
+        See `Survey`.
+    """
+
+    maps: np.ndarray
+    bucket: np.ndarray
+    gain: Floats
+    projection: Floats
+    means: Floats | None
+    codes: tuple[float, ...]
+    counts: dict[str, int]
+
+    def patterns(self, weights: Floats) -> Floats:
+        """Return what to multiply each cell by, for combinations of the components."""
+        return (self.projection @ weights).T[:, self.bucket] * self.gain
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Principal components that are exact linear combinations of the cells.
+
+    The first ``k`` vectors equal the sum over variables of ``field @ cells.patterns(I).T``,
+    less ``design @ offsets``.
+    """
+
+    kept: Bools
+    spectrum: Spectrum
+    variables: list[Cells]
+    offsets: Floats
+
+
+def reduce_field(
+    readers: Sequence[Reader],
+    buckets: Sequence[int],
+    design: Floats,
+    seasons: int,
+    n_components: int | None,
+    seed: int,
+) -> Reduction:
+    """Sketch each variable, decompose the anomalies, then map and sharpen the leading modes.
+
+    ``design`` holds the constant, in its first column, and the trend and season to remove.
+    """
+    sketch, surveys = _sketch_all(readers, buckets, seasons, seed)
+    kept = np.logical_and.reduce([found.steps for found in surveys])
+    if not kept.all():
+        sketch, design = sketch[kept], design[kept]
+    basis = orthonormal(design)
+    require_samples(len(design), basis.shape[1], "have data in the field")
+    parts = np.split(sketch, np.cumsum(buckets)[:-1], axis=1)
+    raw = [np.sqrt(np.einsum("ij,ij->", part, part)) for part in parts]
+    fitted = basis.T @ sketch
+    # In place, since the sketch of a long record is the largest thing in memory.
+    blas.dgemm(-1.0, fitted.T, basis.T, beta=1.0, c=sketch.T, overwrite_c=True)
+    scales = [_equalize(*each) for each in zip(parts, raw, surveys, strict=True)]
+    spectrum = decompose(sketch, len(basis) - basis.shape[1])
+
+    k = _mapped_modes(spectrum, sum(reader.source.cells for reader in readers), n_components)
+    vectors = spectrum.vectors[:, :k]
+    projection = sketch.T @ (vectors / spectrum.energy[:k])
+    del sketch, parts
+    baseline = fitted @ (np.repeat(scales, buckets)[:, None] * projection)
+    offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0]
+    variables = []
+    shares = np.split(projection, np.cumsum(buckets)[:-1])
+    for found, scale, share in zip(surveys, scales, shares, strict=True):
+        cells, constant = _map(found, kept, vectors, seasons, scale, share)
+        offsets[0] -= constant
+        variables.append(cells)
+    reduction = Reduction(kept, spectrum, variables, offsets)
+    return reduction if all(found.hashing.exact for found in surveys) else _sharpen(reduction)
+
+
+def _sketch_all(
+    readers: Sequence[Reader], buckets: Sequence[int], seasons: int, seed: int
+) -> tuple[Floats, list[Survey]]:
+    results = [
+        survey(reader, Hashing(reader.source.weights, reader.source.order, size, seed), seasons)
+        for reader, size in zip(readers, buckets, strict=True)
+    ]
+    return np.hstack([sketch for sketch, _ in results]), [found for _, found in results]
+
+
+def _equalize(anomalies: Floats, raw: float, found: Survey) -> float:
+    """Scale one variable's sketch, in place, to a total variance of 1."""
+    size = np.sqrt(np.einsum("ij,ij->", anomalies, anomalies))
+    if size <= 2 * max(np.finfo(found.reference.dtype).eps / 4, 1e-13) * raw:
+        raise InputError(
+            f"The field {found.reader.source.name!r} holds nothing but a trend and a seasonal "
+            "cycle. Pick another with variables=, or pass detrend=False, deseason=False."
+        )
+    scale = float(np.sqrt(len(anomalies)) / size)
+    anomalies *= scale
+    return scale
+
+
+def _mapped_modes(spectrum: Spectrum, cells: int, n_components: int | None) -> int:
+    needed = max(n_components or 0, spectrum.default_candidates())
+    if not (spectrum.closed and needed <= spectrum.gap):
+        needed += OVERSAMPLING
+    affordable = min(MAP_VALUES, MAP_WORK // len(spectrum.vectors)) // cells
+    return min(max(needed, affordable), len(spectrum))
+
+
+def _map(
+    found: Survey, kept: Bools, vectors: Floats, seasons: int, scale: float, projection: Floats
+) -> tuple[Cells, Floats]:
+    """Run the second pass. Also return what the constant cells add to each component."""
+    reader = found.reader
+    reader = replace(reader, positions=reader.positions[kept], season=reader.season[kept])
+    k, size, means = vectors.shape[1], reader.source.cells, found.means
+    with_means = means is None and (seasons == 1 or seasons * size <= 2 * MAP_VALUES)
+    series = np.hstack([vectors, _averages(reader.season, seasons)]) if with_means else vectors
+    precision = found.reference.dtype if size > SLAB // 2 else np.float64
+    maps = np.require(reader.maps(series.astype(precision), found.reference, means), None, "W")
+    maps[:, found.constant] = 0
+    maps[:, ~found.usable] = np.nan
+    if with_means:
+        means = maps[k:] + found.reference.astype(float)
+    hashing = found.hashing.matrix()
+    gain = np.where(found.usable, scale * hashing.data, 0)
+    constant = np.bincount(
+        hashing.indices, np.where(found.constant, gain * found.reference, 0), len(projection)
+    )
+    gain[found.constant] = 0
+    cells = Cells(maps[:k], hashing.indices, gain, projection, means, reader.codes, found.counts)
+    return cells, constant @ projection
+
+
+def _averages(season: Ints, seasons: int) -> Floats:
+    indicator = np.eye(seasons)[season]
+    return indicator / np.maximum(indicator.sum(axis=0), 1)
+
+
+def _sharpen(reduction: Reduction) -> Reduction:
+    """Rotate the mapped modes to the principal axes of the field itself (Rayleigh-Ritz)."""
+    spectrum, k = reduction.spectrum, reduction.offsets.shape[1]
+    width = max(SLAB // k, 1)
+    slabs = [
+        (cells.maps[:, i : i + width], cells.gain[i : i + width])
+        for cells in reduction.variables
+        for i in range(0, len(cells.gain), width)
+    ]
+    weighted = (np.nan_to_num(maps * gain) for maps, gain in slabs)
+    energy, rotation = np.linalg.eigh(sum((part @ part.T for part in weighted), np.zeros((k, k))))
+    energy, rotation = energy[::-1], rotation[:, ::-1]
+    rotation = rotation * np.where(rotation.diagonal() < 0, -1, 1)
+    for maps, _ in slabs:
+        maps[:] = rotation.T @ maps
+    spectrum.vectors[:, :k] = spectrum.vectors[:, :k] @ rotation
+    total = spectrum.total + energy.sum() - spectrum.energy[:k].sum()
+    return Reduction(
+        reduction.kept,
+        replace(spectrum, energy=np.append(energy, spectrum.energy[k:]), total=total),
+        [replace(cells, projection=cells.projection @ rotation) for cells in reduction.variables],
+        reduction.offsets @ rotation,
+    )

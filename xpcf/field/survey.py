@@ -1,0 +1,115 @@
+"""The first pass, and what it decides: missing-value codes, usable cells and usable steps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xpcf.core.arrays import Bools, Floats
+from xpcf.core.fill_values import looks_like_code, stands_apart
+from xpcf.errors import InputError
+from xpcf.field.blocks import Ranges
+from xpcf.field.hashing import Hashing
+from xpcf.field.passes import Reader
+
+# A cell is dropped if more than this share of its steps is missing, and likewise a step.
+MAX_CELL_GAPS, MAX_STEP_GAPS = 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the first pass learnt about one variable.
+
+    Attributes
+    ----------
+    reader : Reader
+        Knows any missing-value codes that were found.
+    hashing : Hashing
+        With unusable cells left out.
+    steps : ndarray of bool
+        The samples that hold enough data.
+    usable, constant : ndarray of bool
+        For each cell.
+    reference : ndarray
+        A value that each cell takes, to subtract before summing in float32.
+    means : ndarray or None
+        Seasonal means, if gaps needed them.
+    counts : dict
+        Cells by what became of them, and the number of values filled.
+    """
+
+    reader: Reader
+    hashing: Hashing
+    steps: Bools
+    usable: Bools
+    constant: Bools
+    reference: np.ndarray
+    means: Floats | None
+    counts: dict[str, int]
+
+
+def survey(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Survey]:
+    """Sketch a variable. Clean data take one read; codes and scattered gaps add one each."""
+    reader, sketch, ranges = sketch_without_codes(reader, hashing)
+    weights = np.broadcast_to(hashing.weights, hashing.shape).ravel()
+    wanted = ~np.isnan(weights)
+    steps = sketch[:, -1] < np.count_nonzero(weights > 0)
+    gaps = ranges.missing - np.count_nonzero(~steps)
+    seen = wanted & ~np.isnan(ranges.high)
+    usable = seen & (gaps <= MAX_CELL_GAPS * steps.sum())
+    constant = usable & (ranges.low == ranges.high)
+    _require_signal(reader.source.name, wanted, seen, usable, ~constant & (weights > 0))
+    means = None
+    if (gaps[seen] > 0).any():
+        hashing = replace(hashing, weights=np.where(usable, weights, np.nan).reshape(hashing.shape))
+        sketch, means = reader.sketch_filled(hashing, seasons)
+        steps &= sketch[:, -1] <= MAX_STEP_GAPS * np.count_nonzero(usable & (weights > 0))
+    counts = {
+        "cells": len(weights),
+        "excluded": int((~wanted).sum()),
+        "masked": int((wanted & ~seen).sum()),
+        "gappy": int((seen & ~usable).sum()),
+        "constant": int(constant.sum()),
+        "filled": 0 if means is None else int(sketch[steps, -1].sum()),
+    }
+    reference = np.nan_to_num(ranges.high)
+    return sketch[:, :-1], Survey(
+        reader, hashing, steps, usable, constant, reference, means, counts
+    )
+
+
+def sketch_without_codes(reader: Reader, hashing: Hashing) -> tuple[Reader, Floats, Ranges]:
+    """Sketch, and again without the extreme values if those turn out to be missing-value codes."""
+    given = reader.codes
+    sketch, ranges = reader.sketch(hashing)
+    trial, rest = reader, (sketch, ranges)
+    while suspects := [value for value in _span(rest[1]) if looks_like_code(value)]:
+        trial = replace(trial, codes=(*trial.codes, *dict.fromkeys(suspects)))
+        rest = trial.sketch(hashing)
+    codes = tuple(c for c in trial.codes if c in given or stands_apart(c, *_span(rest[1])))
+    if codes == trial.codes:
+        return trial, *rest
+    if codes == given:
+        return reader, sketch, ranges
+    reader = replace(reader, codes=codes)
+    return reader, *reader.sketch(hashing)
+
+
+def _span(ranges: Ranges) -> tuple[float, float]:
+    return float(np.fmin.reduce(ranges.low)), float(np.fmax.reduce(ranges.high))
+
+
+def _require_signal(name: str, wanted: Bools, seen: Bools, usable: Bools, varying: Bools) -> None:
+    if not wanted.any():
+        problem = "every cell is excluded; pass a smaller exclude="
+    elif not seen.any():
+        problem = "all of its values are missing; check the selection and mask that made it"
+    elif not usable.any():
+        problem = (
+            f"every cell misses more than {MAX_CELL_GAPS:.0%} of the steps; select a period "
+            "with fuller coverage"
+        )
+    elif not (usable & varying).any():
+        problem = "no cell with any weight varies in time; pick another field with variables="
+    else:
+        return
+    raise InputError(f"The field {name!r} is empty: {problem}.")
