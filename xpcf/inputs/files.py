@@ -3,16 +3,18 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 import cftime
 import numpy as np
 import xarray as xr
+from dask.array.core import normalize_chunks
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import link
 
+BLOCK_BYTES = 48 * 2**20
 _CALENDAR_UNITS = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?", re.IGNORECASE)
 
 
@@ -57,8 +59,27 @@ def open_fields(patterns: Iterable[str]) -> xr.Dataset:
 
 
 def _chunked(ds: xr.Dataset) -> xr.Dataset:
-    numeric = {name: v for name, v in ds.data_vars.items() if v.dtype.kind in "fiu" and v.size}
-    return ds.assign({name: variable.chunk("auto") for name, variable in numeric.items()})
+    numeric = {name: v for name, v in ds.data_vars.items() if v.dtype.kind in "fiu" and v.size > 1}
+    chunks = {
+        n: dict(zip(v.dims, blocks_for(v, v.dims[0]), strict=True)) for n, v in numeric.items()
+    }
+    return ds.assign({name: variable.chunk(chunks[name]) for name, variable in numeric.items()})
+
+
+def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], ...]:
+    """Choose blocks of whole stored chunks or, if there are none, of whole steps of ``dim``."""
+    stored = variable.encoding.get("preferred_chunks", {})
+    step_bytes = variable.nbytes // variable.sizes[dim]
+    whole_steps = not stored and step_bytes <= BLOCK_BYTES
+    return normalize_chunks(
+        tuple(-1 if whole_steps and d != dim else "auto" for d in variable.dims),
+        variable.shape,
+        limit=BLOCK_BYTES,
+        dtype=variable.dtype,
+        previous_chunks=tuple(min(stored.get(d, 1), n) for d, n in variable.sizes.items())
+        if stored
+        else None,
+    )
 
 
 def decode_times(ds: xr.Dataset) -> xr.Dataset:

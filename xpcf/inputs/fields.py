@@ -1,0 +1,218 @@
+"""Pick the variables that are fields, and hand them to the passes as plain dask arrays."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import Floats, Ints
+from xpcf.errors import InputError
+from xpcf.field.layout import Source
+from xpcf.inputs.axes import (
+    LATITUDE,
+    LONGITUDE,
+    data_names,
+    find,
+    is_ensemble,
+    time_dims,
+    with_positions,
+)
+from xpcf.inputs.bounds import with_periods
+from xpcf.inputs.files import blocks_for
+from xpcf.inputs.regions import box_mask
+from xpcf.inputs.weights import cell_areas, on_grid
+
+Names = str | Iterable[str]
+Region = xr.DataArray | Mapping[str, Any]
+Exclude = Region | Sequence[Region]
+Weights = str | xr.DataArray | np.ndarray
+
+
+def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """Return a Dataset whose variables carry their positions and time bounds as coordinates."""
+    if isinstance(data, xr.DataArray):
+        data = data.to_dataset(name="field" if data.name is None else data.name)
+    if not isinstance(data, xr.Dataset):
+        raise InputError(
+            f"The field is of type {type(data).__name__}; pass an xarray Dataset or DataArray."
+        )
+    return with_periods(with_positions(data))
+
+
+def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] = ()) -> str:
+    """Return ``dim`` if given; else the field's time axis, or the dimension of the series."""
+    if dim is not None:
+        if dim not in ds.dims:
+            raise InputError(f"dim={dim!r} is not in the data; pass one of {list(ds.dims)}.")
+        return dim
+    variables = [ds[name] for name in data_names(ds)]
+    variables = [v for v in variables if v.ndim > 1] or variables
+    dims = list(dict.fromkeys(d for variable in variables for d in variable.dims))
+    shared = [str(d) for d in dims if any(d in each.dims for each in series)]
+    named = [str(d) for d in dims if d in ("sample", "samples")]
+    times = time_dims(ds, dims)
+    for found in ([d for d in times if d in shared], shared, times, named):
+        if len(found) == 1:
+            return found[0]
+    sizes = {d: ds.sizes[d] for d in dims}
+    raise InputError(
+        f"Cannot tell which of the dimensions {sizes} holds the samples. A field needs a time axis "
+        "with many steps; if it has one, pass its name as dim=."
+    )
+
+
+def field_names(
+    ds: xr.Dataset, dim: str, variables: Names | None, taken: Iterable[Any] = ()
+) -> list[Hashable]:
+    """List the fields, in an order that does not depend on the Dataset's."""
+    others = [n for n in data_names(ds) if dim in ds[n].dims and n not in list(taken)]
+    if variables is None:
+        names = [name for name in others if ds[name].ndim > 1]
+    else:
+        names = [variables] if isinstance(variables, str) else list(dict.fromkeys(variables))
+    for name in names:
+        if (
+            name not in ds.data_vars
+            or dim not in ds[name].dims
+            or ds[name].dtype.kind not in "fiub"
+        ):
+            raise InputError(
+                f"{name!r} is no numeric variable along {dim!r}; pick variables= from {others}."
+            )
+    if not names:
+        raise InputError(
+            f"There is no field: no variable has {dim!r} and another dimension (found "
+            f"{ {name: ds[name].dims for name in data_names(ds)} }). Call .pcf on the gridded "
+            "data, or name series that serve as proxies with variables=."
+        )
+    for name in names:
+        _check_cells(ds[name], dim)
+    return sorted(names, key=str)
+
+
+def _check_cells(field: xr.DataArray, dim: str) -> None:
+    for other, size in field.sizes.items():
+        if size == 0:
+            raise InputError(
+                f"The field {field.name!r} is empty: it has no cells along {other!r}. If it was "
+                "cut with .sel() and a slice, give the ends in the coordinate's own order."
+            )
+        if other != dim and size > 1 and is_ensemble(field, other):
+            raise InputError(
+                f"The field {field.name!r} has the ensemble dimension {other!r}. Pick the member "
+                f"that the series belong to with .isel({other}=0), or take .mean({other!r}); "
+                f"to treat members as further cells, .rename({other}='copy') and drop its "
+                "standard_name."
+            )
+
+
+def cell_weights(
+    ds: xr.Dataset, names: list[Hashable], dim: str, weights: Weights | None, exclude: Any
+) -> tuple[list[Floats], list[str]]:
+    """Return each field's root-area weights, NaN where excluded, and their origin in words."""
+    grids = [ds[name].isel({dim: 0}, drop=True) for name in names]
+    if weights is None or isinstance(weights, str):
+        if weights not in (None, "area"):
+            raise InputError(f"weights={weights!r} is not known; pass 'area', an array or None.")
+        given: list[xr.Variable | None] = [None] * len(names)
+    else:
+        given = _lay(weights, grids, "weights=")
+    regions = [] if exclude is None else exclude if isinstance(exclude, list | tuple) else [exclude]
+    masks = [_region(region, grids) for region in regions]
+    arrays, origins = [], []
+    for i, (grid, area) in enumerate(zip(grids, given, strict=True)):
+        origin = "the given weights"
+        if weights is None:
+            area, origin = xr.Variable((), 1.0), "equal"
+        elif area is None:
+            area, origin = cell_areas(ds, ds[names[i]], dim)
+        # cos(90°) is slightly negative in float32.
+        if not (0 < area.max() < np.inf and area.min() >= -1e-6 * area.max()):
+            raise InputError(
+                f"The weights of {grid.name!r} run from {float(area.min()):g} to "
+                f"{float(area.max()):g}; pass finite areas that are not negative, or weights=None."
+            )
+        root = (area.astype(float) / area.max()).clip(0) ** 0.5
+        for mask in (each[i] for each in masks if each[i] is not None):
+            root = root * xr.where(mask, np.nan, 1.0)
+        arrays.append(np.atleast_1d(root.set_dims(grid.dims).values))
+        origins.append(origin)
+    return arrays, origins
+
+
+def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable | None]:
+    """Lay an array on every grid that has its dimensions."""
+    if not isinstance(given, xr.DataArray):
+        given = np.asarray(given)
+        laid = [xr.Variable(g.dims, given) if g.shape == given.shape else None for g in grids]
+    else:
+        laid = [on_grid(given, grid, what) for grid in grids]
+    if all(each is None for each in laid):
+        raise InputError(
+            f"{what} has the shape {dict(getattr(given, 'sizes', {})) or given.shape}, which fits "
+            f"none of the grids {[dict(grid.sizes) for grid in grids]}; pass a DataArray on the "
+            "field's coordinates, without time."
+        )
+    return laid
+
+
+def _region(region: Any, grids: list[xr.DataArray]) -> list[xr.Variable | None]:
+    masks: list[xr.Variable | None]
+    if isinstance(region, Mapping):
+        placed = [grid for grid in grids if find(grid, LATITUDE) is not None] or grids
+        masks = [box_mask(g, region) if any(g is p for p in placed) else None for g in grids]
+    elif isinstance(region, xr.DataArray | np.ndarray):
+        masks = [m if m is None else m.fillna(0) != 0 for m in _lay(region, grids, "exclude=")]
+    else:
+        raise InputError(
+            f"exclude= cannot use {region!r}. Pass a box such as {{'lat': (-5, 5), 'lon': (190, "
+            "240)}, a mask that is True where cells are to be left out, or a list of these."
+        )
+    if isinstance(region, Mapping) and not any(m is not None and m.any() for m in masks):
+        raise InputError(
+            f"The box {dict(region)} in exclude= holds no cell of the field; widen it."
+        )
+    return masks
+
+
+def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
+    """Wrap a variable for the passes, without reading or copying it."""
+    local = field.chunks is None
+    data = da.moveaxis(_streamed(field, dim) if local else field.data, field.get_axis_num(dim), 0)
+    if data.ndim == 1:
+        return Source(str(field.name), data[:, None], weights, (np.zeros(1, np.int64),), local)
+    return Source(str(field.name), data, weights, _cell_order(field, dim), local)
+
+
+class _Window:
+    """Indexes a variable that is in memory or on disk. dask would copy or load the thing itself."""
+
+    def __init__(self, variable: xr.Variable) -> None:
+        self.variable = variable
+        self.shape, self.ndim, self.dtype = variable.shape, variable.ndim, variable.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return self.variable[key].values
+
+
+def _streamed(field: xr.DataArray, dim: str) -> da.Array:
+    meta = np.empty((0,) * field.ndim, field.dtype)
+    return da.from_array(_Window(field.variable), blocks_for(field, dim), name=False, meta=meta)
+
+
+def _cell_order(field: xr.DataArray, dim: str) -> tuple[Ints, ...]:
+    """Count the cells by their coordinates, so that flipping or transposing changes nothing."""
+    dims = [d for d in field.dims if d != dim]
+    lat, lon = (getattr(find(field, rule), "name", None) for rule in (LATITUDE, LONGITUDE))
+    order, stride = {}, 1
+    for d in sorted(dims, key=lambda d: (d != lon, d != lat, str(d))):
+        labels = field[d].values
+        labels = (
+            labels % 360 if d == lon else labels.astype(str) if labels.dtype == object else labels
+        )
+        rank = np.argsort(np.argsort(labels, kind="stable"))
+        order[d] = stride * rank.reshape([-1 if other == d else 1 for other in dims])
+        stride *= len(rank)
+    return tuple(order[d] for d in dims)

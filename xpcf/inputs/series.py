@@ -1,0 +1,151 @@
+"""Accept a series by name, as a DataArray or from pandas, and line series up with a field."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xpcf.core.arrays import Bools, Floats
+from xpcf.core.fill_values import mask_codes
+from xpcf.errors import InputError
+from xpcf.inputs.axes import data_names, is_ensemble, time_dims
+from xpcf.inputs.bounds import END, START, with_periods
+from xpcf.inputs.matching import match
+from xpcf.inputs.regions import Range, source_box
+from xpcf.inputs.timeaxis import TimeAxis, read_axis
+
+SeriesLike: TypeAlias = str | xr.DataArray | pd.Series
+ManySeries: TypeAlias = SeriesLike | Iterable[SeriesLike] | Mapping[str, SeriesLike] | xr.Dataset
+
+
+def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
+    """Return a named, one-dimensional DataArray, without loading it."""
+    if isinstance(given, str):
+        if given not in ds.variables:
+            names = ", ".join(repr(name) for name in data_names(ds)) or "none"
+            raise InputError(
+                f"The {role} {given!r} is not in the Dataset, whose variables are {names}. Pass "
+                "one of these names, a DataArray or a pandas Series."
+            )
+        given = ds[given]
+    elif isinstance(given, xr.Dataset) and len(data_names(given)) == 1:
+        given = with_periods(given)[data_names(given)[0]]
+    elif isinstance(given, pd.Series):
+        given = _from_pandas(given, role)
+    if not isinstance(given, xr.DataArray):
+        raise InputError(
+            f"The {role} is of type {type(given).__name__}, but samples are matched by their "
+            "labels: pass one variable's name, a DataArray, or a pandas Series indexed by time."
+        )
+    series = given.rename(role if given.name is None else str(given.name))
+    if series.ndim > 1:
+        series = series.squeeze()
+    if series.ndim != 1:
+        raise InputError(_not_one_series(series, role))
+    if series.dtype.kind not in "fiub":
+        raise InputError(
+            f"The {role} {series.name!r} holds {series.dtype} values; convert them to numbers "
+            "with .astype(float)."
+        )
+    return series
+
+
+def as_many(given: Any, ds: xr.Dataset, role: str) -> list[xr.DataArray]:
+    """Return `as_series` of one series, or of each in a list, mapping, Dataset or DataFrame."""
+    if isinstance(given, xr.Dataset):
+        given = [with_periods(given)[name] for name in data_names(given)]
+    if isinstance(given, Mapping | pd.DataFrame):
+        return [as_series(given[name], ds, role).rename(str(name)) for name in given]
+    if isinstance(given, list | tuple):
+        return [as_series(each, ds, role) for each in given]
+    return [] if given is None else [as_series(given, ds, role)]
+
+
+def _from_pandas(series: pd.Series, role: str) -> xr.DataArray:
+    index, dim = series.index, str(series.index.name or "time")
+    if isinstance(index, pd.MultiIndex):
+        raise InputError(f"The {role} has a MultiIndex; index it by one column of dates or years.")
+    coords: dict[Hashable, Any] = {}
+    if isinstance(index, pd.PeriodIndex):
+        coords = {START: (dim, index.start_time), END: (dim, (index + 1).start_time)}
+        index = index.start_time
+    elif isinstance(index, pd.DatetimeIndex):
+        index = index.tz_localize(None)
+    try:
+        values = series.to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The {role} holds values that are not numbers ({error}); use pandas.to_numeric."
+        ) from error
+    coords[dim] = index.to_numpy()
+    return xr.DataArray(values, coords, dim, name=series.name, attrs=series.attrs)
+
+
+def _not_one_series(series: xr.DataArray, role: str) -> str:
+    found = (
+        f"The {role} {series.name!r} must be one series, but has dimensions {dict(series.sizes)}"
+    )
+    for dim in series.dims:
+        if is_ensemble(series, dim):
+            return (
+                f"{found}, and {dim!r} is an ensemble. Fit each member on its own, with "
+                f".isel({dim}=0) on field and series alike."
+            )
+    extra = [dim for dim in series.dims if dim not in time_dims(series)]
+    return (
+        f"{found}. Reduce it to time alone with .pcf.area_mean(lat=, lon=), or with .sel() or "
+        f".mean() over {extra}."
+    )
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """A series on the samples of a field.
+
+    Attributes
+    ----------
+    name, units : str
+    values : ndarray
+        NaN where the series has no value.
+    covered : ndarray of bool
+        Where the series has a period at all.
+    notes : list of str
+    box : tuple or None
+        The variable and box of which it is the mean, if it says so.
+    """
+
+    name: str
+    units: str
+    values: Floats
+    covered: Bools
+    notes: list[str]
+    box: tuple[str, dict[str, Range]] | None = None
+
+
+def align(series: xr.DataArray, field: TimeAxis, role: str, shift: int = 0) -> Aligned:
+    """Load a series and pick its value ``shift`` steps after each sample of the field."""
+    owner = f"the {role} {series.name!r}" if series.name != role else f"the {role}"
+    axis = read_axis(series, str(series.dims[0]), owner, field.frequency)
+    index, notes = match(field, axis, shift)
+    given = np.asarray(series, dtype=float)
+    if np.isinf(given).any():
+        raise InputError(
+            f"There are infinite values in {owner}, the first at "
+            f"{axis.label(int(np.isinf(given).argmax()))}; mend them, or mark them as missing "
+            "with .where(numpy.isfinite)."
+        )
+    values = mask_codes(given)
+    if codes := sorted(set(given[np.isnan(values) & ~np.isnan(given)])):
+        notes.append(f"In {owner}, {' and '.join(f'{c:g}' for c in codes)} was read as missing.")
+    covered = index >= 0
+    return Aligned(
+        str(series.name),
+        str(series.attrs.get("units", "")),
+        np.where(covered, values[index], np.nan),
+        covered,
+        notes,
+        source_box(series),
+    )
