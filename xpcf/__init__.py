@@ -1,6 +1,39 @@
-"""Find the hidden common driver of two series in a gridded field."""
+"""Find the hidden common driver of two series in a gridded field.
+
+Importing xpcf adds the accessor ``.pcf`` to xarray's Dataset and DataArray.
+"""
+
+from importlib.metadata import version
 
 from xpcf import datasets, metrics
-from xpcf.errors import InputError
+from xpcf.accessor import PCFAccessor
+from xpcf.core.gradient import GradientSettings
+from xpcf.curves import dose_response
+from xpcf.errors import InputError, OverlapWarning
+from xpcf.inputs.regions import area_mean
+from xpcf.inputs.seasons import seasonal_mean
+from xpcf.inputs.series_files import read_series
+from xpcf.linear import fit
+from xpcf.results.curve import CurveResult
+from xpcf.results.fit import FitResult
+from xpcf.reusable import Proxies, open_result, proxies
 
-__all__ = ["InputError", "datasets", "metrics"]
+__version__ = version("xpcf")
+__all__ = [
+    "CurveResult",
+    "FitResult",
+    "GradientSettings",
+    "InputError",
+    "OverlapWarning",
+    "PCFAccessor",
+    "Proxies",
+    "area_mean",
+    "datasets",
+    "dose_response",
+    "fit",
+    "metrics",
+    "open_result",
+    "proxies",
+    "read_series",
+    "seasonal_mean",
+]

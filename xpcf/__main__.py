@@ -1,0 +1,5 @@
+"""Run the command line as ``python -m xpcf``."""
+
+from xpcf.cli import main
+
+main()

@@ -1,0 +1,176 @@
+"""The commands, and the way in which they fail."""
+
+import contextlib
+import glob
+import re
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from xpcf import curves, datasets, linear, reusable
+from xpcf.cli import reading, writing
+from xpcf.core import kernels, naming, selection
+from xpcf.errors import InputError, OverlapWarning
+
+output_option = click.option("--output", type=writing.PATH, help="Save the result: .nc or .zarr.")
+# The library's messages speak Python; these say how the same is typed in a shell.
+_SPELLINGS = {
+    "column=": "FILE:NAME",
+    "variables=": "--variable",
+    "exclude=": "--exclude S,N,W,E",
+    "seasonal_mean": "--season",
+    "area_mean": "--treatment-region or --outcome-region",
+    "dayfirst=": "--dayfirst or --monthfirst",
+    "deseason=": "--no-deseason",
+}
+
+
+@click.group(
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    }
+)
+@click.version_option(package_name="xpcf")
+def cli() -> None:
+    """Find the hidden common driver of two series in a gridded field."""
+
+
+@cli.command()
+@reading.data_options
+@click.option(
+    "--method", type=click.Choice(naming.METHODS), default="auto", help="How to name confounders."
+)
+@click.option("--n-components", type=int, help="Candidates to make.  [default: from the data]")
+@click.option("--n-confounders", type=int, help="Exactly this many.  [default: all that pass]")
+@click.option(
+    "--selection", type=click.Choice(selection.RULES), default="calibrated", help="The test."
+)
+@output_option
+@writing.output_options
+def fit(**options: Any) -> None:
+    """Find the confounders of two series, and the linear effect.
+
+    Each FIELD is a netCDF file, a Zarr store or a quoted glob. For example:
+
+    \b
+      xpcf fit "slp_*.nc" --treatment spain.csv --outcome norway.csv:rain \\
+          --season DJF --region 20,80,-80,40 --output nao.nc --plot nao.png
+    """  # noqa: D301
+    _run(linear.fit, **options)
+
+
+@cli.command()
+@reading.data_options
+@click.option(
+    "--method", type=click.Choice(kernels.METHODS), default="backdoor", help="The estimator."
+)
+@click.option(
+    "--second-proxy",
+    metavar="FILE[:NAME]",
+    help="For kpv and pmmr: a series, or a variable of FIELD.",
+)
+@click.option(
+    "--at", type=float, multiple=True, help="A treatment value; may repeat.  [default: a grid]"
+)
+@output_option
+@writing.output_options
+def curve(at: tuple[float, ...], **options: Any) -> None:
+    """Estimate a dose-response curve.
+
+    Each FIELD is a netCDF file, a Zarr store or a quoted glob.
+    """
+    _run(curves.dose_response, at=list(at) or None, **options)
+
+
+def _run(
+    pipeline: Callable[..., writing.Result],
+    output: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    force: bool,
+    scheduler: str | None,
+    **options: Any,
+) -> None:
+    specs = [options["treatment"], options["outcome"], *options["covariates"]]
+    specs += filter(None, [options.get("second_proxy")])
+    patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
+    inputs = patterns + [path for pattern in patterns for path in glob.glob(pattern)]  # noqa: PTH207
+    writing.check(output, plot, force, inputs)
+    with _cluster(scheduler), warnings.catch_warnings():
+        # The summary repeats it.
+        warnings.simplefilter("default" if as_json else "ignore", OverlapWarning)
+        result = pipeline(**reading.load(options))
+    writing.deliver(result, output, plot, as_json)
+
+
+def _cluster(address: str | None) -> Any:
+    if address is None:
+        return contextlib.nullcontext()
+    from distributed import Client
+
+    try:
+        return Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No dask scheduler answers at {address}: {error}") from error
+
+
+@cli.command()
+@click.argument("result", type=writing.PATH)
+@writing.output_options
+def show(result: Path, plot: Path | None, as_json: bool, force: bool) -> None:
+    """Print the summary of a saved RESULT."""
+    writing.check(None, plot, force, [str(result)])
+    writing.deliver(reusable.open_result(result), None, plot, as_json)
+
+
+@cli.command()
+@click.option(
+    "--output", "folder", type=writing.PATH, default="demo", help="The folder to write in."
+)
+@writing.force_option
+def demo(folder: Path, force: bool) -> None:
+    """Find El Niño behind two distant regions, in data that need no download."""
+    folder.mkdir(parents=True, exist_ok=True)
+    output, plot = folder / "demo.nc", folder / "demo.png"
+    writing.check(output, plot, force)
+    click.echo(
+        "Winter 500 hPa height over the Caribbean and over the Sahara rise and fall together.\n"
+        "Pacific sea surface temperature holds their common driver, El Niño. Trends are left in.\n"
+        "This is an illustration, picked from several pairs, and not a finding.\n"
+    )
+    result = linear.fit(datasets.load_enso(), "caribbean", "sahara", detrend=False)
+    writing.deliver(result, output, plot, as_json=False)
+    click.echo(f"\nWrote {output} and {plot}")
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command line. A mistake gives one line on stderr and a non-zero exit."""
+    try:
+        cli.main(args, prog_name="xpcf", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except click.ClickException as error:
+        _fail(f"{error.format_message()} See --help.", error.exit_code)
+    except click.Abort:
+        _fail("interrupted.", 130)
+    except (InputError, OSError) as error:
+        _fail(f"{error}{_hint(str(error))}", 1)
+
+
+def _hint(message: str) -> str:
+    options = {param.name: param.opts[0] for command in (fit, curve) for param in command.params}
+    words = dict.fromkeys(re.findall(r"\w+=|\w+_mean", message))
+    typed = {word: _SPELLINGS.get(word) or options.get(word[:-1]) for word in words}
+    hints = [f"{word} is {option}" for word, option in typed.items() if option]
+    return f" (On the command line, {'; '.join(hints)}.)" if hints else ""
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"Error: {' '.join(message.split())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,181 @@
+"""The keywords of the pipelines, checked before any data are read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from xpcf.core import kernels, naming, selection
+from xpcf.core.gradient import GradientSettings
+from xpcf.errors import InputError
+from xpcf.inputs.fields import Exclude, Names, Weights
+from xpcf.inputs.series import ManySeries
+
+
+@dataclass(frozen=True, kw_only=True)
+class FieldOptions:
+    """How a field is reduced; see `xpcf.fit`."""
+
+    variables: Names | None = None
+    dim: str | None = None
+    exclude: Exclude | None = None
+    weights: Weights | None = "area"
+    detrend: bool = True
+    deseason: bool = True
+    n_components: int | None = None
+    buckets: int | None = None
+    random_state: int = 0
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_integer("n_components", self.n_components, 1, optional=True)
+        check_integer("buckets", self.buckets, 16, optional=True)
+        check_integer("random_state", self.random_state, 0)
+        for name in ("detrend", "deseason"):
+            _check_choice(name, getattr(self, name), (True, False))
+        _check_choice("progress", self.progress, (True, False, None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """The keywords that both pipelines take about the two series."""
+
+    covariates: ManySeries | None = None
+    lag: int = 0
+    field_lag: int = 0
+    rank: int | None = None
+    random_state: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("lag", "field_lag", "random_state"):
+            check_integer(name, getattr(self, name), 0)
+        check_integer("rank", self.rank, 0, optional=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(Question):
+    """See `xpcf.fit`."""
+
+    method: str = "auto"
+    n_components: int | None = None
+    n_confounders: int | None = None
+    threshold: float = 0.05
+    selection: str = "calibrated"
+    gradient: GradientSettings | None = None
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_choice("method", self.method, naming.METHODS)
+        _check_choice("selection", self.selection, selection.RULES)
+        check_integer("n_components", self.n_components, 1, optional=True)
+        check_integer("n_confounders", self.n_confounders, 0, optional=True)
+        most = min(self.n_components or np.inf, 2 if self.method == "pls" else np.inf)
+        if (self.n_confounders or 0) > most:
+            raise InputError(
+                f"n_confounders={self.n_confounders} asks for too many components: there are only "
+                f"{most} candidates. Lower it, or raise n_components; PLS makes two at most."
+            )
+        _check_fraction("confidence", self.confidence)
+        if self.threshold != 1:
+            _check_fraction("threshold", self.threshold)
+        if self.gradient is not None and not (
+            isinstance(self.gradient, GradientSettings) and self.method == "gd"
+        ):
+            raise InputError("gradient= takes an xpcf.GradientSettings, and needs method='gd'.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurveOptions(Question):
+    """See `xpcf.dose_response`."""
+
+    method: str = "backdoor"
+    at: ArrayLike | None = None
+    confidence: float | None = 0.95
+    second_proxy: Any = None
+    bandwidth: Mapping[str, float] | None = None
+    regularization: Mapping[str, float] | None = None
+    tolerance: float = kernels.Tuning.tolerance
+    max_rank: int = kernels.Tuning.max_rank
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_choice("method", self.method, kernels.METHODS)
+        if self.confidence is not None:
+            _check_fraction("confidence", self.confidence)
+        if self.at is not None:
+            treatment_values(self.at, "at=")
+        if (self.method in ("kpv", "pmmr")) != (self.second_proxy is not None):
+            raise InputError(
+                f"method={self.method!r} needs a second proxy: pass a variable, a series or a box "
+                "as second_proxy=, or use 'skpv' or 'spmmr', which need one proxy."
+                if self.second_proxy is None
+                else f"method={self.method!r} takes no second proxy; use 'kpv' or 'pmmr'."
+            )
+        self.tuning()
+
+    def tuning(self) -> kernels.Tuning:
+        """Return the settings of the kernels."""
+        return kernels.Tuning(
+            bandwidth={} if self.bandwidth is None else self.bandwidth,
+            regularization={} if self.regularization is None else self.regularization,
+            tolerance=self.tolerance,
+            max_rank=self.max_rank,
+        )
+
+
+def treatment_values(given: ArrayLike, what: str) -> np.ndarray:
+    """Return finite treatment values as a one-dimensional array."""
+    try:
+        values = np.atleast_1d(np.asarray(given, dtype=float))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be treatment values, but is {given!r}.") from error
+    if values.ndim != 1 or values.size == 0 or not np.isfinite(values).all():
+        raise InputError(
+            f"{what} must be a list of finite treatment values, but has shape {values.shape} with "
+            f"{np.count_nonzero(~np.isfinite(values))} that are not finite; drop those."
+        )
+    return values
+
+
+def check_integer(name: str, value: Any, least: int, optional: bool = False) -> None:
+    """Refuse anything but an integer of at least ``least``."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not ((whole and value >= least) or (optional and value is None)):
+        raise InputError(f"{name}={value!r} cannot be used; pass an integer of at least {least}.")
+
+
+def _check_fraction(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name}={value!r} cannot be used; pass a number between 0 and 1.")
+
+
+def _check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not (np.isscalar(value) or value is None) or value not in choices:
+        raise InputError(f"{name}={value!r} is not known; pass one of {list(choices)}.")
+
+
+def record(*options: Any) -> dict[str, Any]:
+    """Return settings in a form that JSON can hold; arrays are described, not copied."""
+    settings = {name: value for each in options for name, value in vars(each).items()}
+    return {name: _plain(value) for name, value in settings.items() if name != "progress"}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, slice):
+        return [_plain(value.start), _plain(value.stop)]
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, Mapping | xr.Dataset):
+        return {str(key): _plain(value[key]) for key in value}
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    return f"{type(value).__name__} {getattr(value, 'name', None) or ''}{np.shape(value)}"

@@ -1,0 +1,20 @@
+"""Figures from plain xarray objects. Matplotlib and cartopy load when the first one is drawn."""
+
+from xpcf.plot.checks import comparison, effect_by_rank, placebo, sensitivity
+from xpcf.plot.curves import curve
+from xpcf.plot.graph import graph
+from xpcf.plot.maps import loadings
+from xpcf.plot.panels import confounders, effects, overview
+
+__all__ = [
+    "comparison",
+    "confounders",
+    "curve",
+    "effect_by_rank",
+    "effects",
+    "graph",
+    "loadings",
+    "overview",
+    "placebo",
+    "sensitivity",
+]

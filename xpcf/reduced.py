@@ -1,0 +1,122 @@
+"""A labelled field, before and after its reduction."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import Ints, orthonormal
+from xpcf.core.spectrum import check_components, require_samples
+from xpcf.field.hashing import allot
+from xpcf.field.passes import Reader
+from xpcf.field.reduction import Reduction, reduce_field
+from xpcf.inputs.baseline import Baseline
+from xpcf.inputs.fields import as_source, cell_weights, field_names, sample_dim
+from xpcf.inputs.grids import grid_of
+from xpcf.inputs.timeaxis import TimeAxis, read_axis
+from xpcf.options import FieldOptions, record
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The principal components of some fields, with the labels to make sense of them.
+
+    Attributes
+    ----------
+    axis : TimeAxis
+        The samples that were reduced, in order of time.
+    baseline : Baseline
+    grids : list of xarray.DataArray
+        One for each of ``reduction.variables``; see `grid_of`.
+    reduction : Reduction
+    weighting : list of str
+        Where each variable's weights came from.
+    settings : dict
+    """
+
+    axis: TimeAxis
+    baseline: Baseline
+    grids: list[xr.DataArray]
+    reduction: Reduction
+    weighting: list[str]
+    settings: dict[str, Any]
+
+    @property
+    def report(self) -> dict[str, dict[str, Any]]:
+        """What became of each variable's cells."""
+        parts = zip(self.grids, self.reduction.variables, self.weighting, strict=True)
+        return {
+            str(grid.name): {
+                **cells.counts,
+                "shape": {str(dim): size for dim, size in grid.sizes.items()},
+                "buckets": len(cells.projection),
+                "codes": list(cells.codes),
+                "weights": weighting,
+            }
+            for grid, cells, weighting in parts
+        }
+
+
+@dataclass(frozen=True)
+class Field:
+    """The variables to reduce. Making one reads coordinates, but no data."""
+
+    ds: xr.Dataset
+    dim: str
+    names: list[Hashable]
+    axis: TimeAxis
+    buckets: list[int]
+    options: FieldOptions
+
+    @classmethod
+    def of(
+        cls, ds: xr.Dataset, options: FieldOptions, series: Sequence[xr.DataArray] = ()
+    ) -> "Field":
+        """Find the fields and their time axis. ``series`` are never taken for fields."""
+        dim = sample_dim(ds, options.dim, series)
+        taken = [s.name for s in series if s.name in ds and ds[s.name].size == s.size]
+        names = field_names(ds, dim, options.variables, taken)
+        axis = read_axis(ds[names[0]], dim, "the field")
+        cells = [ds[name].size // len(axis) for name in names]
+        return cls(ds, dim, names, axis, allot(len(axis), cells, options.buckets), options)
+
+    @property
+    def baseline(self) -> Baseline:
+        """The trend and season to remove."""
+        return Baseline.of(self.axis, self.options.detrend, self.options.deseason)
+
+    def readers(self, rows: Ints) -> tuple[list[Reader], list[str]]:
+        """Return what the passes need of each variable, and the origin of its weights."""
+        options, month = self.options, self.axis.take(rows).month
+        weights, origins = cell_weights(
+            self.ds, self.names, self.dim, options.weights, options.exclude
+        )
+        sources = [
+            as_source(self.ds[n], self.dim, w) for n, w in zip(self.names, weights, strict=True)
+        ]
+        return [Reader(source, rows, month, options.progress) for source in sources], origins
+
+    def reduce(self, rows: Ints | None = None) -> Reduced:
+        """Read the samples at ``rows``, which are in order of time; by default all of them."""
+        rows = np.argsort(self.axis.count) if rows is None else rows
+        axis, baseline, options = self.axis.take(rows), self.baseline, self.options
+        design = baseline.design(axis)
+        fitted = orthonormal(design).shape[1]
+        require_samples(len(rows), fitted, "are in the field")
+        check_components(
+            "n_components", options.n_components, len(rows) - fitted, sum(self.buckets)
+        )
+        readers, origins = self.readers(rows)
+        reduction = reduce_field(
+            readers,
+            self.buckets,
+            design,
+            baseline.seasons,
+            options.n_components,
+            options.random_state,
+        )
+        grids = [grid_of(self.ds[name], self.dim) for name in self.names]
+        settings = record(options) | {"dim": self.dim, "variables": [str(n) for n in self.names]}
+        return Reduced(axis.take(reduction.kept), baseline, grids, reduction, origins, settings)

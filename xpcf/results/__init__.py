@@ -1,0 +1,1 @@
+"""Results: what they hold, how they read, and how they are saved."""

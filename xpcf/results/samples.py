@@ -1,0 +1,93 @@
+"""The samples of a study as a Dataset, and back, so that a saved result can be questioned."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpcf.inputs.baseline import Baseline
+from xpcf.inputs.bounds import END, START
+from xpcf.inputs.dates import Dates
+from xpcf.inputs.grids import clean
+from xpcf.inputs.series import Aligned
+from xpcf.inputs.study import Study
+from xpcf.inputs.timeaxis import Frequency, TimeAxis
+
+
+def time_coords(axis: TimeAxis) -> dict[Any, xr.Variable]:
+    """Return the coordinates that label samples."""
+    coord = axis.coord
+    bounds = {name: clean(coord[name]) for name in (START, END) if name in coord.coords}
+    return {coord.name: clean(coord), **bounds}
+
+
+def axis_dataset(axis: TimeAxis) -> xr.Dataset:
+    """Store a time axis with its periods as they were understood."""
+    dim = axis.coord.dims[0]
+    attrs = {"coordinate": str(axis.coord.name), **asdict(axis.frequency)}
+    attrs |= {"bounded": int(axis.bounded), "labelled": int(axis.labelled)}
+    ds = xr.Dataset({"period": (dim, axis.count, attrs)}, time_coords(axis))
+    if axis.dates is not None:
+        ds["instant"] = (dim, axis.dates.seconds, {"counted_in": axis.dates.calendar or "numpy"})
+    return ds
+
+
+def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
+    """Undo `axis_dataset`."""
+    attrs, dates = ds.period.attrs, None
+    if "instant" in ds:
+        calendar = ds.instant.attrs["counted_in"]
+        dates = Dates(ds.instant.values, None if calendar == "numpy" else calendar)
+    frequency = Frequency(attrs["unit"], int(attrs["stride"]))
+    flags = bool(attrs["bounded"]), bool(attrs["labelled"])
+    return TimeAxis(
+        "the field", ds[attrs["coordinate"]], frequency, ds.period.values, dates, *flags
+    )
+
+
+def labels(series: Aligned) -> dict[str, str]:
+    """Return the attributes that name a series."""
+    return {"long_name": series.name} | ({"units": series.units} if series.units else {})
+
+
+def study_dataset(study: Study) -> xr.Dataset:
+    """Store the samples in use. With lags, a row holds the values paired with a field step."""
+    ds = axis_dataset(study.axis)
+    dim = ds.period.dims[0]
+    for role, series in (("treatment", study.treatment), ("outcome", study.outcome)):
+        ds[role] = (dim, series.values[study.rows], labels(series))
+    if study.covariates:
+        values = np.column_stack([each.values[study.rows] for each in study.covariates])
+        ds["covariates"] = ((dim, "covariate"), values)
+        ds.coords["covariate"] = [each.name for each in study.covariates]
+    return ds
+
+
+def read_study_dataset(ds: xr.Dataset, report: dict[str, Any]) -> Study:
+    """Undo `study_dataset` and `study_report`."""
+    axis = read_axis_dataset(ds)
+    everywhere = np.ones(len(axis), bool)
+    treatment, outcome = (
+        Aligned(v.attrs["long_name"], v.attrs.get("units", ""), v.values, everywhere, [])
+        for v in (ds.treatment, ds.outcome)
+    )
+    covariates = [
+        Aligned(name, "", ds.covariates.values[:, i], everywhere, [])
+        for i, name in enumerate(report["covariates"])
+    ]
+    return Study(axis, np.arange(len(axis)), treatment, outcome, covariates, report["dropped"])
+
+
+def study_report(study: Study, baseline: Baseline) -> dict[str, Any]:
+    """Describe the samples."""
+    axis = study.axis
+    return {
+        "samples": len(axis),
+        "span": axis.span,
+        "frequency": str(axis.frequency),
+        "breaks": int(np.count_nonzero(np.diff(axis.steps) > 1)),
+        "dropped": study.dropped,
+        "covariates": [each.name for each in study.covariates],
+        "baseline": asdict(baseline),
+    }

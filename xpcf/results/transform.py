@@ -1,0 +1,103 @@
+"""Apply fitted patterns to new data."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import Floats
+from xpcf.errors import InputError
+from xpcf.field.hashing import Hashing
+from xpcf.field.passes import Reader
+from xpcf.field.survey import MAX_STEP_GAPS, sketch_without_codes
+from xpcf.inputs.axes import data_names, time_dims
+from xpcf.inputs.baseline import Baseline
+from xpcf.inputs.fields import as_dataset, as_source, sample_dim
+from xpcf.inputs.timeaxis import TimeAxis, read_axis
+from xpcf.inputs.weights import on_grid
+from xpcf.results.samples import time_coords
+
+
+def transform(
+    data: xr.Dataset | xr.DataArray,
+    patterns: xr.Dataset,
+    climatology: xr.Dataset,
+    offsets: xr.DataArray,
+    fitted: TimeAxis,
+    report: dict[str, Any],
+    progress: bool | None,
+) -> xr.DataArray:
+    """Return the confounders in ``data``: its cells times the patterns, less the baseline."""
+    if isinstance(data, xr.DataArray) and len(patterns) == 1 and data.name is None:
+        data = data.rename(next(iter(patterns)))
+    ds, baseline = as_dataset(data), Baseline(**report["baseline"])
+    if missing := [name for name in patterns if name not in ds.data_vars]:
+        raise InputError(
+            f"The new data lack {missing}; they hold {data_names(ds)}. Use .rename() to match."
+        )
+    dim = str(fitted.coord.dims[0])
+    if dim in ds.coords and dim not in ds.dims:
+        ds = ds.expand_dims(dim)
+    dim = sample_dim(ds, dim if dim in ds.dims else next(iter(time_dims(ds)), None))
+    axis = read_axis(ds, dim, "the new data", baseline.frequency)
+    _check_times(axis, fitted, baseline)
+    scores = -baseline.design(axis) @ offsets.values
+    for name in patterns if offsets.size else ():
+        known = tuple(report["fields"][str(name)]["codes"])
+        scores += _scores(
+            ds[name], dim, axis, patterns[name], climatology.get(name), known, progress
+        )
+    coords = time_coords(axis) | {"confounder": offsets.confounder}
+    return xr.DataArray(scores, coords, (dim, "confounder"), name="confounders")
+
+
+def _check_times(axis: TimeAxis, fitted: TimeAxis, baseline: Baseline) -> None:
+    counted = axis.frequency.unit == fitted.frequency.unit == "count"
+    if axis.frequency != fitted.frequency and not counted:
+        raise InputError(
+            f"The new data are {axis.frequency}, but the fit was {fitted.frequency}; average them "
+            "in the same way first."
+        )
+    if baseline.season and (unseen := sorted(set(axis.month) - set(fitted.month))):
+        raise InputError(
+            f"The fit knows no climatology for the months {[int(m) + 1 for m in unseen]}; select "
+            "the same season from the new data."
+        )
+
+
+def _scores(
+    field: xr.DataArray,
+    dim: str,
+    axis: TimeAxis,
+    patterns: xr.DataArray,
+    means: xr.DataArray | None,
+    codes: tuple[float, ...],
+    progress: bool | None,
+) -> Floats:
+    units = field.attrs.get("units"), patterns.attrs.get("field_units")
+    if None not in units and str(units[0]) != units[1]:
+        raise InputError(
+            f"{field.name!r} is in {units[0]!r}, but was fitted in {units[1]!r}; convert it, and "
+            "set its units attribute to match."
+        )
+    source = as_source(field, dim, np.ones(1))
+    reader = Reader(source, np.arange(len(axis)), axis.month, progress, codes)
+    weights = _flat(patterns, field, dim)
+    reader = sketch_without_codes(reader, Hashing(source.weights, source.order, 1, 0))[0]
+    scores = reader.scores(weights, None if means is None else _flat(means, field, dim))
+    scores[scores[:, -1] > MAX_STEP_GAPS * weights.any(axis=0).sum()] = np.nan
+    return scores[:, :-1]
+
+
+def _flat(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Floats:
+    """Lay each fitted map on the new field's cells, in their stored order."""
+    grid = field.isel({dim: 0}, drop=True)
+    what = f"The fitted grid of {field.name!r}"
+    laid = [on_grid(layer, grid, what) for layer in stack]
+    if laid[0] is None or grid.size != stack[0].size:
+        raise InputError(
+            f"{what} is {dict(stack[0].sizes)}, but the new data have {dict(grid.sizes)}; select "
+            "or regrid to the same cells."
+        )
+    return np.array([each.set_dims(grid.sizes).values.ravel() for each in laid if each is not None])
