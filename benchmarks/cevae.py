@@ -63,7 +63,7 @@ def fit_and_predict(key: Array, w: Array, a: Array, y: Array, at: Array, steps: 
     }
     start, update, current = adam(RATE)
 
-    def step(i: Array, state: OptimizerState) -> OptimizerState:
+    def step(i: int, state: OptimizerState) -> OptimizerState:
         batch_key, noise_key = jax.random.split(jax.random.fold_in(keys[4], i))
         rows = jax.random.randint(batch_key, (BATCH,), 0, len(y))
         gradient = jax.grad(negative_elbo)(current(state), noise_key, w[rows], a[rows], y[rows])

@@ -92,7 +92,7 @@ def test_an_exact_relation_is_recovered_exactly(draw, method):
 def test_support_counts_nearby_samples():
     treatment = np.append(np.linspace(0, 1, 200), [9.0, 10.0])
     found = support(treatment, [-0.01, 0.5, 5.0, 10.0, 10.01, np.nan])
-    nearby = np.sum(np.abs(treatment - 0.5) <= treatment.std() / 4)
+    nearby = np.sum(np.abs(treatment - 0.5) <= np.ptp(np.percentile(treatment, [25, 75])) / 4)
     np.testing.assert_array_equal(found, [0, nearby, 0, 1, 0, 0])
     assert found[3] < MIN_SUPPORT < found[1]
 
@@ -127,6 +127,7 @@ def test_bad_overrides_are_refused(options, message):
         ("kpv", lambda d: {"second_proxy": None}, "second proxy"),
         ("backdoor", lambda d: {"linear": np.eye(40)[:, :30]}, "40 samples"),
         ("backdoor", lambda d: {"controls": d.treatment[:, None]}, "determine the treatment"),
+        ("pmmr", lambda d: {"proxy": d.treatment[:, None]}, "determine the treatment"),
         ("skpv", lambda d: {"outcome": np.ones(40)}, "outcome is 1 in every sample"),
         ("skpv", lambda d: {"treatment": 1.0 * (d.steps < 2)}, "in only 2 samples"),
     ],

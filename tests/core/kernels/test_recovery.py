@@ -65,6 +65,12 @@ def test_a_confounder_may_change_the_size_of_the_effect(draw, method):
     assert error(method, data, 1 + GRID / 2 + np.sin(2 * GRID)) < 0.008
 
 
+def test_one_extreme_treatment_does_not_flatten_the_curve(draw):
+    data = draw.gaussian(0, 400, effect=lambda a: np.sin(2 * a), outcome_noise=0.2)
+    data = replace(data, treatment=np.append(1e3, data.treatment[1:]))
+    assert error("backdoor", data, np.sin(2 * GRID)) < 0.02
+
+
 def test_a_proxy_of_many_noisy_dimensions(draw):
     data, rng = draw.poster(0, n=500), np.random.default_rng(1)
     pixels = np.exp(-((data.second_proxy - np.linspace(-1, 1, 30)) ** 2) / 0.3)

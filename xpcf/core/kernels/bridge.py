@@ -174,7 +174,7 @@ def _simplest(problem: Problem, full: Bridge, tuning: Tuning) -> Bridge:
 def _first_stage(problem: Problem, design: Design, instrument: Floats, tuning: Tuning) -> Smoother:
     """Regress the proxy's features on those of the treatment, an instrument and their products."""
     # The proxy may vary faster with the treatment than the outcome does.
-    width = min(design.curve.bandwidth, spread(problem.treatment))
+    width = min(design.curve.bandwidth, problem.spreads.get("treatment", 0.0))
     curve = Design.build(problem.without_proxy(), {"treatment": width}, tuning).curve
     left, right = strongest_pairs(curve.values, instrument, tuning)
     features = np.hstack(

@@ -20,7 +20,7 @@ from xpcf.core.kernels.features import (
     tuning_rows,
 )
 from xpcf.core.kernels.inputs import Tuning
-from xpcf.core.kernels.treatment import TreatmentTerms
+from xpcf.core.kernels.treatment import TreatmentTerms, typical_spread
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Problem:
     @property
     def spreads(self) -> dict[str, float]:
         """The scale of each variable that has a kernel."""
-        treatment = 0.0 if self.levels.size else spread(self.treatment)
+        treatment = 0.0 if self.levels.size else typical_spread(self.treatment)
         scales = {"treatment": treatment, "proxy": spread(self.proxy)}
         return {name: scale for name, scale in scales.items() if scale > 0}
 

@@ -32,6 +32,8 @@ def pose(method: str, data: CurveData, seed: int) -> Problem:
         proxy = data.proxy
         if proxy.shape[1] > FEW_DIMENSIONS:
             index = _proxy_index(data, known, seed)
+        else:
+            _check_samples(data, levels, adjustment_basis(controls, proxy))
 
     # Measured against a large seasonal cycle, any outcome would seem nearly deterministic.
     outcome = data.outcome - data.outcome.mean()
@@ -87,6 +89,6 @@ def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
     left = residual(contrasts, adjust / np.sqrt(n)) / np.sqrt(n)
     if np.linalg.svd(left, compute_uv=False).min() < 1e-4:
         raise InputError(
-            "The adjustments determine the treatment exactly, so its effect cannot be told from "
-            "theirs. Lower the rank, or take the treatment out of the field and the covariates."
+            "The proxy and covariates determine the treatment exactly, so its effect cannot be "
+            "told from theirs. Lower the rank, or take the treatment out of them."
         )

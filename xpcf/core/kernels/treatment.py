@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg
+from scipy import linalg, stats
 
 from xpcf.core.arrays import Floats
 from xpcf.core.kernels.features import Features, gaussian
@@ -21,6 +21,12 @@ def find_levels(treatment: Floats) -> Floats:
     return levels.astype(float) if len(levels) <= 2 or repeated else np.empty(0)
 
 
+def typical_spread(treatment: Floats) -> float:
+    """Return the standard deviation, or less where a long tail makes most of it."""
+    # Distinct values, since most of a rainfall record may be zero.
+    return float(min(treatment.std(), stats.iqr(np.unique(treatment))))
+
+
 def support(treatment: Floats, values: ArrayLike) -> Floats:
     """Count the samples near each of ``values``.
 
@@ -34,12 +40,14 @@ def support(treatment: Floats, values: ArrayLike) -> Floats:
     Returns
     -------
     ndarray
-        The number of samples within a quarter of a standard deviation, or 0 outside the observed
-        range. For a discrete treatment, the number of samples at that level.
+        The number of samples within a quarter of a standard deviation (or of the interquartile
+        range, if that is less), and 0 outside the observed range. For a discrete treatment, the
+        number of samples at that level.
     """
     values, ordered = np.asarray(values, dtype=float), np.sort(treatment)
-    slack = 1e-6 * ordered.std()
-    reach = slack if find_levels(ordered).size else ordered.std() / 4
+    scale = typical_spread(ordered)
+    slack = 1e-6 * scale
+    reach = slack if find_levels(ordered).size else scale / 4
     counts = ordered.searchsorted(values + reach, "right") - ordered.searchsorted(values - reach)
     inside = (values >= ordered[0] - slack) & (values <= ordered[-1] + slack)
     return np.where(inside, counts, 0.0)
