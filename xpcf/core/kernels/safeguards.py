@@ -15,7 +15,7 @@ from xpcf.core.kernels.regression import Fit
 # Even with an exact proxy, a correction enlarged by less than 100% is better than none.
 ENLARGEMENT = 0.6
 # Shares of unexplained variance that count as hardly any noise, and as hardly anything else.
-NEARLY_DETERMINISTIC, NEARLY_NOISE = 0.05, 0.95
+NEARLY_DETERMINISTIC, NEARLY_NOISE = 0.05, 0.99
 # Deviance that a proxy must save to be clearly of use; about three standard errors.
 CLEAR_EVIDENCE = 9.0
 # The treatment's range is cut into at most this many parts of at least this many samples.
@@ -25,7 +25,7 @@ MAX_BINS, MIN_BIN = 12, 40
 def drowned(plain: Fit, blind: Fit) -> bool:
     """Tell whether the outcome is so noisy that adjusting would add more error than it removes."""
     evidence = blind.ridge.deviance - plain.ridge.deviance
-    return plain.ridge.variance > NEARLY_NOISE and evidence < CLEAR_EVIDENCE
+    return blind.ridge.variance > NEARLY_NOISE and evidence < CLEAR_EVIDENCE
 
 
 def reach(problem: Problem, plain: Fit, blind: Fit) -> float:
