@@ -2,21 +2,17 @@
 
 import argparse
 import time
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
-from sklearn.decomposition import PCA, FastICA
-from sklearn.exceptions import ConvergenceWarning
 
+from xpcf import GradientSettings
 from xpcf.core.arrays import Floats, standardize
-from xpcf.core.gradient import GradientSettings, descend
 from xpcf.datasets import simulate_paper
 
 N_SAMPLES = 500
-N_COMPONENTS = 20
 
 
 def squared_confounder(seed: int) -> xr.Dataset:
@@ -40,7 +36,7 @@ CASES: dict[str, Callable[[int], xr.Dataset]] = {
     "squared confounder": squared_confounder,
 }
 METHODS = {
-    "ICA, best source": None,
+    "ICA": None,
     "GD, paper's loss": GradientSettings(information_weight=0),
     "GD": GradientSettings(),
     "GD, nonlinear": GradientSettings(nonlinear=True),
@@ -48,15 +44,12 @@ METHODS = {
 
 
 def recover(ds: xr.Dataset, settings: GradientSettings | None, count: int) -> tuple[Floats, bool]:
-    """Return the confounders, or every ICA source without settings, and whether it converged."""
-    scores = standardize(PCA(N_COMPONENTS, random_state=0).fit_transform(ds.field.values))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        ica = FastICA(whiten=False, random_state=0).fit(scores)
-    if settings is None:
-        return scores @ ica.components_.T, ica.n_iter_ < ica.max_iter
-    x, y = standardize(ds.treatment.values), standardize(ds.outcome.values)
-    fit = descend(scores, x, y, ica.components_.T, settings=settings, seed=0, n_confounders=count)
-    return scores @ fit.weights, fit.converged
+    """Return the confounders from GD-PCF, or from ICA without settings, and whether it converged."""
+    method = "ica" if settings is None else "gd"
+    result = ds.pcf.fit(
+        "treatment", "outcome", method=method, gradient=settings, n_confounders=count
+    )
+    return result.confounders.values, result.loss is None or bool(result.loss.converged)
 
 
 def measure(ds: xr.Dataset, settings: GradientSettings | None) -> tuple[float, bool, float]:
@@ -71,10 +64,9 @@ def measure(ds: xr.Dataset, settings: GradientSettings | None) -> tuple[float, b
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=30, help="data sets for each case")
+    parser.add_argument("--draws", type=int, default=20, help="data sets for each case")
     draws = parser.parse_args().draws
-    print(f"n = {N_SAMPLES}, {N_COMPONENTS} components, {draws} draws.")
-    print("ICA is credited with the source nearest the truth; GD must find it unaided.\n")
+    print(f"n = {N_SAMPLES}, {draws} draws.\n")
     print("| case | method | median correlation | above 0.9 | converged | median seconds |")
     print("|---|---|---|---|---|---|")
     for case, draw in CASES.items():

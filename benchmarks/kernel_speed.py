@@ -12,7 +12,6 @@ from time import perf_counter
 
 import numpy as np
 
-from xpcf.core.kernels import CurveData, estimate_curve
 from xpcf.datasets import poster_curve, simulate_poster
 
 DENSE = 4000
@@ -28,18 +27,8 @@ def dense_seconds() -> float:
 def measure(n: int) -> tuple[float, float, float]:
     """Return the seconds taken, the process's peak megabytes and the squared error."""
     ds = simulate_poster(n)
-    proxy, nothing = ds.proxy.values[:, None], np.empty((n, 0))
-    data = CurveData(
-        treatment=ds.treatment.values,
-        outcome=ds.outcome.values,
-        proxy=proxy,
-        linear=nothing,
-        leading=proxy,
-        controls=nothing,
-        steps=np.arange(n),
-    )
     start = perf_counter()
-    curve = estimate_curve("skpv", data, confidence=None)
+    curve = ds.proxy.pcf.dose_response(ds.treatment, ds.outcome, method="skpv", confidence=None)
     seconds = perf_counter() - start
     unit = 1 if sys.platform == "darwin" else 1024
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6

@@ -13,20 +13,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from cevae import cevae_curve
+from common import table
 from scipy import signal, special, stats
 from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeCV
 
+import xpcf
 from xpcf.core.arrays import Floats
-from xpcf.core.kernels import METHODS, CurveData, estimate_curve
+from xpcf.core.kernels import METHODS
 from xpcf.datasets import poster_curve, simulate_poster
 
 SAMPLES = 1000
 GRID = np.linspace(-1, 1, 100)
-DATA = Path(os.environ.get("XPCF_DATA", Path(__file__).parents[2] / "shared" / "data"))
-MNIST = DATA / "mnist_5k.csv.gz"
+MNIST = Path(os.environ["XPCF_DATA"]) / "mnist_5k.csv.gz"
 BASELINES = ("kernel regression", "CEVAE")
 
 
@@ -41,19 +43,13 @@ class Draw:
 
 def library_curve(method: str, draw: Draw) -> tuple[Floats, Floats, Floats]:
     """Return xpcf's estimate and the edges of its 95% band on the grid."""
-    n, dimensions = draw.proxy.shape
-    data = CurveData(
-        treatment=draw.treatment,
-        outcome=draw.outcome,
-        proxy=draw.proxy,
-        second_proxy=draw.second_proxy,
-        linear=draw.proxy,
-        leading=draw.proxy[:, : int(dimensions == 1)],
-        controls=np.empty((n, 0)),
-        steps=np.arange(n),
+    x, y, proxy, second = (
+        None if values is None else xr.DataArray(values, dims=("sample", "cell")[: values.ndim])
+        for values in (draw.treatment, draw.outcome, draw.proxy, draw.second_proxy)
     )
-    curve = estimate_curve(method, data)
-    return curve.predict(GRID), *curve.band(GRID)
+    second = second if method in ("kpv", "pmmr") else None
+    curve = xpcf.dose_response(proxy, x, y, method=method, second_proxy=second, at=GRID).curve
+    return curve.estimate.values, curve.lower.values, curve.upper.values
 
 
 def kernel_regression(draw: Draw) -> Floats:
@@ -81,17 +77,16 @@ def simulated(
 @cache
 def digits() -> list[Floats]:
     """Return the images of each digit, one to a row."""
-    table = pd.read_csv(MNIST, header=None).to_numpy()
-    return [table[table[:, -1] == digit, :-1] / 255 for digit in range(10)]
+    rows = pd.read_csv(MNIST, header=None).to_numpy()
+    return [rows[rows[:, -1] == digit, :-1] / 255 for digit in range(10)]
 
 
 def with_images(seed: int) -> Draw:
-    """Replace the proxy by an image of the digit ⌊5U + 5⌋, as its principal components."""
+    """Replace the proxy by an image of the digit ⌊5U + 5⌋."""
     ds, rng = simulate_poster(SAMPLES, random_state=seed), np.random.default_rng([seed, 1])
     images = [rng.choice(digits()[int(5 * u + 5)]) for u in ds.confounder.values]
-    scores = PCA(300, svd_solver="covariance_eigh").fit_transform(np.array(images))
-    second = ds.second_proxy.values[:, None]
-    return Draw(ds.treatment.values, ds.outcome.values, scores, second, poster_curve(GRID))
+    pixels, second = np.array(images), ds.second_proxy.values[:, None]
+    return Draw(ds.treatment.values, ds.outcome.values, pixels, second, poster_curve(GRID))
 
 
 def well_observed(seed: int, persistence: float) -> Draw:
@@ -123,7 +118,8 @@ def score(draw: Draw, method: str, seed: int, cevae_steps: int) -> dict[str, flo
     """Return a method's mean squared error and, if it has a band, its coverage."""
     found = {}
     if method == "CEVAE":
-        series = draw.treatment, draw.outcome, draw.proxy
+        proxy = draw.proxy if draw.proxy.shape[1] == 1 else PCA(300).fit_transform(draw.proxy)
+        series = draw.treatment, draw.outcome, proxy
         estimate = cevae_curve(*series, GRID, steps=cevae_steps, seed=seed)
     elif method == "kernel regression":
         estimate = kernel_regression(draw)
@@ -135,9 +131,8 @@ def score(draw: Draw, method: str, seed: int, cevae_steps: int) -> dict[str, flo
 
 def print_table(title: str, values: Mapping[tuple[str, str], float], style: str) -> None:
     cases, methods = (list(dict.fromkeys(names)) for names in zip(*values, strict=True))
-    print(f"\n{title}\n\n| case | {' | '.join(methods)} |\n|{'---|' * (len(methods) + 1)}")
-    for case in cases:
-        print(f"| {case} | {' | '.join(format(values[case, m], style) for m in methods)} |")
+    print(f"{title}\n")
+    table(["case", *methods], [[c, *(format(values[c, m], style) for m in methods)] for c in cases])
 
 
 def main() -> None:

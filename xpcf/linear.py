@@ -78,7 +78,7 @@ def fit(
         The settings of ``method="gd"``.
     rank : int, optional
         How many principal components the effect adjusts for. By default up to a clear gap in the
-        spectrum, else a third of the samples and at most 300.
+        spectrum; else a third of the samples (at most 300), and more if signal leaks past those.
     covariates : series, or a list, dict or Dataset of them, optional
         Measured confounders, taken at the treatment's time.
     lag, field_lag : int

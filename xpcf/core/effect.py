@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual
 from xpcf.core.persistence import Noise, fit_noise
@@ -39,17 +39,16 @@ class Estimate:
 
     def interval(self, confidence: float) -> tuple[float, float]:
         """Return the two ends of the confidence interval."""
-        half = stats.t.ppf((1 + confidence) / 2, self.dof) * self.stderr
+        half = special.stdtrit(self.dof, (1 + confidence) / 2) * self.stderr
         return self.value - half, self.value + half
 
     @property
     def log_pvalue(self) -> float:
         """Natural logarithm of the two-sided p-value, which itself may underflow."""
         t = abs(self.value) / max(self.stderr, 1e-15 * abs(self.value), np.finfo(float).tiny)
-        log_tail = stats.t.logsf(t, self.dof)
-        if not np.isfinite(log_tail):
-            log_tail = stats.t.logpdf(t, self.dof) + np.log(1 / t + t / self.dof)
-        return float(np.log(2) + log_tail)
+        if (tail := special.stdtr(self.dof, -t)) > 1e-300:
+            return float(np.log(2 * tail))
+        return float(stats.t.logpdf(t, self.dof) + np.log(2 / t + 2 * t / self.dof))
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,10 @@ class Regression:
         variance = float(squares @ noise) + max(hidden, 0)
         # Each fitted lag adds to the variance and is missed by its estimate (Kackar and Harville).
         variance *= 1 + 4 * memory / spare
-        dof = 1 / ((squares @ squares) / squares.sum() ** 2 + used / (n * spare))
+        # A variance that rests on few samples is uncertain: by design, or as the noise fell.
+        terms = squares * noise + np.finfo(float).tiny
+        spread = max(np.sum((squares / squares.sum()) ** 2), np.sum((terms / terms.sum()) ** 2) / 3)
+        dof = 1 / (spread + used / (n * spare))
         return Estimate(self.value, float(np.sqrt(variance)), float(dof))
 
 

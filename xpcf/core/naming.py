@@ -6,9 +6,9 @@ import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.gradient import Descent, GradientSettings, descend
-from xpcf.core.reductions import REDUCTIONS, Problem, lagged_covariances
+from xpcf.core.reductions import REDUCTIONS, Problem
 from xpcf.core.selection import Evidence, Tester, passing, roles
-from xpcf.core.stability import refits, stability
+from xpcf.core.stability import beyond_mixing, memories_differ, refits, shape_identifies, stability
 
 METHODS = ("auto", *REDUCTIONS, "gd")
 TITLES = {name: each.title for name, each in REDUCTIONS.items()} | {"gd": "gradient descent"}
@@ -68,8 +68,10 @@ class Namer:
             return self._auto()
         if method == "gd":
             return self._gradient_descent()
+        return self._assess(method, REDUCTIONS[method].weights(self.problem))
+
+    def _assess(self, method: str, weights: Floats) -> Candidates:
         reduction = REDUCTIONS[method]
-        weights = reduction.weights(self.problem)
         if not reduction.fitted:
             weights = weights[:, np.argsort(-self.problem.energy @ weights**2, kind="stable")]
         return self._judge(method, weights, refits(self.problem, reduction), reduction.fitted)
@@ -82,7 +84,11 @@ class Namer:
         weights *= np.where(self.problem.treatment @ scores @ weights < 0, -1, 1)
         evidence = self.tester(scores @ weights)
         order, pvalue = np.argsort(evidence.joint), np.minimum(np.exp(evidence.joint), 1)
-        passed = passing(evidence, self.confounding, self.threshold, self.rule)
+        stable = stability(weights, others)
+        distinct = np.ones(len(order), bool)
+        if method in ("ica", "sobi"):
+            distinct = beyond_mixing(self.problem, weights, stable)
+        passed = passing(evidence, distinct, self.confounding, self.threshold, self.rule)
         role = roles(evidence, passed, self.threshold)
         if fitted and self.rule == "calibrated":
             # Only the test of confounding as a whole is valid, and it speaks for one candidate.
@@ -92,36 +98,37 @@ class Namer:
             pvalue[order[0]] = self.confounding
             passed = pvalue <= self.threshold
             role[order[0]] = "confounder" if passed.any() else "neither"
-        stable = stability(weights, others)
         return Candidates(method, weights, order, evidence, pvalue, stable, passed, role)
 
     def _auto(self) -> Candidates:
         """Take the first rotation that the data pin down; failing that, the shared mode."""
         n, k = len(self.problem.steps), self.problem.n_components
-        reason = f"{n} samples are too few to separate {k} sources"
+        reasons = []
         if k == 1:
-            reason = "there is a single candidate"
-        elif n >= SAMPLES_PER_CANDIDATE * k:
-            verdicts = []
-            for method in ("ica", "sobi") if self._has_memory() else ("ica",):
-                found = self.candidates(method)
-                stable = found.stability[found.order[0]]
-                if stable < STABLE:
-                    verdicts.append(f"{method.upper()} is unstable ({stable:.2f})")
-                elif not self._carries_bias(found):
-                    verdicts.append(f"{method.upper()} spreads the confounding over many sources")
-                else:
-                    return replace(
-                        found, reason=f"chosen since its best source is stable ({stable:.2f})"
-                    )
-            reason = " and ".join(verdicts)
-        return replace(self.candidates("shared"), reason=f"chosen since {reason}")
+            reasons.append("there is a single candidate")
+        elif n < SAMPLES_PER_CANDIDATE * k:
+            reasons.append(f"{n} samples are too few to separate {k} sources")
+        else:
+            for method in ("ica", "sobi") if memories_differ(self.problem) else ("ica",):
+                found = self._try(method)
+                if isinstance(found, Candidates):
+                    return found
+                reasons.append(found)
+        return replace(self.candidates("shared"), reason=f"chosen since {' and '.join(reasons)}")
 
-    def _has_memory(self) -> bool:
-        lagged = lagged_covariances(self.problem.leading, self.problem.steps)[0]
-        k = len(lagged)
-        # For white series the left side is chi-squared, of mean k (k + 1) / 2.
-        return bool(len(self.problem.steps) * np.sum(lagged**2) > k * (k + 1) + 10)
+    def _try(self, method: str) -> Candidates | str:
+        """Return a rotation's candidates if they can be trusted, and otherwise why not."""
+        weights = REDUCTIONS[method].weights(self.problem)
+        best = int(self.tester(self.problem.scores @ weights).joint.argmin())
+        if method == "ica" and not shape_identifies(self.problem, weights, best):
+            return "the sources are too nearly Gaussian for ICA"
+        found = self._assess(method, weights)
+        stable = found.stability[found.order[0]]
+        if stable < STABLE:
+            return f"{method.upper()} is unstable ({stable:.2f})"
+        if not self._carries_bias(found):
+            return f"{method.upper()} spreads the confounding over many sources"
+        return replace(found, reason=f"chosen since its best source is stable ({stable:.2f})")
 
     def _carries_bias(self, found: Candidates) -> bool:
         chosen = found.passed | (np.arange(len(found.order)) == found.order[0])

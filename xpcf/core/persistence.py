@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize, signal, sparse
+from scipy import optimize, signal, sparse
 from scipy.sparse.linalg import spsolve_triangular
 
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual
@@ -14,6 +14,7 @@ MAX_ORDER = 24
 FIRST_PENALTY, LATER_PENALTY = 4.0, 2.0
 # Steps beyond which two samples count as independent.
 HORIZON = 4000
+NEAR_ZERO = 0.1
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,9 @@ def _select_order(columns: Floats, steps: Ints) -> Noise:
     dof = columns.shape[0] - columns.shape[1] + 1
     best = Noise.at(np.empty(0), steps)
     partial, best_score = best.partial, _deviance(best, columns)
+    deviance = best_score
     for order in range(1, min(MAX_ORDER, dof // 12) + 1):
-        partial, deviance = _extend(partial, columns, steps)
+        partial, deviance = _extend(partial, deviance, columns, steps)
         score = deviance + FIRST_PENALTY + LATER_PENALTY * (order - 1)
         if score < best_score:
             best, best_score = Noise.at(partial, steps), score
@@ -91,13 +93,20 @@ def _select_order(columns: Floats, steps: Ints) -> Noise:
     return best
 
 
-def _extend(partial: Floats, columns: Floats, steps: Ints) -> tuple[Floats, float]:
+def _extend(partial: Floats, current: float, columns: Floats, steps: Ints) -> tuple[Floats, float]:
+    """Fit one more lag to a model whose deviance is ``current``."""
     neighbours = _Neighbours(steps, len(partial) + 1)
-    found = optimize.minimize_scalar(
-        lambda z: _deviance(neighbours.noise(np.append(partial, np.tanh(z))), columns),
-        bounds=(-3.5, 3.5),
-        options={"xatol": 2e-3},
-    )
+
+    def deviance(z: float) -> float:
+        return _deviance(neighbours.noise(np.append(partial, np.tanh(z))), columns)
+
+    # Most lags are near zero, where a parabola through three points is as good as a search.
+    below, above = deviance(-NEAR_ZERO), deviance(NEAR_ZERO)
+    slope, curvature = (above - below) / 2, above + below - 2 * current
+    if abs(slope) < curvature:
+        z = -NEAR_ZERO * slope / curvature
+        return np.append(partial, np.tanh(z)), deviance(z)
+    found = optimize.minimize_scalar(deviance, bounds=(-3.5, 3.5), options={"xatol": 2e-3})
     return np.append(partial, np.tanh(found.x)), found.fun
 
 
@@ -105,8 +114,8 @@ def _deviance(noise: Noise, columns: Floats) -> float:
     """Return -2 log restricted likelihood of the last column, given the others."""
     white = noise.whiten(columns)
     try:
-        logs = 2 * np.log(np.diag(linalg.cholesky(white.T @ white, check_finite=False)))
-    except linalg.LinAlgError:
+        logs = 2 * np.log(np.diag(np.linalg.cholesky(white.T @ white)))
+    except np.linalg.LinAlgError:
         return np.finfo(np.float32).max.item()
     dof = columns.shape[0] - columns.shape[1] + 1
     return dof * logs[-1] + logs[:-1].sum() - 2 * np.log(noise.filter.diagonal()).sum()

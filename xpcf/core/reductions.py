@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import Bools, Floats, Ints, residual
 from xpcf.core.rotations import joint_diagonalizer, varimax_rotation
 
 SOBI_LAGS = (1, 2, 3, 4, 6, 8, 12)
@@ -52,7 +52,7 @@ class Problem:
     remainder: Floats
     steps: Ints
     seed: int
-    restarts: int = 4
+    restarts: int = 3
 
     @property
     def leading(self) -> Floats:
@@ -110,42 +110,51 @@ def shared(problem: Problem) -> Floats:
     k = problem.scores.shape[1]
     # Where signal and noise separate, every signal component is as trustworthy as any other.
     trust = np.arange(k) < problem.n_components if problem.closed else problem.energy
-    gram = np.diag(trust / trust.max())
+    trust = trust[:, None] / trust.max()
     pair = problem.scores.T @ np.column_stack([problem.treatment, problem.remainder])
-    modes = []
+    modes = np.empty((k, 0))
     for _ in range(problem.n_components):
-        echoes = gram @ pair
+        echoes = residual(trust * residual(pair, modes), modes)
         sizes = np.linalg.norm(echoes, axis=0)
         if sizes.min() > 1e-9 * np.linalg.norm(pair):
-            echoes /= sizes
-            mode = echoes[:, 0] + np.copysign(1, echoes[:, 0] @ echoes[:, 1]) * echoes[:, 1]
-        else:  # Nothing of the series is left; go on with the field's own leading mode.
-            mode = np.linalg.eigh(gram)[1][:, -1]
-        modes.append(mode / np.linalg.norm(mode))
-        for _side in range(2):
-            gram = (gram - np.outer(modes[-1], modes[-1] @ gram)).T
-    return np.column_stack(modes)
+            first, second = (echoes / sizes).T
+            mode = first + np.copysign(1, first @ second) * second
+        else:  # Nothing of the series is left; go on with what is left of the field.
+            free = int(np.argmax(trust[:, 0] * (1 - np.sum(modes**2, axis=1))))
+            mode = residual(np.eye(1, k, free)[0], modes)
+        modes = np.column_stack([modes, mode / np.linalg.norm(mode)])
+    return modes
 
 
 def ica(problem: Problem) -> Floats:
-    """Rotate to the most independent components: the best of a few FastICA runs."""
+    """Rotate to the most independent components: the best of a few FastICA runs.
+
+    One run follows skewness. The usual contrast is even, so it can mistake the difference of two
+    skewed sources for a source, and such a mixture passes every test for a confounder.
+    """
     rng = np.random.default_rng(problem.seed)
     k = problem.n_components
     rotations = []
-    for _ in range(problem.restarts):
+    for contrast in [_skewness, *["logcosh"] * problem.restarts]:
         # The scores are white already, and whitening them again loses sources.
-        model = FastICA(whiten=False, w_init=rng.standard_normal((k, k)), max_iter=150, tol=2e-4)
+        start = rng.standard_normal((k, k))
+        model = FastICA(whiten=False, fun=contrast, w_init=start, max_iter=100, tol=2e-4)
         with warnings.catch_warnings():
             # Gaussian sources never converge; the stability of the result reports that.
             warnings.simplefilter("ignore", ConvergenceWarning)
             rotations.append(model.fit(problem.leading).components_.T)
-    return problem.embed(max(rotations, key=lambda r: _negentropy(problem.leading @ r)))
+    return problem.embed(max(rotations, key=lambda r: negentropy(problem.leading @ r).sum()))
 
 
-def _negentropy(sources: Floats) -> float:
-    gaussian = 0.374567  # The mean of log cosh under a standard normal.
-    log_cosh = np.logaddexp(sources, -sources) - np.log(2)
-    return float(np.sum((log_cosh.mean(axis=0) - gaussian) ** 2))
+def _skewness(sources: Floats) -> tuple[Floats, Floats]:
+    return sources**2, 2 * sources.mean(axis=-1)
+
+
+def negentropy(sources: Floats) -> Floats:
+    """Measure how far each column is from Gaussian, by one even and one odd moment."""
+    even = (np.logaddexp(sources, -sources) - np.log(2)).mean(axis=0) - 0.37457
+    odd = (sources * np.exp(-(sources**2) / 2)).mean(axis=0)
+    return 79.047 * even**2 + 7.4129 * odd**2  # Hyvärinen's (1998) approximation.
 
 
 def lagged_covariances(scores: Floats, steps: Ints) -> Floats:

@@ -96,19 +96,21 @@ class Tester:
         return Estimate(fitted.value, float(stderr), dof).log_pvalue
 
 
-def passing(evidence: Evidence, confounding: float, threshold: float, rule: str) -> Bools:
+def passing(
+    evidence: Evidence, distinct: Bools, confounding: float, threshold: float, rule: str
+) -> Bools:
     """Tell which candidates count as confounders.
 
     The paper's rules take all under the threshold. The calibrated rule takes the best of those
-    if there is confounding overall, and any candidate under the square of Bonferroni's bound.
-    Squaring allows for twice the variance, as every estimated source holds a trace of the others.
+    if there is confounding overall, and any ``distinct`` one under the square of Bonferroni's
+    bound, which allows for twice the variance: an estimated source holds traces of the others.
     """
     joint = evidence.joint
     under = joint <= np.log(threshold)
     if rule != "calibrated":
         return under
     best = np.arange(len(joint)) == joint.argmin()
-    beyond_doubt = joint <= 2 * np.log(threshold / len(joint))
+    beyond_doubt = distinct & (joint <= 2 * np.log(threshold / len(joint)))
     return under & (beyond_doubt | (best & (confounding <= threshold)))
 
 

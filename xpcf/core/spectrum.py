@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from xpcf.core.arrays import Floats, Ints, residual
+from xpcf.core.arrays import Bools, Floats, Ints, residual
 from xpcf.errors import InputError
 
-MAX_RANK = 300
+MAX_RANK, LEAK = 300, 0.3
 DEFAULT_CANDIDATES, MAX_SOURCES = 10, 50
 MIN_SAMPLES, MIN_DOF = 10, 8
 # Components kept for later use: all of a small matrix, and twice MAX_RANK of a large one.
@@ -51,11 +51,21 @@ class Spectrum:
         must also end where the Marchenko-Pastur law says that pure noise would.
         """
         ranks = np.arange(1, min(len(self), MAX_RANK + 1, self.dof - 9, self.columns - 19))
+        clear = self.energy[ranks - 1] >= 1.5 * self.energy[ranks]
+        return int(ranks[clear & self._only_noise_after(ranks)].max(initial=0))
+
+    def _only_noise_after(self, ranks: Ints) -> Bools:
         short, long = np.sort([self.dof - ranks, self.columns - ranks], axis=0)
         level = (self.total - self.energy.cumsum()[ranks - 1]) / short
-        flat = self.energy[ranks] <= 1.4 * level * (1 + np.sqrt(short / long)) ** 2
-        clear = self.energy[ranks - 1] >= 1.5 * self.energy[ranks]
-        return int(ranks[flat & clear].max(initial=0))
+        return self.energy[ranks] <= 1.4 * level * (1 + np.sqrt(short / long)) ** 2
+
+    def leak(self, rank: int | Ints) -> Floats:
+        """Return the share of a typical cell's variance that gets past ``rank`` components.
+
+        It is counted per degree of freedom, as it bears on the effect, and bias grows with it.
+        """
+        left = 1 - np.append(0, self.energy.cumsum())[rank] / self.total
+        return np.maximum(left, 0) * self.dof / (self.dof - rank)
 
     @property
     def closed(self) -> bool:
@@ -70,8 +80,17 @@ class Spectrum:
         return noise / self.energy[:gap]
 
     def default_rank(self) -> int:
-        """Return how many components the effect should adjust for."""
-        return self.gap or min(len(self.vectors) // 3, self.dof // 2, MAX_RANK, len(self))
+        """Return how many components the effect should adjust for.
+
+        Without a gap it is a third of the samples, and more while climate signal still leaks past
+        that could bias the effect by a third of its standard error.
+        """
+        least = min(len(self.vectors) // 3, self.dof // 2, MAX_RANK, len(self))
+        most = min(2 * self.dof // 3, self.dof - 6, KEEP_OF_LARGE, len(self))
+        if self.gap or most <= least or self._only_noise_after(np.array([least]))[0]:
+            return self.gap or least
+        ranks = np.arange(least, most + 1)
+        return int(ranks[self.leak(ranks) <= LEAK / np.sqrt(self.dof)].min(initial=most))
 
     def default_candidates(self) -> int:
         """Return how many components to search for confounders."""

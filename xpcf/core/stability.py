@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from xpcf.core.arrays import Floats
-from xpcf.core.reductions import Problem, Reduction
+from xpcf.core.arrays import Bools, Floats
+from xpcf.core.reductions import Problem, Reduction, lagged_covariances, negentropy
 
 FOLDS = 5
 
@@ -25,3 +25,35 @@ def stability(weights: Floats, others: list[Floats]) -> Floats:
     # The scores are white, so a correlation of candidates is the cosine of their weights.
     unit = [w / np.linalg.norm(w, axis=0) for w in (weights, *others)]
     return np.median([np.abs(unit[0].T @ other).max(axis=1) for other in unit[1:]], axis=0)
+
+
+def beyond_mixing(problem: Problem, weights: Floats, stable: Floats) -> Bools:
+    """Tell which sources have links to both series too strong to be borrowed from other sources.
+
+    A source lies about twice as far from the truth as from its refits; this allows three times.
+    """
+    links = np.abs(np.array([problem.treatment, problem.remainder]) @ problem.scores @ weights)
+    borrowed = 3 * np.arccos(stable.clip(max=1)) * links.max(axis=1, keepdims=True)
+    return np.logical_and(*(links > borrowed))
+
+
+def shape_identifies(problem: Problem, weights: Floats, source: int) -> bool:
+    """Tell whether an ICA source, or else every other, is further from Gaussian than by chance.
+
+    Among few Gaussian sources, a chance optimum survives leaving out a fifth of the record.
+    """
+    sources = problem.scores @ weights
+    memory = np.abs(np.diagonal(lagged_covariances(sources, problem.steps)[0])).clip(max=0.99) ** 3
+    # Chi-squared with 2 degrees of freedom for a fixed direction; the search adds about k.
+    statistic = 2 * len(sources) * negentropy(sources) * (1 - memory) / (1 + memory)
+    clear = statistic > problem.n_components + 20
+    return bool(clear[source] or np.delete(clear, source).all())
+
+
+def memories_differ(problem: Problem) -> bool:
+    """Tell whether the sources' lag-1 correlations differ by more than chance, as SOBI needs."""
+    lagged, k = lagged_covariances(problem.leading, problem.steps)[0], problem.n_components
+    mean = np.trace(lagged) / k
+    # If they are all alike, this is chi-squared with about k (k + 1) / 2 degrees of freedom.
+    statistic = len(problem.steps) * np.sum((lagged - mean * np.eye(k)) ** 2) / (1 - mean**2)
+    return bool(statistic > k * (k + 1) + 10)

@@ -55,8 +55,8 @@ def data_folder() -> Path:
     InputError
         If there is no such folder.
     """
-    folder = Path(os.environ.get("XPCF_DATA", "../shared/data"))
-    if not folder.is_dir():
+    folder = Path(os.environ.get("XPCF_DATA", ""))
+    if not (os.environ.get("XPCF_DATA") and folder.is_dir()):
         raise InputError("Set XPCF_DATA to a folder with the files that data/README.md lists.")
     return folder
 

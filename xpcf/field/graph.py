@@ -1,8 +1,9 @@
 """Build one pass over a variable as a dask graph, and run it with a progress bar."""
 
+import sys
 import uuid
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import dask
@@ -21,6 +22,7 @@ from xpcf.field.layout import Source
 
 # Seconds of work after which a bar appears by itself.
 PATIENCE = 2.0
+BRANCHES = 8
 
 
 class Pass:
@@ -60,16 +62,19 @@ class Pass:
         return reference
 
     def tree(self, merge: Callable[[Any, Any], Any], parts: Sequence[TaskRef]) -> TaskRef:
-        """Merge ``parts`` in pairs. Wider merges would hold more partial maps at once."""
-        if len(parts) == 1:
-            return parts[0]
-        half = len(parts) // 2
-        return self.task(merge, self.tree(merge, parts[:half]), self.tree(merge, parts[half:]))
+        """Merge ``parts`` by a tree whose branches are folded in one at a time.
+
+        Each level then holds one partial result, and a wide tree has few levels.
+        """
+        size = -(-len(parts) // BRANCHES)
+        if size > 1:
+            parts = [self.tree(merge, parts[i : i + size]) for i in range(0, len(parts), size)]
+        return reduce(partial(self.task, merge), parts)
 
     def run(self, outputs: Sequence[TaskRef], progress: bool | None) -> list[Any]:
         """Compute ``outputs`` on whatever scheduler the user has set."""
         keys = [output.key for output in outputs]
-        get = dask.base.get_scheduler(collections=[self.source.data])
+        get = scheduler()
         client = getattr(get, "__self__", None)
         on_cluster = hasattr(client, "scheduler_info")
         bar = tqdm(
@@ -106,7 +111,7 @@ class Pass:
         marks = [self.task(_done, TaskRef(key)).key for key in self.reads]
         futures = client.get(cull(self.graph, keys + marks)[0], keys + marks, sync=False)
         try:
-            for mark in as_completed(futures[len(keys) :]):
+            for mark in as_completed(futures[len(keys) :], loop=client.loop):
                 if mark.status != "finished":
                     mark.result()
                 mark.release()
@@ -114,6 +119,13 @@ class Pass:
             return list(client.gather(futures[: len(keys)]))
         finally:
             client.cancel(futures)
+
+
+def scheduler() -> Callable[..., Any]:
+    """Return the ``get`` function of the user's Client or configured scheduler, else of threads."""
+    # Asking dask imports distributed, which takes longer than a small fit.
+    asked = "distributed" in sys.modules or dask.config.get("scheduler", None)
+    return (asked and dask.base.get_scheduler()) or dask.threaded.get
 
 
 @cache

@@ -16,6 +16,14 @@ from xpcf.field.layout import Source, assemble
 
 
 @dataclass(frozen=True)
+class Rows:
+    """A row of ``values`` for each sample, and how many of the cells behind it were ``missing``."""
+
+    values: Floats
+    missing: Floats
+
+
+@dataclass(frozen=True)
 class Reader:
     """The samples of a variable that are wanted.
 
@@ -51,8 +59,8 @@ class Reader:
         ranges = [work.tree(Ranges.merge, _pick(work, s, 1)) for s in zip(*reads, strict=True)]
         return work, sketches + ranges
 
-    def sketch(self, hashing: Hashing) -> tuple[Floats, Ranges]:
-        """Return the sketch (see `blocks.survey`) and each cell's range."""
+    def sketch(self, hashing: Hashing) -> tuple[Rows, Ranges]:
+        """Return the sketch and each cell's range."""
         work, outputs = self.sketch_graph(hashing)
         results = work.run(outputs, self.progress)
         sketch = _stack(work, results)
@@ -62,7 +70,7 @@ class Reader:
         )
         return sketch, Ranges(low, high, missing)
 
-    def sketch_filled(self, hashing: Hashing, seasons: int) -> tuple[Floats, Floats]:
+    def sketch_filled(self, hashing: Hashing, seasons: int) -> tuple[Rows, Floats]:
         """Return the sketch with gaps filled, and the seasonal means that fill them.
 
         The means are known only at the end, so each task leaves a bit mask of its gaps behind.
@@ -110,8 +118,8 @@ class Reader:
         work, outputs = self.maps_graph(series, reference, means)
         return assemble(work.strips, work.run(outputs, self.progress))
 
-    def scores(self, patterns: Floats, means: Floats | None) -> Floats:
-        """Return ``field @ patterns.T`` (see `blocks.contract`)."""
+    def scores(self, patterns: Floats, means: Floats | None) -> Rows:
+        """Return ``field @ patterns.T``."""
         work = Pass(self.source, self.positions, "projecting")
         by_strip = [
             (
@@ -135,9 +143,11 @@ def _pick(work: Pass, reads: Sequence[TaskRef], item: int) -> list[TaskRef]:
     return [work.task(getitem, read, item) for read in reads]
 
 
-def _stack(work: Pass, results: list[Floats]) -> Floats:
-    """Move the leading results, one for each batch, into one array in the order of the samples."""
-    whole = np.empty((sum(len(batch.samples) for batch in work.batches), results[0].shape[1]))
+def _stack(work: Pass, results: list[Floats]) -> Rows:
+    """Move the leading results, one for each batch, into the order of the samples."""
+    samples = sum(len(batch.samples) for batch in work.batches)
+    rows = Rows(np.empty((samples, results[0].shape[1] - 1)), np.empty(samples))
     for batch in work.batches:
-        whole[batch.samples] = results.pop(0)
-    return whole
+        part = results.pop(0)
+        rows.values[batch.samples], rows.missing[batch.samples] = part[:, :-1], part[:, -1]
+    return rows

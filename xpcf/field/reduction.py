@@ -116,7 +116,8 @@ def _sketch_all(
         survey(reader, Hashing(reader.source.weights, reader.source.order, size, seed), seasons)
         for reader, size in zip(readers, buckets, strict=True)
     ]
-    return np.hstack([sketch for sketch, _ in results]), [found for _, found in results]
+    sketch = results[0][0] if len(results) == 1 else np.hstack([part for part, _ in results])
+    return sketch, [found for _, found in results]
 
 
 def _equalize(anomalies: Floats, raw: float, found: Survey) -> float:

@@ -9,7 +9,7 @@ from xpcf.core.fill_values import looks_like_code, stands_apart
 from xpcf.errors import InputError
 from xpcf.field.blocks import Ranges
 from xpcf.field.hashing import Hashing
-from xpcf.field.passes import Reader
+from xpcf.field.passes import Reader, Rows
 
 # A cell is dropped if more than this share of its steps is missing, and likewise a step.
 MAX_CELL_GAPS, MAX_STEP_GAPS = 0.2, 0.5
@@ -52,7 +52,7 @@ def survey(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Surv
     reader, sketch, ranges = sketch_without_codes(reader, hashing)
     weights = np.broadcast_to(hashing.weights, hashing.shape).ravel()
     wanted = ~np.isnan(weights)
-    steps = sketch[:, -1] < np.count_nonzero(weights > 0)
+    steps = sketch.missing < np.count_nonzero(weights > 0)
     gaps = ranges.missing - np.count_nonzero(~steps)
     seen = wanted & ~np.isnan(ranges.high)
     usable = seen & (gaps <= MAX_CELL_GAPS * steps.sum())
@@ -62,22 +62,20 @@ def survey(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Surv
     if (gaps[seen] > 0).any():
         hashing = replace(hashing, weights=np.where(usable, weights, np.nan).reshape(hashing.shape))
         sketch, means = reader.sketch_filled(hashing, seasons)
-        steps &= sketch[:, -1] <= MAX_STEP_GAPS * np.count_nonzero(usable & (weights > 0))
+        steps &= sketch.missing <= MAX_STEP_GAPS * np.count_nonzero(usable & (weights > 0))
     counts = {
         "cells": len(weights),
         "excluded": int((~wanted).sum()),
         "masked": int((wanted & ~seen).sum()),
         "gappy": int((seen & ~usable).sum()),
         "constant": int(constant.sum()),
-        "filled": 0 if means is None else int(sketch[steps, -1].sum()),
+        "filled": 0 if means is None else int(sketch.missing[steps].sum()),
     }
     reference = np.nan_to_num(ranges.high)
-    return sketch[:, :-1], Survey(
-        reader, hashing, steps, usable, constant, reference, means, counts
-    )
+    return sketch.values, Survey(reader, hashing, steps, usable, constant, reference, means, counts)
 
 
-def sketch_without_codes(reader: Reader, hashing: Hashing) -> tuple[Reader, Floats, Ranges]:
+def sketch_without_codes(reader: Reader, hashing: Hashing) -> tuple[Reader, Rows, Ranges]:
     """Sketch, and again without the extreme values if those turn out to be missing-value codes."""
     given = reader.codes
     sketch, ranges = reader.sketch(hashing)

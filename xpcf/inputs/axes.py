@@ -90,6 +90,11 @@ def is_ensemble(obj: Labelled, dim: Hashable) -> bool:
     )
 
 
+def is_stacked(obj: Labelled, dim: Hashable) -> bool:
+    """Tell whether a dimension was made by ``stack``."""
+    return dim in obj.indexes and obj.indexes[dim].nlevels > 1
+
+
 def data_names(ds: xr.Dataset) -> list[Hashable]:
     """List the numeric data variables that are not bounds, grid mappings, areas or positions."""
     linked = {

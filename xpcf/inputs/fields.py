@@ -5,6 +5,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
@@ -208,11 +209,8 @@ def _cell_order(field: xr.DataArray, dim: str) -> tuple[Ints, ...]:
     lat, lon = (getattr(find(field, rule), "name", None) for rule in (LATITUDE, LONGITUDE))
     order, stride = {}, 1
     for d in sorted(dims, key=lambda d: (d != lon, d != lat, str(d))):
-        labels = field[d].values
-        labels = (
-            labels % 360 if d == lon else labels.astype(str) if labels.dtype == object else labels
-        )
-        rank = np.argsort(np.argsort(labels, kind="stable"))
+        labels = field[d].values % 360 if d == lon else field[d].values
+        rank = np.argsort(np.argsort(pd.factorize(labels, sort=True)[0], kind="stable"))
         order[d] = stride * rank.reshape([-1 if other == d else 1 for other in dims])
         stride *= len(rank)
     return tuple(order[d] for d in dims)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.axes import link
+from xpcf.inputs.axes import is_stacked, link
 from xpcf.inputs.regions import describing
 
 # These point to variables that results do not carry, or describe how a file was packed.
@@ -36,7 +36,11 @@ def _storable(value: Any) -> bool:
 def grid_of(field: xr.DataArray, dim: str) -> xr.DataArray:
     """Return a field's dimensions, coordinates and units without time, holding no data."""
     sizes = {d: size for d, size in field.sizes.items() if d != dim}
-    coords = {name: clean(c) for name, c in field.coords.items() if dim not in c.dims}
+    # A MultiIndex cannot be saved, and its levels are coordinates too.
+    stacked = [d for d in sizes if is_stacked(field, d)]
+    coords = {
+        n: clean(c) for n, c in field.coords.items() if dim not in c.dims and n not in stacked
+    }
     attrs = describing(field)
     if link(field, "grid_mapping") in coords:
         attrs["grid_mapping"] = link(field, "grid_mapping")

@@ -20,8 +20,7 @@ def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> tuple[Ints, list
     """
     field, series = _reconcile(*_share_bounds(field, series))
     notes = _check_years(field, series) if field.frequency == YEARLY else []
-    if field.frequency == MONTHLY:
-        _check_month_ends(field, series)
+    _check_month_ends(field, series)
     keys, wanted = series.keys(), field.keys(shift)
     order = np.argsort(keys)
     nearest = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
@@ -140,11 +139,15 @@ def _in_winter(axis: TimeAxis) -> bool:
 
 
 def _check_month_ends(*pair: TimeAxis) -> None:
+    # Two records from one model share the shift, so they pair rightly.
+    if not all(axis.lost_bounds for axis in pair):
+        for axis in pair:
+            require_known_months(axis)
+
+
+def require_known_months(axis: TimeAxis) -> None:
     """Refuse months that look stamped at their end, when the bounds that would tell are gone."""
-    suspects = [axis for axis in pair if axis.lost_bounds and _runs_february_to_january(axis)]
-    others = [axis for axis in pair if not any(axis is suspect for suspect in suspects)]
-    if len(suspects) == 1 and not others[0].lost_bounds:
-        axis = suspects[0]
+    if axis.frequency == MONTHLY and axis.lost_bounds and _runs_february_to_january(axis):
         raise InputError(
             f"The months of {axis.owner} run from {axis.span}, so each mean may be stamped on the "
             f"first of the next month, and its bounds {link(axis.coord, 'bounds')!r} did not come "

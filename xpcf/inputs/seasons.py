@@ -9,6 +9,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, time_dims
 from xpcf.inputs.bounds import bounds_of, with_periods
 from xpcf.inputs.dates import DAY
+from xpcf.inputs.matching import require_known_months
 from xpcf.inputs.regions import Data, describing, without_codes
 from xpcf.inputs.timeaxis import MONTHLY, TimeAxis, read_axis
 
@@ -41,6 +42,7 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
     if len(found) != 1:
         raise InputError(f"Cannot tell which of {list(data.dims)} is time; pass one as dim=.")
     axis = read_axis(whole, str(found[0]), "the data")
+    require_known_months(axis)
     years, rows = _complete_seasons(axis, first, length, season)
     coord = xr.Variable("year", years, {"long_name": "year", "season": season.upper()})
     if isinstance(whole, xr.DataArray):

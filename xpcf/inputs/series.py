@@ -11,6 +11,7 @@ import xarray as xr
 from xpcf.core.arrays import Bools, Floats
 from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
+from xpcf.field.graph import scheduler
 from xpcf.inputs.axes import data_names, is_ensemble, time_dims
 from xpcf.inputs.bounds import END, START, with_periods
 from xpcf.inputs.matching import match
@@ -130,7 +131,7 @@ def align(series: xr.DataArray, field: TimeAxis, role: str, shift: int = 0) -> A
     owner = f"the {role} {series.name!r}" if series.name != role else f"the {role}"
     axis = read_axis(series, str(series.dims[0]), owner, field.frequency)
     index, notes = match(field, axis, shift)
-    given = np.asarray(series, dtype=float)
+    given = np.asarray(series.variable.compute(scheduler=scheduler()), dtype=float)
     if np.isinf(given).any():
         raise InputError(
             f"There are infinite values in {owner}, the first at "

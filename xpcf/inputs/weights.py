@@ -6,8 +6,10 @@ from scipy import ndimage
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, find, link
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, find, is_stacked, link
 from xpcf.inputs.bounds import bounds_of
+
+_UNKNOWN = xr.Variable((), 1.0), "equal (cell areas are not known)"
 
 
 def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
@@ -24,8 +26,10 @@ def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr
     rotated = find(field, ROTATED_LATITUDE)
     if rotated is not None and rotated.ndim == 1:
         return _band_areas(ds, rotated, dim), "the rotated latitude"
+    if lat is not None and lat.ndim == 1 and is_stacked(field, lat.dims[0]):
+        return _band_areas(ds, lat, dim), "area"
     if lat is None or lat.ndim == 0 or (lon is not None and lat.ndim == 1 and lat.dims == lon.dims):
-        return xr.Variable((), 1.0), "equal (cell areas are not known)"
+        return _UNKNOWN
     lat = _static(lat, dim)
     if np.abs(lat).max() > 90.001:
         raise InputError(
@@ -37,7 +41,7 @@ def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr
         return areas * _widths(ds, lon, dim) if lon is not None and lon.ndim == 1 else areas, "area"
     if lon is not None and lat.ndim == 2 and min(lat.shape) > 1:
         return _jacobian(lat, _static(lon, dim)), "area"
-    return xr.Variable((), 1.0), "equal (cell areas are not known)"
+    return _UNKNOWN
 
 
 def _static(variable: xr.DataArray, dim: str | None) -> xr.DataArray:
@@ -103,7 +107,7 @@ def _jacobian(lat: xr.DataArray, lon: xr.DataArray) -> xr.Variable:
 def on_grid(given: xr.DataArray, field: xr.DataArray, what: str) -> xr.Variable | None:
     """Lay an array on a field's cells, matching coordinates to within rounding.
 
-    Return None if the field lacks the array's dimensions, or has other cells.
+    Return None if the field lacks the array's dimensions.
     """
     for rule in (LATITUDE, LONGITUDE):
         theirs, ours = find(given, rule), find(field, rule)
@@ -123,6 +127,15 @@ def on_grid(given: xr.DataArray, field: xr.DataArray, what: str) -> xr.Variable 
             raise InputError(
                 f"{what} has {given.sizes[dim]} cells along {dim!r}, but the field {field.name!r} "
                 f"has {field.sizes[dim]}; put it on the field's grid."
+            )
+    for rule in (LATITUDE, LONGITUDE):
+        theirs, ours = find(given, rule), find(field, rule)
+        if theirs is None or ours is None or theirs.ndim == 0 or set(theirs.dims) != set(ours.dims):
+            continue
+        if (abs((theirs.variable - ours.variable + 180) % 360 - 180) > 1e-3).any():
+            raise InputError(
+                f"{what} has its cells at other {rule.standard_name}s than the field "
+                f"{field.name!r}; put it on the field's grid, in the same order."
             )
     return given.variable.compute()
 

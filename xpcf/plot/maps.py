@@ -42,6 +42,7 @@ def loadings(
     if image is None:
         ax.set_ylabel(legend)
     else:
+        ax.set_facecolor("0.85")  # White is zero, so where there are no data must be grey.
         ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label=legend)
     subject = "the confounder" if count == 1 else f"confounder {confounder}"
     style.title(ax, style.text(f"Regression of {name}{where} on {subject}"))
@@ -76,12 +77,8 @@ def _layer(field: xr.DataArray, at: dict[str, Any]) -> tuple[xr.DataArray, str]:
 
 
 def _draw(layer: xr.DataArray, ax: Any) -> tuple[Any, Any]:
-    from matplotlib import colormaps
-
     limit = float(np.abs(layer).max()) or 1.0
-    # White is zero, so cells without data are grey.
-    palette = colormaps[style.DIVERGING].with_extremes(bad="0.8")
-    colours = {"cmap": palette, "vmin": -limit, "vmax": limit, "rasterized": True}
+    colours = {"cmap": style.DIVERGING, "vmin": -limit, "vmax": limit, "rasterized": True}
     lat, lon, pole = _positions(layer)
     if lat is None:
         return ax, _without_geography(layer, ax, colours)

@@ -107,7 +107,8 @@ class FitResult(Saved):
         groups = self._groups
         fitted = groups["patterns"], groups["climatology"], groups["offsets"].offsets
         found = transform(data, *fitted, self._study.whole, self.report, progress)
-        return found.assign_attrs(groups["confounders"].confounders.attrs)
+        like = groups["confounders"].confounders
+        return found.assign_coords(component=like.component).assign_attrs(like.attrs)
 
     def sensitivity(self) -> xr.Dataset:
         """Ask how strong a confounder outside the field must be to explain the effect away.

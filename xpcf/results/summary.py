@@ -215,7 +215,7 @@ def _data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[
     terms = ["mean", *(term for term in ("trend", "season") if report["baseline"][term])]
     facts.append(("Controls", ", ".join(terms + report.get("covariates", []))))
     if "rank" in report:
-        why = "a third of the samples, at most 300 and the field's own"
+        why = "from the length of the record and the spectrum"
         why = "up to a gap in the spectrum" if report["gap"] else why
         why = why if settings.get("rank") is None else "as requested"
         share = f"holding {report['field_variance']:.1%} of the field's variance"

@@ -86,8 +86,8 @@ def _scores(
     weights = _flat(patterns, field, dim)
     reader = sketch_without_codes(reader, Hashing(source.weights, source.order, 1, 0))[0]
     scores = reader.scores(weights, None if means is None else _flat(means, field, dim))
-    scores[scores[:, -1] > MAX_STEP_GAPS * weights.any(axis=0).sum()] = np.nan
-    return scores[:, :-1]
+    scores.values[scores.missing > MAX_STEP_GAPS * weights.any(axis=0).sum()] = np.nan
+    return scores.values
 
 
 def _flat(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Floats:

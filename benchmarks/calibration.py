@@ -1,0 +1,222 @@
+"""Coverage, error, recovery and false alarms of `xpcf.fit` with its default settings."""
+
+import argparse
+import time
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from common import WORK, cores, run, table
+from scipy import signal
+
+import xpcf
+from xpcf.datasets import data_folder, load_summer_nao, simulate_paper
+from xpcf.metrics import absolute_correlation
+
+GAUSSIAN = {"distribution": "gaussian"}
+NONE = {"roles": (6, 0, 6, 8)}
+SIMULATED: dict[str, dict[str, Any]] = {
+    "exponential, n = 100": {"n": 100},
+    "exponential, n = 1000": {"n": 1000},
+    "Gaussian, n = 100": {"n": 100, **GAUSSIAN},
+    "Gaussian, n = 500": {"n": 500, **GAUSSIAN},
+    "uniform, n = 500": {"n": 500, "distribution": "uniform"},
+    "AR(1) 0.8, n = 100": {"n": 100, "persistence": 0.8},
+    "AR(1) 0.8, n = 240": {"n": 240, "persistence": 0.8},
+    "AR(1) 0.95, n = 240": {"n": 240, "persistence": 0.95},
+    "AR(1) 0.95, n = 840": {"n": 840, "persistence": 0.95},
+    "AR(1) 0.95, n = 840, 100 proxies": {"n": 840, "persistence": 0.95, "n_proxies": 100},
+    "AR(1) 0.95, three months of 80 years": {"n": 960, "persistence": 0.95, "keep": "season"},
+    "AR(1) 0.8, n = 400, 30% gaps": {"n": 400, "persistence": 0.8, "keep": "random"},
+    "long memory (d = 0.4), n = 500": {"n": 500, "noise": "long"},
+    "AR(1) 0.97 under white noise, n = 500": {"n": 500, "noise": "mixed"},
+    "heteroskedastic, n = 100": {"n": 100, "noise": "uneven"},
+    "heteroskedastic, n = 500": {"n": 500, "noise": "uneven"},
+}
+# The file, the season, and the two points whose difference is the confounder.
+ATLANTIC = ((37.5, 335), (65, 337.5))
+PLANTED = {
+    "summer pressure, n = 70": ("summer_nao/slp_jja_atlantic_1950-2019.nc", None, ATLANTIC),
+    "summer z500, n = 39": ("summer_nao/z500_jja_atlantic_1981-2019.nc", None, ATLANTIC),
+    "winter pressure, n = 77": ("fields/slp_monthly_nh.nc", "DJF", ATLANTIC),
+    "monthly pressure, n = 929": ("fields/slp_monthly_nh.nc", None, ATLANTIC),
+    "monthly z500, n = 519": ("fields/z500_monthly.nc", None, ATLANTIC),
+    "monthly SST, n = 1906": ("fields/kaplan_sst_pacific.nc", None, ((2.5, -147.5), (2.5, -87.5))),
+}
+NAMING: dict[str, dict[str, Any]] = {
+    "exponential, n = 1000": {"n": 1000},
+    "uniform, n = 500": {"n": 500, "distribution": "uniform"},
+    "exponential, n = 100": {"n": 100},
+    "Gaussian, n = 500": {"n": 500, **GAUSSIAN},
+    "Gaussian AR(1) 0 to 0.95, n = 4000": {
+        "n": 4000,
+        "n_proxies": 300,
+        "persistence": "spread",
+        **GAUSSIAN,
+    },
+    "none; exponential, n = 100": {"n": 100, **NONE},
+    "none; exponential, n = 1000": {"n": 1000, **NONE},
+    "none; Gaussian, n = 500": {"n": 500, **GAUSSIAN, **NONE},
+    "none; AR(1) 0.8, n = 240": {"n": 240, "persistence": 0.8, **NONE},
+}
+
+
+def autoregression(rng: np.random.Generator, n: int, rho: float) -> np.ndarray:
+    white = rng.standard_normal((2, n + 300))
+    return signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], white)[:, 300:]
+
+
+def noise_of(kind: str, rng: np.random.Generator, n: int) -> np.ndarray:
+    """Return noise of variance 1 for the two series."""
+    white = rng.standard_normal((2, n))
+    if kind == "uneven":
+        return np.array([white[0], white[1] * np.abs(white[0])])
+    if kind == "mixed":
+        return 0.6 * autoregression(rng, n, 0.97) + 0.8 * white
+    lags = np.arange(1, 4 * n)
+    weights = np.append(1, np.cumprod((lags - 0.6) / lags))
+    weights /= np.linalg.norm(weights)
+    return signal.fftconvolve(rng.standard_normal((2, 5 * n)), weights[None])[:, 4 * n : 5 * n]
+
+
+def simulate(case: dict[str, Any], seed: int) -> xr.Dataset:
+    settings, rng = dict(case), np.random.default_rng([seed, 1])
+    noise, keep = settings.pop("noise", None), settings.pop("keep", None)
+    if settings.get("persistence") == "spread":
+        settings["persistence"] = rng.permutation(np.linspace(0, 0.95, 20))
+    ds = simulate_paper(**settings, random_state=seed)
+    if noise:
+        errors, latents = noise_of(noise, rng, case["n"]), ds.latents.values
+        x = latents[:, :7] @ rng.uniform(0.5, 1.5, 7) + errors[0]
+        y = ds.effect * x + latents[:, 6:13] @ rng.uniform(0.5, 1.5, 7) + errors[1]
+        ds = ds.assign(treatment=("sample", x), outcome=("sample", y))
+    if keep:
+        kept = ds.sample.values % 12 < 3 if keep == "season" else rng.random(case["n"]) > 0.3
+        ds = ds.isel(sample=kept)
+    return ds
+
+
+def oracle(ds: xr.Dataset) -> float:
+    design = np.column_stack([ds.treatment, ds.confounder, np.ones(ds.sizes["sample"])])
+    return np.linalg.lstsq(design, ds.outcome.values)[0][0]
+
+
+@cache
+def real_field(case: str) -> tuple[xpcf.Proxies, xr.DataArray]:
+    name, season, points = PLANTED[case]
+    field = xr.load_dataarray(data_folder() / name)
+    field = field.pcf.seasonal_mean(season) if season else field
+    first, second = (field.sel(lat=lat, lon=lon, drop=True).astype(float) for lat, lon in points)
+    z = first - second
+    z = z.groupby("time.month") - z.groupby("time.month").mean() if "time" in z.dims else z
+    return field.pcf.proxies(progress=False), (z - z.mean()) / z.std()
+
+
+def coverage_draw(case: str, seed: int) -> dict[str, Any]:
+    warnings.simplefilter("ignore", xpcf.OverlapWarning)
+    # The method never changes the effect, so take the fastest.
+    if case in PLANTED:
+        proxies, z = real_field(case)
+        errors = autoregression(np.random.default_rng(seed), z.size, 0.5 * ("time" in z.dims))
+        x, truth, best = z + errors[0], 0.5, np.nan
+        effect = proxies.fit(x, truth * x - z + errors[1], method="pca").effect
+    else:
+        ds = simulate(SIMULATED[case], seed)
+        truth, best = ds.effect, oracle(ds)
+        try:
+            effect = ds.pcf.fit("treatment", "outcome", method="pca").effect
+        except xpcf.InputError:
+            return {"case": case, "refused": 1}
+    return {
+        "case": case,
+        "refused": 0,
+        "covered": float(effect.lower <= truth <= effect.upper),
+        "error": float(effect.estimate) - truth,
+        "oracle": best - truth,
+    }
+
+
+def naming_draw(case: str, seed: int) -> dict[str, Any]:
+    warnings.simplefilter("ignore", xpcf.OverlapWarning)
+    ds = simulate(NAMING[case], seed)
+    # The best candidate is asked for, and the roles say how many would have been reported.
+    result = ds.pcf.fit("treatment", "outcome", n_confounders=1)
+    found = (
+        absolute_correlation(result.confounders, ds.confounder) if "confounder" in ds else np.nan
+    )
+    count = int((result.components.role == "confounder").sum())
+    return {"case": case, "correlation": found, "count": count, "method": result.method}
+
+
+def report_coverage(draws: pd.DataFrame) -> None:
+    rows = []
+    for case, group in draws.groupby("case", sort=False):
+        rmse, best = np.sqrt((group[["error", "oracle"]] ** 2).mean())
+        ratio = "" if np.isnan(best) else f"{rmse / best:.2f}"
+        numbers = [
+            f"{group.covered.mean():.1%}",
+            f"{group.error.mean():+.3f}",
+            f"{rmse:.3f}",
+            ratio,
+        ]
+        rows.append([case, *numbers, group.refused.sum()])
+    table(["case", "coverage", "bias", "RMSE", "over the oracle's", "refused"], rows)
+
+
+def report_naming(draws: pd.DataFrame) -> None:
+    rows = []
+    for case, group in draws.groupby("case", sort=False):
+        median = "" if group.correlation.isna().all() else f"{group.correlation.median():.3f}"
+        shares = [f"{share.mean():.1%}" for share in (group["count"] > 0, group["count"] == 1)]
+        used = group.method.value_counts(normalize=True)
+        rows.append([case, len(group), median, *shares, f"{used.index[0]} ({used.iloc[0]:.0%})"])
+    table(
+        ["case", "draws", "median correlation", "any reported", "exactly one", "usual method"], rows
+    )
+
+
+def report_summer() -> None:
+    rows = []
+    for field in ("slp", "z500"):
+        ds, correlations, seconds = load_summer_nao(field), [], []
+        for seed in range(10):
+            start = time.perf_counter()
+            result = ds.pcf.fit("mediterranean", "denmark", random_state=seed)
+            seconds.append(time.perf_counter() - start)
+            correlations.append(abs(float(result.compare(ds.nao).correlation[0])))
+        rows.append([field, f"{min(correlations):.3f}", f"{seconds[0]:.2f}"])
+    table(["summer field", "least correlation with the NAO, 10 seeds", "seconds, first fit"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["summer", "simulated", "planted", "naming"])
+    parser.add_argument("--draws", type=int, default=300)
+    parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("--workers", type=int, default=cores())
+    parser.add_argument("--resume", action="store_true", help="keep the draws of an earlier run")
+    args = parser.parse_args()
+    seeds = range(args.first_seed, args.first_seed + args.draws)
+    if "summer" in args.parts:
+        report_summer()
+    plans = {
+        "simulated": (coverage_draw, SIMULATED, report_coverage),
+        "planted": (coverage_draw, PLANTED, report_coverage),
+        "naming": (naming_draw, NAMING, report_naming),
+    }
+    for part, (draw, cases, report) in plans.items():
+        if part in args.parts:
+            log = WORK / f"calibration_{part}.jsonl"
+            # Medians of correlations settle with fewer draws than rates do.
+            few = [c for c in cases if part == "naming" and "none" not in c and cases[c]["n"] > 100]
+            jobs = [
+                (c, s) for c in cases for s in (seeds[: len(seeds) // 4] if c in few else seeds)
+            ]
+            report(run(draw, jobs, log, args.workers, args.resume))
+
+
+if __name__ == "__main__":
+    main()

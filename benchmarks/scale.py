@@ -1,0 +1,187 @@
+"""Time, memory, reads and accuracy on a large field, beside other libraries.
+
+The script writes its own files. Each contender runs in a fresh process, timed after its imports.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import psutil
+import xarray as xr
+from common import WORK, table
+
+MODES = 20
+# Steps, latitudes, longitudes, steps to a dask chunk, and whether it is compressed.
+FILES = {
+    "plain": (1000, 361, 720, 50, False),
+    "compressed": (1000, 361, 720, 50, True),
+    "longer": (10_000, 361, 720, 50, False),
+    "finer": (1000, 1141, 2278, 5, False),
+}
+Contender = Callable[[xr.Dataset], np.ndarray | None]
+
+
+def write(path: Path, name: str, seed: int) -> None:
+    """Write 400 waves with a red spectrum and no gap, plus noise: hard for a sketch."""
+    import netCDF4
+
+    n, ny, nx, _, compressed = FILES[name]
+    rng = np.random.default_rng(seed)
+    lat, lon = np.linspace(-90, 90, ny), np.linspace(0, 360, nx, endpoint=False)
+    waves = np.arange(1, 21)[:, None]
+    along_y = np.sin(waves * np.radians(lat + 90)).astype("f4")
+    along_x = np.cos(waves * np.radians(lon) + rng.uniform(0, 6, (20, 1))).astype("f4")
+    amplitude = 60 * rng.permutation(np.arange(1, 401)) ** -0.6
+    latents = rng.standard_normal((n, 400))
+    driver = latents[:, amplitude.argsort()[-2]]
+    with netCDF4.Dataset(path, "w") as file:
+        for dim, values in (("time", np.arange(n)), ("lat", lat), ("lon", lon)):
+            file.createDimension(dim, len(values))
+            file.createVariable(dim, values.dtype, dim)[:] = values
+        x = driver + rng.standard_normal(n)
+        file.createVariable("x", "f8", "time")[:] = x
+        file.createVariable("y", "f8", "time")[:] = 0.5 * x + driver + rng.standard_normal(n)
+        layout = {"chunksizes": (1, ny, nx), "zlib": compressed, "complevel": 1}
+        z = file.createVariable("z", "f4", ("time", "lat", "lon"), fill_value=np.nan, **layout)
+        for step, weights in enumerate((latents * amplitude).astype("f4").reshape(n, 20, 20)):
+            z[step] = 5500 + along_y.T @ weights @ along_x + 5 * rng.standard_normal((ny, nx), "f4")
+
+
+def weighted(ds: xr.Dataset) -> np.ndarray:
+    values = ds.z.values
+    values -= values[0].copy()
+    values *= np.sqrt(np.cos(np.radians(ds.lat.values)).clip(0), dtype="f4")[:, None]
+    return values
+
+
+def contender(name: str) -> Contender:
+    """Import what a contender needs, and return it. It returns its leading scores."""
+    if name == "one read":
+        return lambda ds: ds.z.mean().compute() and None
+    if name == "xpcf":
+        import xpcf
+
+        def default_fit(ds: xr.Dataset) -> None:
+            xpcf.fit(ds, "x", "y", progress=False)
+
+        return default_fit
+    if name == "xpcf scores":
+        import xpcf
+
+        return lambda ds: xpcf.proxies(ds, detrend=False, progress=False).scores.values
+    if name == "xeofs on dask":
+        import xeofs
+
+        return lambda ds: (
+            xeofs.single.EOF(MODES, use_coslat=True).fit(ds.z, "time").scores().values.T
+        )
+    if name == "eofs":
+        from eofs.standard import Eof
+
+        return lambda ds: Eof(weighted(ds)).pcs(npcs=MODES)
+    from sklearn.decomposition import PCA
+
+    model = PCA(MODES, copy=False, random_state=0)
+    return lambda ds: model.fit_transform(weighted(ds).reshape(ds.sizes["time"], -1))
+
+
+def measure(name: str, path: Path, steps: int, scores: Path) -> None:
+    import dask.array  # noqa: F401
+    import distributed  # noqa: F401  (dask would import it at its first compute)
+    import netCDF4  # noqa: F401
+
+    call, process = contender(name), psutil.Process()
+    before, start = process.io_counters().read_chars, time.perf_counter()
+    found = call(xr.open_dataset(path, chunks={"time": steps}))
+    seconds = time.perf_counter() - start
+    reads = (process.io_counters().read_chars - before) / path.stat().st_size
+    if found is not None:
+        np.save(scores, found[:, :10])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    print(json.dumps({"seconds": seconds, "peak": peak, "reads": reads}))
+
+
+def exact_scores(path: Path) -> np.ndarray:
+    with xr.open_dataset(path) as ds:
+        values = weighted(ds)
+    gram = np.zeros((len(values), len(values)))
+    for band in values.transpose(1, 0, 2):
+        anomalies = band - band.mean(axis=0, dtype=float)
+        gram += anomalies @ anomalies.T
+    return np.linalg.eigh(gram)[1][:, :-11:-1]
+
+
+def child(*arguments: object) -> str:
+    command = [sys.executable, __file__, "--child", *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def compare(
+    folder: Path, name: str, contenders: list[str], repeats: int, seed: int
+) -> list[list[str]]:
+    path, saved, rows = folder / f"{name}.nc", folder / "scores.npy", []
+    if not path.exists():
+        child("write", path, name, seed)
+    if name == "plain":
+        child("exact", path, folder / "exact.npy")
+    for who in contenders:
+        saved.unlink(missing_ok=True)
+        count = repeats if who in ("one read", "xpcf", "scikit-learn") else 1
+        runs = [
+            json.loads(child("measure", who, path, FILES[name][3], saved)) for _ in range(count)
+        ]
+        accuracy = ["", ""]
+        if name == "plain":
+            if who == "xpcf":
+                child("measure", "xpcf scores", path, FILES[name][3], saved)
+            if saved.exists():
+                cosines = np.corrcoef(np.load(saved).T, np.load(folder / "exact.npy").T)[:10, 10:]
+                worst = np.abs(cosines.diagonal()).min(), np.linalg.svd(cosines)[1].min()
+                accuracy = [f"{value:.4f}" for value in worst]
+        seconds, peak, reads = (np.median([run[key] for run in runs]) for key in runs[0])
+        rows.append([name, who, f"{seconds:.1f}", f"{peak:.0f}", f"{reads:.1f}", *accuracy])
+        print(rows[-1], file=sys.stderr, flush=True)
+    return rows
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["--child"]:
+        # Peak memory is inherited, so the parent must never hold a field.
+        task, *a = sys.argv[2:]
+        if task == "write":
+            write(Path(a[0]), a[1], int(a[2]))
+        elif task == "exact":
+            np.save(a[1], exact_scores(Path(a[0])))
+        else:
+            measure(a[0], Path(a[1]), int(a[2]), Path(a[3]))
+        return
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "files", nargs="*", default=list(FILES), help="the last two take 10 GB each"
+    )
+    parser.add_argument("--alone", action="store_true", help="leave out the other libraries")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the files")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0)
+    args, rows = parser.parse_args(), []
+    WORK.mkdir(exist_ok=True)
+    for name in args.files:
+        others = (
+            ["scikit-learn", "xeofs on dask", "eofs"] if name == "plain" and not args.alone else []
+        )
+        with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+            who = ["one read", "xpcf", *others]
+            rows += compare(args.keep or Path(scratch), name, who, args.repeats, args.seed)
+    table(["file", "what", "seconds", "peak MB", "reads", "worst score", "worst cosine"], rows)
+
+
+if __name__ == "__main__":
+    main()

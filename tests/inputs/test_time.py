@@ -1,0 +1,194 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from helpers import fit, shift
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xpcf
+from xpcf.inputs.bounds import with_periods
+from xpcf.inputs.matching import match
+from xpcf.inputs.timeaxis import read_axis
+
+
+def axis(labels, dim="time", **attrs):
+    ds = (
+        labels if isinstance(labels, xr.Dataset) else xr.Dataset(coords={dim: (dim, labels, attrs)})
+    )
+    return read_axis(with_periods(ds), dim, "it")
+
+
+def dates(start, n, freq, calendar="standard"):
+    return xr.date_range(
+        start, periods=n, freq=freq, calendar=calendar, use_cftime=calendar != "standard"
+    )
+
+
+def bounded(stamps, starts, ends):
+    coords = {"time": ("time", stamps, {"bounds": "time_bnds"})}
+    return xr.Dataset({"time_bnds": (("time", "nv"), np.column_stack([starts, ends]))}, coords)
+
+
+def months(first, n):
+    return dates(f"{1950 + first // 12}-{first % 12 + 1:02d}-01", n, "MS")
+
+
+SPELLINGS = {
+    "first": lambda t: axis(t),
+    "middle": lambda t: axis(t + pd.Timedelta("14.5D")),
+    "end": lambda t: axis(t + pd.offsets.MonthEnd()),
+    "06:00": lambda t: axis(t + pd.Timedelta("6h"), "valid_time"),
+    "YYYYMMDD": lambda t: axis(t.strftime("%Y%m%d").astype(int), "date"),
+    "YYYYMM": lambda t: axis(t.strftime("%Y%m").astype(int)),
+    "text": lambda t: axis(np.array(t.strftime("%Y-%m-%d"), str)),
+    "decimal": lambda t: axis(np.round(t.year + (t.month - 1) / 12, 4)),
+    "decimal middle": lambda t: axis(np.round(t.year + (t.month - 0.5) / 12, 3)),
+    "months since": lambda t: axis(
+        12 * (t.year - 1940) + t.month - 0.5, units="months since 1940-1-1"
+    ),
+    "days since": lambda t: axis((t - pd.Timestamp("1900")).days, units="days since 1900-01-01"),
+    "noleap": lambda t: axis(dates(f"{t[0]:%Y-%m}", len(t), "ME", "noleap")),
+    "360_day": lambda t: axis(dates(f"{t[0]:%Y-%m}", len(t), "ME", "360_day")),
+    "next month": lambda t: axis(
+        bounded(t + pd.offsets.MonthBegin(), t, t + pd.offsets.MonthBegin())
+    ),
+}
+spellings = st.sampled_from(list(SPELLINGS))
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+@given(other=spellings, start=st.integers(0, 20), lag=st.integers(0, 5), seed=st.integers(0, 99))
+def test_months_match_however_they_are_spelt(name, other, start, lag, seed):
+    order = np.random.default_rng(seed).permutation(31)
+    found, _ = match(
+        SPELLINGS[name](months(10, 40)), SPELLINGS[other](months(start, 31)).take(order), lag
+    )
+    wanted = np.arange(10, 50) + lag - start
+    present = (wanted >= 0) & (wanted < 31)
+    np.testing.assert_array_equal(found >= 0, present)
+    np.testing.assert_array_equal(order[found[present]], wanted[present])
+
+
+@given(
+    st.sampled_from(["standard", "noleap", "360_day"]),
+    st.sampled_from(["standard", "noleap", "360_day"]),
+    st.integers(0, 3),
+)
+def test_days_match_by_date_across_calendars(first, second, lag):
+    field, series = dates("2000-02-20", 50, "D", first), dates("2000-02-01T12:00", 90, "D", second)
+    found, _ = match(axis(field[:-3]), axis(series), lag)
+    labels = list(series.strftime("%m-%d"))
+    expected = [
+        labels.index(day) if day in labels else -1
+        for day in field[lag : lag + 47].strftime("%m-%d")
+    ]
+    assert list(found) == expected
+
+
+def test_hours_and_counters():
+    found, _ = match(axis(dates("2000", 8, "6h")), axis(dates("2000-01-01T06:00", 8, "6h")))
+    assert list(found) == list(range(-1, 7))
+    assert list(match(axis([0, 6, 12, 24]), axis([24, 18, 12, 6]), 1)[0]) == [3, 2, 1, -1]
+
+
+YEARS = np.arange(1951, 1971)
+WINTERS = {
+    "bare": lambda: axis(YEARS, "year"),
+    "mid-January": lambda: axis(pd.to_datetime([f"{y}-01-15" for y in YEARS])),
+    "New Year": lambda: axis(dates("1951", 20, "YS")),
+    "February": lambda: axis(dates("1951", 20, "YE-FEB")),
+    "December": lambda: axis(dates("1950-12", 20, "YS-DEC")),
+    "mid-December": lambda: axis(dates("1950-12", 20, "YS-DEC") + pd.Timedelta("15D")),
+    "bounds": lambda: axis(
+        bounded(
+            *2 * [dates("1950-12", 20, "YS-DEC") + pd.Timedelta("1h")],
+            dates("1951-03", 20, "YS-MAR"),
+        )
+    ),
+}
+
+
+@pytest.mark.parametrize("first", WINTERS)
+@pytest.mark.parametrize("second", WINTERS)
+def test_winters_pair_rightly_or_not_at_all(first, second):
+    pair = WINTERS[first](), WINTERS[second]()
+    if ("December" in first) != ("December" in second):
+        with pytest.raises(xpcf.InputError, match=r"off by one.*assign_coords"):
+            match(*pair)
+    else:
+        found, notes = match(*pair)
+        assert list(found) == list(range(20))
+        assert bool(notes) == ((first == "bare") != (second == "bare"))
+
+
+@pytest.mark.parametrize("freq", ["YS", "YE", "YS-JUN", "YS-OCT", "YE-NOV"])
+@pytest.mark.parametrize("other", ["bare", "New Year"])
+def test_other_yearly_means_pair_by_calendar_year(freq, other):
+    assert list(match(axis(dates("1951", 20, freq)), WINTERS[other]())[0]) == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("field", "series", "call"),
+    [
+        ("D", "MS", r'resample\(time="MS"\).mean\(\)'),
+        ("MS", "YS", r'seasonal_mean\("JJA"\).*resample\(time="YS"\)'),
+        ("D", "6h", r'resample\(time="1D"\)'),
+        ("QS-DEC", "MS", r'resample\(time="3MS"\)'),
+    ],
+)
+def test_different_frequencies_show_the_resampling_call(field, series, call):
+    with pytest.raises(xpcf.InputError, match=call):
+        match(axis(dates("2000", 30, field)), axis(dates("2000", 30, series)))
+
+
+def test_nothing_is_matched_by_position(grid):
+    with pytest.raises(xpcf.InputError, match="dates"):
+        grid.pcf.fit(pd.Series(grid.treatment.values), "outcome")
+    with pytest.raises(xpcf.InputError, match="no coordinate"):
+        grid.pcf.fit(grid.treatment.drop_vars("time"), "outcome")
+    with pytest.raises(xpcf.InputError, match="no coordinate"):
+        grid.drop_vars("time").pcf.fit(grid.treatment.drop_vars("time")[5:], "outcome")
+
+
+def test_pandas_periods_and_time_zones(grid, result):
+    treatment, outcome = (
+        grid.treatment.to_series().to_period("M"),
+        grid.outcome.to_series().tz_localize("CET"),
+    )
+    assert shift(grid.field.pcf.fit(treatment, outcome), result) < 1e-6
+
+
+class TestMonthsStampedAtTheirEnd:
+    @pytest.fixture
+    def model(self, grid):
+        late = grid.indexes["time"] + pd.offsets.MonthBegin()
+        return grid.assign_coords(time=late).merge(
+            bounded(late, grid.time, late), combine_attrs="no_conflicts"
+        )
+
+    def test_bounds_decide(self, model, grid, result):
+        assert shift(model.pcf.fit(grid.treatment, grid.outcome), result) < 1e-6
+        assert shift(model.pcf.fit(model.treatment, grid.outcome), result) < 1e-6
+        assert shift(fit(model), result) < 1e-6
+
+    def test_bounds_outlive_an_area_mean(self, model, grid):
+        mean = model.pcf.area_mean((0, 30)).field
+        np.testing.assert_allclose(
+            mean.pcf.seasonal_mean("JJA"),
+            grid.field.pcf.area_mean((0, 30)).pcf.seasonal_mean("JJA"),
+        )
+
+    def test_lost_bounds_are_asked_for(self, model, grid):
+        with pytest.raises(xpcf.InputError, match="whole Dataset"):
+            model.field.pcf.fit(grid.treatment, grid.outcome)
+        with pytest.raises(xpcf.InputError, match="whole Dataset"):
+            model.field.pcf.seasonal_mean("JJA")
+
+
+@pytest.mark.parametrize("freq", ["D", "6h"])
+def test_daily_cycles_are_removed_from_field_and_series(freq):
+    ds = xpcf.datasets.simulate_paper(1500, n_proxies=60, roles=(1, 1, 1, 1))
+    ds = ds.rename(sample="time").assign_coords(time=dates("2001", 1500, freq))
+    cycle = 9 * np.cos(2 * np.pi * ds.time.dt.dayofyear / 365.25) + 4 * (ds.time.dt.hour == 12)
+    assert shift(fit(ds + cycle), fit(ds)) < 0.1

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import counted
+
+import xpcf
+from xpcf.datasets import poster_curve, simulate_grid, simulate_poster
+
+AT = np.linspace(-0.9, 0.9, 19)
+
+
+@pytest.fixture(scope="module")
+def poster():
+    return simulate_poster(1000)
+
+
+@pytest.fixture(scope="module")
+def bent():
+    ds = simulate_grid(480, shape=(8, 16), roles=(0, 1, 1, 2), effect=0, distribution="uniform")
+    return ds.assign(outcome=ds.outcome + ds.treatment**2 / 2)
+
+
+def curve(ds, **options):
+    return ds.pcf.dose_response("treatment", "outcome", **options)
+
+
+def error(result, name="estimate"):
+    return float(((result.curve[name] - poster_curve(AT)) ** 2).mean())
+
+
+@pytest.mark.parametrize("method", ["backdoor", "skpv", "spmmr", "kpv", "pmmr"])
+def test_each_method_removes_the_confounding(poster, method):
+    second = {"second_proxy": "second_proxy"} if method in ("kpv", "pmmr") else {}
+    result = curve(poster, method=method, variables="proxy", at=AT, **second)
+    assert error(result) < 0.05 < 0.3 < error(result, "unadjusted")
+    assert list(result.curve) == ["estimate", "lower", "upper", "unadjusted", "support"]
+
+
+def test_a_proxy_may_be_a_series_or_a_one_column_field(poster):
+    pair = poster.treatment, poster.outcome
+    named = curve(poster, variables="proxy", at=AT)
+    xr.testing.assert_allclose(poster.proxy.pcf.dose_response(*pair, at=AT).curve, named.curve)
+    assert error(poster.proxy.expand_dims(x=1, axis=1).pcf.dose_response(*pair, at=AT)) < 0.05
+
+
+def test_field_proxies_and_fit_all_find_a_planted_curve(bent):
+    at = np.linspace(-2, 2, 9)
+    lazy, store = counted(bent)
+    direct, fitted = curve(lazy, at=at), bent.pcf.fit("treatment", "outcome")
+    reused = bent.pcf.proxies().dose_response("treatment", "outcome", at=at)
+    assert store.reads == 2
+    xr.testing.assert_allclose(direct.curve, reused.curve, rtol=1e-4, atol=1e-4)
+    for result in (direct, fitted.dose_response(at=at)):
+        miss = result.curve.estimate - at**2 / 2 - (bent.outcome - bent.treatment**2 / 2).mean()
+        assert float((miss**2).mean()) < 0.05
+        assert float(((result.curve.unadjusted - result.curve.estimate) ** 2).mean()) > 0.1
+
+
+def test_a_second_proxy_may_be_a_box_a_variable_or_another_field(bent):
+    north, south = bent.field.sel(lat=slice(0, 90)), bent.field.sel(lat=slice(-90, 0))
+    options = {"method": "kpv", "at": [-1, 0, 1], "confidence": None}
+    boxed = curve(bent, second_proxy={"lat": (0, 90)}, **options)
+    apart = south.pcf.dose_response(bent.treatment, bent.outcome, second_proxy=north, **options)
+    named = curve(bent.assign(field=south, north=north), second_proxy="north", **options)
+    for other in (apart, named):
+        np.testing.assert_allclose(other.curve.estimate, boxed.curve.estimate, atol=1e-3)
+    assert boxed.report["fields"]["field"]["excluded"] == 64
+    assert boxed.curve.lower.isnull().all()
+
+
+def test_units_and_offsets_change_only_the_units(poster):
+    plain = curve(poster, method="skpv", variables="proxy", at=AT)
+    other = poster.assign(treatment=1e-5 * poster.treatment, outcome=poster.outcome + 288)
+    moved = curve(other, method="skpv", variables="proxy", at=1e-5 * AT)
+    np.testing.assert_allclose(moved.curve.estimate - 288, plain.curve.estimate, atol=1e-4)
+
+
+def test_recorded_tuning_reproduces_the_curve(poster):
+    first = curve(poster, method="skpv", variables="proxy")
+    fixed = {key: first.tuning[key] for key in ("bandwidth", "regularization")}
+    again = curve(poster, method="skpv", variables="proxy", **fixed)
+    np.testing.assert_allclose(again.curve.estimate, first.curve.estimate, atol=1e-4)
+    np.testing.assert_allclose(first.predict(first.curve.treatment), first.curve.estimate)
+    assert first.bias_bound(3) == pytest.approx(3 * first.report["noise_bound"])
+    assert "Determinism" in repr(first)
+
+
+def test_a_binary_treatment_gives_its_two_levels(bent):
+    treated = bent.treatment > 0
+    ds = bent.assign(treatment=treated, outcome=bent.outcome - bent.treatment**2 / 2 + 2 * treated)
+    table = curve(ds).curve
+    assert list(table.treatment.values) == [0, 1]
+    assert table.estimate.diff("treatment").item() == pytest.approx(2, abs=0.3)
+    assert table.unadjusted.diff("treatment").item() > 2.6
+
+
+def test_support_is_zero_beyond_the_data(poster):
+    support = curve(poster, method="unadjusted", at=[-5, 0, 5]).curve.support.values
+    assert support[0] == support[2] == 0 < support[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (None, {"at": [0, np.nan]}, "not finite"),
+        (None, {"method": "kpv"}, "needs a second proxy"),
+        (None, {"method": "kpv", "second_proxy": "z"}, "'z' is not in the Dataset"),
+        (None, {"second_proxy": "proxy"}, "takes no second proxy"),
+        (None, {"bandwidth": {"x": 1}}, "choose from"),
+        (lambda ds: ds.assign(proxy=ds.proxy * 0), {}, "'proxy' is constant"),
+        (lambda ds: ds.assign(treatment=ds.treatment.where(ds.sample > 0, np.inf)), {}, "infinite"),
+        (lambda ds: ds.isel(sample=slice(7)), {}, "Too few samples"),
+    ],
+)
+def test_mistakes_are_input_errors(poster, change, options, message):
+    with pytest.raises(xpcf.InputError, match=message):
+        curve(change(poster) if change else poster, **options)
