@@ -32,7 +32,11 @@ def run(
         tuple(row["job"]): row for row in (json.loads(s) for s in lines if s.endswith('"end": 1}'))
     }
     if todo := [job for job in jobs if job not in done]:
-        cluster = {"n_workers": workers, "threads_per_worker": 1, "dashboard_address": None}
+        cluster = {
+            "n_workers": workers,
+            "threads_per_worker": 1,
+            "dashboard_address": "127.0.0.1:0",
+        }
         with Client(**cluster) as client, log.open("a") as file:
             futures = {client.submit(draw, *job, priority=-i): job for i, job in enumerate(todo)}
             for future, row in as_completed(futures, with_results=True):

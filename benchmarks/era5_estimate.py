@@ -32,12 +32,13 @@ def main() -> None:
     first, _ = reader.sketch_graph(Hashing(source.weights, source.order, buckets, 0))
     second, _ = reader.maps_graph(np.zeros((n, modes), "f4"), np.zeros(source.cells, "f4"), None)
     sketch, maps, ranges = 8 * n * buckets, 4 * modes * source.cells, 12 * source.cells
+    partials = (len(second.reads) - 1) * (maps + ranges)
     rows = {
         "field": f"{n:,} x {source.cells:,} float32, in {lazy.npartitions:,} chunks",
         "bytes read": f"2 x {lazy.nbytes / 1e9:.0f} GB, before compression",
         "sketch": f"{n:,} x {buckets:,}, {sketch / 1e9:.2f} GB",
         "traffic to the client": f"{(sketch + ranges + maps) / 1e9:.2f} GB",
-        "traffic between workers, at most": f"{(len(second.reads) - 1) * (maps + ranges) / 1e9:.0f} GB",
+        "traffic between workers, at most": f"{partials / 1e9:.0f} GB",
         "tasks": f"{len(first.graph):,} in the first pass and {len(second.graph):,} in the second",
     }
     table(["quantity", "estimate"], rows.items())

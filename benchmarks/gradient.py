@@ -44,7 +44,7 @@ METHODS = {
 
 
 def recover(ds: xr.Dataset, settings: GradientSettings | None, count: int) -> tuple[Floats, bool]:
-    """Return the confounders from GD-PCF, or from ICA without settings, and whether it converged."""
+    """Return the confounders from GD-PCF, or ICA without settings, and whether it converged."""
     method = "ica" if settings is None else "gd"
     result = ds.pcf.fit(
         "treatment", "outcome", method=method, gradient=settings, n_confounders=count

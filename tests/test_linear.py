@@ -47,6 +47,13 @@ class TestRealCases:
         result = ds.pcf.fit("mediterranean", "denmark", random_state=seed)
         assert correlation(result.confounders[:, 0], anomalies(ds.nao, False)) >= least
 
+    def test_a_field_too_large_for_its_record_is_noted(self, data, summer):
+        globe = xr.load_dataarray(data / "fields/z500_monthly.nc").pcf.seasonal_mean("JJA")
+        result = globe.pcf.fit(summer.mediterranean, summer.denmark)
+        assert result.report["rank"] > 39 // 3
+        assert "may remain" in result.report["notes"][0]
+        assert summer.pcf.fit("mediterranean", "denmark").report["notes"] == []
+
     def test_el_nino_lies_behind_the_demo(self):
         ds = load_enso()
         result = ds.pcf.fit("caribbean", "sahara", detrend=False)

@@ -184,6 +184,16 @@ class Analysis:
                     return f"it is a mean over cells of {grid.name!r}"
         return ""
 
+    def check_rank(self) -> list[str]:
+        """Return a note if the components leave enough of the field to bias the effect."""
+        if not self.spectrum.leaks(self.rank):
+            return []
+        return [
+            f"{self.rank} components miss about {self.spectrum.leak(self.rank):.0%} of a typical "
+            "cell's variance, so part of a confounder may remain in the effect. See whether "
+            "effect_by_rank has levelled off, and cut the field to the region that matters."
+        ]
+
     def report(self) -> dict[str, Any]:
         """Describe the field and the adjustment."""
         adjusted = np.hstack([self.study.measured, self.spectrum.vectors[:, : self.rank]])

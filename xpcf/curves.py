@@ -189,6 +189,8 @@ def curve_of_analysis(
     notes = []
     if options.method != "unadjusted":
         notes = analysis.check_overlap(with_outcome=options.method not in ("skpv", "spmmr"))
+    if options.method == "backdoor":
+        notes += analysis.check_rank()
     proxy = ProxySet.of_field(analysis, options.random_state)
     report = analysis.report() | {"proxy": "the field's principal components", "notes": notes}
     reduced = analysis.reduced

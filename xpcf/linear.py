@@ -144,7 +144,7 @@ def fit_analysis(analysis: Analysis, options: FitOptions) -> FitResult:
     """Do everything that follows the reading of the field."""
     study, samples, rank = analysis.study, analysis.samples, analysis.rank
     k = _candidates(analysis, options)
-    notes = [*study.notes, *analysis.check_overlap()]
+    notes = [*study.notes, *analysis.check_overlap(), *analysis.check_rank()]
 
     # The effect comes from the whole subspace, so it does not depend on naming the confounder.
     adjustment = analysis.adjustment

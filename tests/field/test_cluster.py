@@ -20,7 +20,7 @@ pytestmark = pytest.mark.xdist_group("cluster")
 @pytest.fixture(scope="module")
 def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    with Client(**options, dashboard_address=None, set_as_default=False) as client:
+    with Client(**options, dashboard_address="127.0.0.1:0", set_as_default=False) as client:
         yield client
 
 

@@ -67,7 +67,7 @@ def test_a_winter_carries_januarys_year_and_must_be_whole(grid):
         float(series.sel(time=slice("1989-12", "1990-02")).mean())
     )
     assert grid.pcf.seasonal_mean("jja").field.dims == ("year", "lat", "lon")
-    assert series.where(series.time.dt.year != 1990).pcf.seasonal_mean("JJA").isnull().sum() == 1
+    assert series.where(series.time.dt.year != 1990).pcf.seasonal_mean("JJA").size == 19
 
 
 @pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day"])

@@ -79,6 +79,12 @@ class Spectrum:
         noise = max(self.total - self.energy[:gap].sum(), 0) / (self.columns - gap)
         return noise / self.energy[:gap]
 
+    def leaks(self, rank: int) -> bool:
+        """Tell whether far more signal gets past ``rank`` components than the default allows."""
+        if self.gap or not 0 < rank < len(self) or self._only_noise_after(np.array([rank]))[0]:
+            return False
+        return bool(self.leak(rank) > 2 * LEAK / np.sqrt(self.dof))
+
     def default_rank(self) -> int:
         """Return how many components the effect should adjust for.
 

@@ -23,7 +23,7 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
     Parameters
     ----------
     data : xarray.Dataset or xarray.DataArray
-        Monthly or finer. Dask arrays stay lazy.
+        Monthly or finer. Dask arrays stay lazy, except for a single series.
     season : str
         The initials of consecutive months (``"JJA"``, ``"NDJFM"``), one month (``"Jan"``), or
         ``"ANN"`` for the calendar year.
@@ -33,8 +33,8 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
     Returns
     -------
     xarray.Dataset or xarray.DataArray
-        Along ``year``; a winter carries January's year. Each step counts equally. A season with a
-        step absent from the time axis is dropped, and one with a missing value is NaN.
+        Along ``year``; a winter carries January's year. Each step counts equally. Incomplete
+        seasons are dropped; where only some cells or variables lack a value, those are NaN.
     """
     first, length = _parse(season)
     whole = with_periods(data) if isinstance(data, xr.Dataset) else data
@@ -46,7 +46,8 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
     years, rows = _complete_seasons(axis, first, length, season)
     coord = xr.Variable("year", years, {"long_name": "year", "season": season.upper()})
     if isinstance(whole, xr.DataArray):
-        return _average(whole, found[0], rows).assign_coords(year=coord)
+        mean = _average(whole, found[0], rows).assign_coords(year=coord)
+        return mean.compute().dropna("year") if mean.ndim == 1 else mean
     names = [name for name in data_names(whole) if found[0] in whole[name].dims]
     means = {name: _average(whole[name], found[0], rows) for name in names}
     static = whole.drop_dims(found[0])

@@ -131,7 +131,7 @@ def align(series: xr.DataArray, field: TimeAxis, role: str, shift: int = 0) -> A
     owner = f"the {role} {series.name!r}" if series.name != role else f"the {role}"
     axis = read_axis(series, str(series.dims[0]), owner, field.frequency)
     index, notes = match(field, axis, shift)
-    given = np.asarray(series.variable.compute(scheduler=scheduler()), dtype=float)
+    given = np.asarray(series.variable.to_base_variable().compute(scheduler=scheduler()), float)
     if np.isinf(given).any():
         raise InputError(
             f"There are infinite values in {owner}, the first at "

@@ -58,8 +58,10 @@ def _projection(south: float, north: float, west: float, east: float) -> crs.Pro
 def _frame(ax: Any, box: tuple[float, float, float, float], system: Any) -> None:
     west, east, south, north = box
     labels: Any = {"bottom": "x", "left": "y"}
+    meridians = None
     if isinstance(ax.projection, crs.Robinson):
         ax.set_global()
+        meridians = [-180, -90, 0, 90]
     else:
         edge = np.linspace(0, 1, 181)
         lon = west + (east - west) * np.concatenate([edge, edge, 0 * edge, 0 * edge + 1])
@@ -69,10 +71,14 @@ def _frame(ax: Any, box: tuple[float, float, float, float], system: Any) -> None
     if isinstance(ax.projection, crs.Stereographic):
         radius = np.abs([*ax.get_xlim(), *ax.get_ylim()]).max()
         ax.set(xlim=(-radius, radius), ylim=(-radius, radius))
-        ax.set_boundary(Path.circle((0.5, 0.5), 0.5).interpolated(1), transform=ax.transAxes)
+        angles = np.linspace(0, 2 * np.pi, 181)
+        rim = Path(0.5 + 0.5 * np.column_stack([np.cos(angles), np.sin(angles)]))
+        ax.set_boundary(rim, transform=ax.transAxes)
         labels = False
     elif isinstance(ax.projection, crs.PlateCarree) and east - west > 330:
         ax.set_xlim(-180, 180)
-    lines = ax.gridlines(draw_labels=labels, color="0.5", linewidth=0.3, alpha=0.6, x_inline=False)
+    lines = ax.gridlines(
+        draw_labels=labels, xlocs=meridians, color="0.5", linewidth=0.3, alpha=0.6, x_inline=False
+    )
     lines.y_inline, lines.rotate_labels = False, False
     lines.xlabel_style = lines.ylabel_style = {"size": "small"}
