@@ -88,6 +88,20 @@ def test_a_gridded_series_is_averaged_over_its_region(files, grid):
     )
 
 
+def test_a_region_cuts_every_grid(files, grid):
+    other = (
+        grid.field.reset_coords(drop=True).rename("other").rename(lat="latitude", lon="longitude")
+    )
+    other.to_netcdf("other.nc")
+    main(["fit", "other.nc", *files, "--region", "0,60,0,180", "--output", "r.nc"])
+    assert [each.shape[1:] for each in xpcf.open_result("r.nc").loadings.values()] == [(4, 13)] * 2
+
+
+def test_files_in_different_units_are_not_joined(files, grid, capsys):
+    grid.field[100:].reset_coords(drop=True).assign_attrs(units="degC").to_netcdf("f_2.nc")
+    assert "one unit" in failure(["fit", *files], capsys)
+
+
 def test_curve(files, capsys):
     main(["curve", *files, "--at", "-1", "--at", "1", "--json", "--plot", "c.png"])
     low, high = json.loads(capsys.readouterr().out)["curve"]["estimate"]

@@ -32,7 +32,10 @@ def error(result, name="estimate"):
 def test_each_method_removes_the_confounding(poster, method):
     second = {"second_proxy": "second_proxy"} if method in ("kpv", "pmmr") else {}
     result = curve(poster, method=method, variables="proxy", at=AT, **second)
-    assert error(result) < 0.05 < 0.3 < error(result, "unadjusted")
+    # The back door takes the proxy's noise for confounder, and keeps a little of the bias.
+    assert (
+        error(result) < (0.08 if method == "backdoor" else 0.02) < 0.3 < error(result, "unadjusted")
+    )
     assert list(result.curve) == ["estimate", "lower", "upper", "unadjusted", "support"]
 
 
@@ -40,7 +43,8 @@ def test_a_proxy_may_be_a_series_or_a_one_column_field(poster):
     pair = poster.treatment, poster.outcome
     named = curve(poster, variables="proxy", at=AT)
     xr.testing.assert_allclose(poster.proxy.pcf.dose_response(*pair, at=AT).curve, named.curve)
-    assert error(poster.proxy.expand_dims(x=1, axis=1).pcf.dose_response(*pair, at=AT)) < 0.05
+    column = poster.proxy.expand_dims(x=1, axis=1).pcf.dose_response(*pair, at=AT)
+    xr.testing.assert_allclose(column.curve, named.curve)
 
 
 def test_field_proxies_and_fit_all_find_a_planted_curve(bent):
@@ -92,6 +96,13 @@ def test_a_binary_treatment_gives_its_two_levels(bent):
     assert list(table.treatment.values) == [0, 1]
     assert table.estimate.diff("treatment").item() == pytest.approx(2, abs=0.3)
     assert table.unadjusted.diff("treatment").item() > 2.6
+
+
+def test_the_outcome_is_never_its_own_proxy(poster):
+    ds, part = poster.drop_vars("second_proxy"), poster.outcome[100:]
+    assert ds.pcf.dose_response("treatment", part).report["proxy"] == "proxy"
+    with pytest.raises(xpcf.InputError, match="'outcome' is a copy"):
+        ds.pcf.dose_response("treatment", part.rename("y"))
 
 
 def test_support_is_zero_beyond_the_data(poster):

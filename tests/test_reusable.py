@@ -54,6 +54,12 @@ def test_a_saved_reduction_answers_alike(grid, tmp_path, writer):
     assert "144 cells masked" in repr(reopened)
 
 
+def test_a_series_from_the_field_is_recognised_on_part_of_the_record():
+    ds = xpcf.datasets.simulate_paper(50, n_proxies=600)
+    with pytest.raises(xpcf.InputError, match="it is a cell"):
+        ds.rename(proxy="mode").pcf.proxies().fit(ds.field[:, 3], "outcome", lag=1)
+
+
 def test_keywords_of_the_reduction_cannot_be_changed_later(grid):
     with pytest.raises(xpcf.InputError, match=r"detrend.*proxies\(\)"):
         grid.pcf.proxies().fit("treatment", "outcome", detrend=False)

@@ -5,7 +5,8 @@ from typing import Any, Generic
 import xarray as xr
 
 from xpcf.curves import dose_response
-from xpcf.inputs.regions import Data, Range, area_mean
+from xpcf.inputs.axes import Data
+from xpcf.inputs.regions import Range, area_mean
 from xpcf.inputs.seasons import seasonal_mean
 from xpcf.inputs.series import SeriesLike
 from xpcf.linear import fit

@@ -14,6 +14,7 @@ from xpcf.core.effect import Adjustment, Samples, adjust
 from xpcf.core.reductions import Problem
 from xpcf.core.spectrum import MAX_RANK, Spectrum, check_components, restrict
 from xpcf.errors import InputError, OverlapWarning
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
 from xpcf.inputs.regions import box_mask
 from xpcf.inputs.series import Aligned, align, as_many, as_series
 from xpcf.inputs.study import Study
@@ -169,18 +170,22 @@ class Analysis:
 
     def _source(self, series: Aligned) -> str:
         """Say which cell or box of the field a series is. A short record hides that from a fit."""
-        k = len(self.mixing)
-        if k < 10 or len(self.rows) < len(self.reduced.axis):
+        if len(self.modes) < 10:
             return ""
-        echo = self.modes.vectors.T @ series.values[self.study.rows]
-        for grid, cells in zip(self.reduced.grids, self.reduced.reduction.variables, strict=True):
-            if (_agreement(echo, cells.maps) > 1 - 1e-9).any():
+        variables, k = self.reduced.reduction.variables, min(len(self.modes), 30)
+        whole = len(self.rows) == len(self.reduced.axis)
+        stack = [c.maps[:k] for c in variables] if whole else self.maps(np.eye(len(self.modes), k))
+        echo = self.modes.vectors[:, :k].T @ series.values[self.study.rows]
+        for grid, cells, maps in zip(self.reduced.grids, variables, stack, strict=True):
+            if (_agreement(echo, maps) > 1 - 1e-9).any():
                 return f"it is a cell of {grid.name!r}"
-            if series.box and series.box[0] == str(grid.name):
-                inside = box_mask(grid, series.box[1]).set_dims(grid.sizes).values.ravel()
+            if series.box and all(find(grid, rule) is not None for rule in (LATITUDE, LONGITUDE)):
+                inside = box_mask(grid, series.box).set_dims(grid.sizes).values.ravel()
                 inside = inside & (cells.gain != 0)
-                mean = cells.maps[:, inside] @ cells.gain[inside, None] ** 2
-                if _agreement(echo, mean)[0] > 0.999:
+                mean = maps[:, inside] @ cells.gain[inside, None] ** 2
+                # Give every mode the same say, or sharing the first would be enough.
+                size = np.sqrt(self.modes.energy[:k])
+                if _agreement(echo / size, mean / size[:, None])[0] > 0.98:
                     return f"it is a mean over cells of {grid.name!r}"
         return ""
 

@@ -11,8 +11,16 @@ from numpy.typing import ArrayLike
 from xpcf.analysis import Analysis, gather, line_up, reduce_for
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.fields import Exclude, Names, Weights, as_dataset, field_names, sample_dim
-from xpcf.inputs.regions import box_mask
+from xpcf.inputs.fields import (
+    Exclude,
+    Names,
+    Weights,
+    as_dataset,
+    field_names,
+    sample_dim,
+    series_names,
+)
+from xpcf.inputs.regions import Outside
 from xpcf.inputs.series import Aligned, ManySeries, SeriesLike, align, as_series
 from xpcf.inputs.timeaxis import read_axis
 from xpcf.options import CurveOptions, FieldOptions, record
@@ -128,7 +136,7 @@ def _proxy_names(
 ) -> list[Any]:
     """Choose the fields or, if there are none, the series that have no other part to play."""
     seconds = second if isinstance(second, list | tuple) else [second]
-    taken: list[Hashable] = [s.name for s in series if s.name in ds and ds[s.name].size == s.size]
+    taken: list[Hashable] = series_names(ds, series)
     taken += [each if isinstance(each, str) else getattr(each, "name", None) for each in seconds]
     free = [name for name in data_names(ds) if dim in ds[name].dims and name not in taken]
     if variables is None:
@@ -152,6 +160,8 @@ def _from_series(
     for each in [*proxies, second] if second else proxies:
         study = study.requiring(each)
     baseline = Baseline.of(axis, reading.detrend, reading.deseason)
+    for each in proxies:
+        study.refuse_copy(each)
     proxy = ProxySet.of_series(np.column_stack([each.values[study.rows] for each in proxies]))
     report = {
         "proxy": ", ".join(each.name for each in proxies),
@@ -163,16 +173,13 @@ def _from_series(
 def _from_field(
     ds: xr.Dataset, series: list[xr.DataArray], reading: FieldOptions, options: CurveOptions
 ) -> CurveResult:
-    given, other = options.second_proxy, replace(reading, variables=None, exclude=None, dim=None)
+    given = options.second_proxy
+    other = replace(reading, variables=None, exclude=None, dim=None, weights="area")
     if isinstance(given, Mapping):
         listed = reading.exclude if isinstance(reading.exclude, list | tuple) else [reading.exclude]
         excluded: list[Any] = [region for region in listed if region is not None]
-        first = ds[next(iter(reading.variables or ()))]
-        outside = xr.DataArray(~box_mask(first, given))
-        reading, other = (
-            replace(reading, exclude=[*excluded, given]),
-            replace(reading, exclude=[*excluded, outside]),
-        )
+        other = replace(reading, exclude=[*excluded, Outside(given)])
+        reading = replace(reading, exclude=[*excluded, given])
         given = ds
     field = Field.of(ds, reading, series)
     study = line_up(field.axis, series, options)

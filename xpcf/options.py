@@ -1,7 +1,7 @@
 """The keywords of the pipelines, checked before any data are read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -177,5 +177,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping | xr.Dataset):
         return {str(key): _plain(value[key]) for key in value}
     if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
+        return _plain(vars(value))
     return f"{type(value).__name__} {getattr(value, 'name', None) or ''}{np.shape(value)}"

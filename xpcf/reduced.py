@@ -13,7 +13,7 @@ from xpcf.field.hashing import allot
 from xpcf.field.passes import Reader
 from xpcf.field.reduction import Reduction, reduce_field
 from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.fields import as_source, cell_weights, field_names, sample_dim
+from xpcf.inputs.fields import as_source, cell_weights, field_names, sample_dim, series_names
 from xpcf.inputs.grids import grid_of
 from xpcf.inputs.timeaxis import TimeAxis, read_axis
 from xpcf.options import FieldOptions, record
@@ -76,8 +76,7 @@ class Field:
     ) -> "Field":
         """Find the fields and their time axis. ``series`` are never taken for fields."""
         dim = sample_dim(ds, options.dim, series)
-        taken = [s.name for s in series if s.name in ds and ds[s.name].size == s.size]
-        names = field_names(ds, dim, options.variables, taken)
+        names = field_names(ds, dim, options.variables, series_names(ds, series))
         axis = read_axis(ds[names[0]], dim, "the field")
         cells = [ds[name].size // len(axis) for name in names]
         return cls(ds, dim, names, axis, allot(len(axis), cells, options.buckets), options)

@@ -185,7 +185,7 @@ class Proxies(storage.Saved):
         grids, variables = [], []
         for i, (name, counts) in enumerate(report["fields"].items()):
             part = self._groups[f"field_{i}"]
-            grids.append(grid_of(part.maps, "mode").rename(name))
+            grids.append(grid_of(part.maps, "mapped_mode").rename(name))
             flat = {
                 key: v.values.reshape(-1, counts["cells"])
                 for key, v in part.items()
@@ -214,17 +214,17 @@ class Proxies(storage.Saved):
 
 def _groups(reduced: Reduced) -> dict[str, xr.Dataset]:
     spectrum, group = reduced.reduction.spectrum, axis_dataset(reduced.axis)
-    group["vectors"] = ((group.period.dims[0], "component"), spectrum.vectors)
+    group["vectors"] = ((group.period_number.dims[0], "component"), spectrum.vectors)
     group["energy"] = ("component", spectrum.energy)
-    group["offsets"] = (("term", "mode"), reduced.reduction.offsets)
+    group["offsets"] = (("term", "mapped_mode"), reduced.reduction.offsets)
     group.attrs = {"total": spectrum.total, "dof": spectrum.dof, "columns": spectrum.columns}
     groups = {"spectrum": group}
     for i, (grid, cells) in enumerate(zip(reduced.grids, reduced.reduction.variables, strict=True)):
         arrays = {
-            "maps": restore(cells.maps, grid, "mode").assign_attrs(grid.attrs),
+            "maps": restore(cells.maps, grid, "mapped_mode").assign_attrs(grid.attrs),
             "bucket": restore(cells.bucket, grid),
             "gain": restore(cells.gain, grid),
-            "projection": xr.DataArray(cells.projection, dims=("sketch_column", "mode")),
+            "projection": xr.DataArray(cells.projection, dims=("sketch_column", "mapped_mode")),
         }
         if cells.means is not None:
             arrays["means"] = restore(cells.means, grid, "season_of_year")

@@ -61,6 +61,19 @@ def test_a_code_in_a_series_is_missing(grid):
     assert "-99.9 was read as missing" in repr(result)
 
 
+def test_packing_that_was_not_decoded_is_applied(grid, tmp_path):
+    packing = {"dtype": "int16", "scale_factor": 0.01, "_FillValue": -12345}
+    ds = grid.assign(outcome=grid.outcome.where(grid.outcome < 5))
+    ds.to_netcdf(tmp_path / "f.nc", encoding={"outcome": packing, "field": packing})
+    raw, decoded = (
+        xr.load_dataset(tmp_path / "f.nc", mask_and_scale=flag) for flag in (False, True)
+    )
+    ours, expected = (fit(each, n_confounders=1) for each in (raw, decoded))
+    assert shift(ours, expected) < 1e-9
+    xr.testing.assert_allclose(ours.loadings, expected.loadings)
+    np.testing.assert_allclose(raw.field.pcf.area_mean(), decoded.field.pcf.area_mean())
+
+
 def test_integer_fields_work(grid):
     packed = (100 * (grid.field - 280)).round()
     assert (

@@ -122,7 +122,7 @@ def test_winters_pair_rightly_or_not_at_all(first, second):
         assert bool(notes) == ((first == "bare") != (second == "bare"))
 
 
-@pytest.mark.parametrize("freq", ["YS", "YE", "YS-JUN", "YS-OCT", "YE-NOV"])
+@pytest.mark.parametrize("freq", ["YS", "YE", "YS-JUN", "YS-SEP", "YE-NOV"])
 @pytest.mark.parametrize("other", ["bare", "New Year"])
 def test_other_yearly_means_pair_by_calendar_year(freq, other):
     assert list(match(axis(dates("1951", 20, freq)), WINTERS[other]())[0]) == list(range(20))
@@ -144,7 +144,7 @@ def test_different_frequencies_show_the_resampling_call(field, series, call):
 
 def test_nothing_is_matched_by_position(grid):
     with pytest.raises(xpcf.InputError, match="dates"):
-        grid.pcf.fit(pd.Series(grid.treatment.values), "outcome")
+        grid.pcf.fit(pd.Series(grid.treatment.values, np.arange(1, 241)), "outcome")
     with pytest.raises(xpcf.InputError, match="no coordinate"):
         grid.pcf.fit(grid.treatment.drop_vars("time"), "outcome")
     with pytest.raises(xpcf.InputError, match="no coordinate"):
@@ -184,6 +184,78 @@ class TestMonthsStampedAtTheirEnd:
             model.field.pcf.fit(grid.treatment, grid.outcome)
         with pytest.raises(xpcf.InputError, match="whole Dataset"):
             model.field.pcf.seasonal_mean("JJA")
+
+
+@pytest.mark.parametrize("stamps", ["late", "early"])
+def test_a_record_cut_from_a_file_is_judged_by_that_files_bounds(grid, result, tmp_path, stamps):
+    starts = grid.indexes["time"]
+    ends = starts + pd.offsets.MonthBegin()
+    labels = ends if stamps == "late" else starts
+    ds = grid.assign_coords(time=labels).merge(
+        bounded(labels, starts, ends), combine_attrs="no_conflicts"
+    )
+    ds.time.encoding["units"] = "days since 1980-01-01"
+    ds.to_netcdf(tmp_path / "model.nc")
+    ds = xr.load_dataset(tmp_path / "model.nc").sel(time=slice("1982", "1997"))
+    fitted = ds.pcf.fit(grid.treatment, grid.outcome, n_confounders=1)
+    np.testing.assert_allclose(fitted.transform(ds.isel(time=5)), fitted.confounders[[5]])
+    if stamps == "early":
+        assert ds.field.pcf.fit(grid.treatment, grid.outcome).report["notes"] == []
+        return
+    for call in (
+        lambda: ds.field.pcf.fit(grid.treatment, grid.outcome),
+        lambda: fitted.transform(ds.field),
+    ):
+        with pytest.raises(xpcf.InputError, match="whole Dataset"):
+            call()
+    with pytest.raises(xpcf.InputError, match="same stamps"):
+        ds.pcf.fit(grid.treatment.sel(time=slice("1982", "1997")), grid.outcome)
+
+
+def test_bounds_that_relabelling_or_resampling_left_behind_are_ignored():
+    starts = months(0, 60)
+    ds = bounded(starts, starts, starts + pd.offsets.MonthBegin())
+    assert axis(ds.assign_coords(time=months(12, 60))).span == "1951-01 to 1955-12"
+    assert str(axis(ds.resample(time="QS-DEC").mean()).frequency) == "3-monthly"
+
+
+def test_quarters_pair_only_with_the_same_months():
+    opening = axis(dates("1999-12", 20, "QS-DEC"))
+    assert list(match(opening, axis(dates("2000-02", 20, "QE-FEB")))[0]) == list(range(20))
+    with pytest.raises(xpcf.InputError, match="no shared period"):
+        match(opening, axis(dates("1999-12", 20, "QE-DEC")))
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (1951 + np.arange(900) / 52, "decimal years"),
+        (np.arange(0, 4000, 0.5), "frequencies differ"),
+        (dates("1950-10", 20, "YS-OCT"), "off by one"),
+    ],
+)
+def test_labels_that_are_not_plainly_years_are_refused(labels, message):
+    with pytest.raises(xpcf.InputError, match=message):
+        match(axis(YEARS, "year"), axis(labels))
+
+
+def test_model_years(grid):
+    assert axis(851 + np.arange(36) / 12).span == "0851-01 to 0853-12"
+    with pytest.raises(xpcf.InputError, match="no coordinate"):
+        grid.assign_coords(time=np.arange(1, 241)).pcf.fit(
+            pd.Series(grid.treatment.values), "outcome"
+        )
+
+
+def test_a_field_on_another_time_axis_is_not_passed_over(grid):
+    with pytest.raises(xpcf.InputError, match="'sst' looks like a field"):
+        fit(grid.assign(sst=grid.field.rename(time="valid_time")))
+
+
+def test_a_time_zone_on_the_field(grid, result):
+    assert (
+        shift(fit(grid.assign_coords(time=grid.indexes["time"].tz_localize("CET"))), result) < 1e-6
+    )
 
 
 @pytest.mark.parametrize("freq", ["D", "6h"])

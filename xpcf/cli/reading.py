@@ -11,7 +11,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, time_dims
 from xpcf.inputs.fields import as_dataset, field_names, sample_dim
 from xpcf.inputs.files import open_fields
-from xpcf.inputs.regions import area_mean, box_mask, box_window
+from xpcf.inputs.regions import Outside, area_mean, box_window
 from xpcf.inputs.seasons import seasonal_mean
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files import read_series
@@ -126,9 +126,9 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     if season or region:
         dim = sample_dim(whole, call["dim"])
         if region:
-            name = field_names(whole, dim, call["variables"])[0]
-            data = data.isel(box_window(data[name], region))
-            call["exclude"].append(xr.DataArray(~box_mask(data[name], region)))
+            for name in field_names(whole, dim, call["variables"]):
+                data = data.isel(box_window(data[name], region))
+            call["exclude"].append(Outside(region))
         if season and read_axis(data, dim, "the field").frequency != YEARLY:
             data, call["dim"] = seasonal_mean(data, season, dim=dim), "year"
     return call | {"data": data, "exclude": call["exclude"] or None}

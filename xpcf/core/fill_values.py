@@ -21,7 +21,7 @@ def looks_like_code(value: float) -> bool:
         or size in _INTEGER_LIMITS
         or value == -99
         or _REPEATED_DIGITS.fullmatch(digits)
-        or (digits == "1" and size >= 1e7)
+        or (digits == "1" and (size >= 1e7 or value <= -1000))
     )
 
 

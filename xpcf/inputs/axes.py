@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import cftime
 import numpy as np
 import xarray as xr
 
 Labelled = xr.Dataset | xr.DataArray
+Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
 
 @dataclass(frozen=True)

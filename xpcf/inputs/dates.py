@@ -80,16 +80,18 @@ def interpret(coord: xr.DataArray, owner: str) -> Dates | Floats:
                 "dates with .assign_coords()."
             ) from error
     values = coord.values
+    if isinstance(coord.dtype, pd.DatetimeTZDtype):
+        return Dates.of(pd.DatetimeIndex(coord.to_index()).tz_localize(None).to_numpy())
     if holds_dates(coord):
         return Dates.of(values)
     if values.dtype.kind == "m":
         return values / np.timedelta64(1, "s")
     if values.dtype.kind in "fiu":
-        return _numbers(values.astype(float))
+        return _numbers(values.astype(float), owner)
     try:
         text = pd.Index(values).astype(str)
         if text.str.fullmatch(r"\d+").all():
-            return _numbers(text.astype(float).to_numpy())
+            return _numbers(text.astype(float).to_numpy(), owner)
         return Dates.of(pd.to_datetime(text, format="ISO8601").tz_localize(None).to_numpy())
     except ValueError as error:
         raise InputError(
@@ -98,7 +100,7 @@ def interpret(coord: xr.DataArray, owner: str) -> Dates | Floats:
         ) from error
 
 
-def _numbers(values: Floats) -> Dates | Floats:
+def _numbers(values: Floats, owner: str) -> Dates | Floats:
     """Recognise YYYYMMDD, YYYYMM and decimal years."""
     low, high = values.min(), values.max()
     if (values == values.round()).all():
@@ -109,12 +111,17 @@ def _numbers(values: Floats) -> Dates | Floats:
         plausible = (whole > 1000_00_00) & (whole < 3000_00_00) & (month >= 1) & (month <= 12)
         if (plausible & (day >= 1) & (day <= 31)).all():
             return _dates(12 * (whole // 10000) + month - 1, day - 1)
-    elif low > 1000 and high < 3000:
-        if np.ptp(values % 1) < 1e-3:
-            return np.floor(values)
-        twelfths = (12 * values + 0.1) % 1
-        if np.ptp(twelfths) < 0.2:
-            return _dates(np.floor(12 * values + 0.1).astype(np.int64), 0)
+        return values
+    years, step = low > 1000 and high < 3000, np.diff(np.unique(values)).min(initial=np.inf)
+    if years and np.ptp(values % 1) < 1e-3:
+        return np.floor(values)
+    if (years or abs(12 * step - 1) < 0.1) and np.ptp((12 * values + 0.1) % 1) < 0.2:
+        return _dates(np.floor(12 * values + 0.1).astype(np.int64), 0)
+    if years:
+        raise InputError(
+            f"The labels of {owner} look like decimal years, but not of months or whole years; "
+            "set real dates with .assign_coords()."
+        )
     return values
 
 

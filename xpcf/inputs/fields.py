@@ -21,14 +21,17 @@ from xpcf.inputs.axes import (
     with_positions,
 )
 from xpcf.inputs.bounds import with_periods
-from xpcf.inputs.files import blocks_for
-from xpcf.inputs.regions import box_mask
+from xpcf.inputs.files import blocks_for, unpacked
+from xpcf.inputs.regions import Outside, box_mask
 from xpcf.inputs.weights import cell_areas, on_grid
 
 Names = str | Iterable[str]
-Region = xr.DataArray | Mapping[str, Any]
+Region = xr.DataArray | Mapping[str, Any] | Outside
 Exclude = Region | Sequence[Region]
 Weights = str | xr.DataArray | np.ndarray
+
+
+RESERVED = ("component", "covariate", "treatment", "outcome", "role")
 
 
 def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
@@ -39,7 +42,7 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
         raise InputError(
             f"The field is of type {type(data).__name__}; pass an xarray Dataset or DataArray."
         )
-    return with_periods(with_positions(data))
+    return with_periods(with_positions(unpacked(data)))
 
 
 def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] = ()) -> str:
@@ -64,6 +67,11 @@ def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] =
     )
 
 
+def series_names(ds: xr.Dataset, series: Iterable[xr.DataArray]) -> list[Hashable]:
+    """List the variables that are among ``series``. A field may share a name with its mean."""
+    return [s.name for s in series if s.name in ds and ds[s.name].squeeze().ndim == 1]
+
+
 def field_names(
     ds: xr.Dataset, dim: str, variables: Names | None, taken: Iterable[Any] = ()
 ) -> list[Hashable]:
@@ -71,16 +79,19 @@ def field_names(
     others = [n for n in data_names(ds) if dim in ds[n].dims and n not in list(taken)]
     if variables is None:
         names = [name for name in others if ds[name].ndim > 1]
+        _check_other_times(ds, dim, taken)
     else:
-        names = [variables] if isinstance(variables, str) else list(dict.fromkeys(variables))
+        names = [variables] if isinstance(variables, str) else list(variables)
     for name in names:
         if (
-            name not in ds.data_vars
+            not isinstance(name, str | int)
+            or name not in ds.data_vars
             or dim not in ds[name].dims
             or ds[name].dtype.kind not in "fiub"
         ):
             raise InputError(
-                f"{name!r} is no numeric variable along {dim!r}; pick variables= from {others}."
+                f"{getattr(name, 'name', name)!r} is no numeric variable along {dim!r}; "
+                f"name some of {others}."
             )
     if not names:
         raise InputError(
@@ -90,10 +101,22 @@ def field_names(
         )
     for name in names:
         _check_cells(ds[name], dim)
-    return sorted(names, key=str)
+    return sorted(set(names), key=str)
+
+
+def _check_other_times(ds: xr.Dataset, dim: str, taken: Iterable[Any]) -> None:
+    for name in data_names(ds):
+        field = ds[name].squeeze()
+        if field.ndim > 1 and dim not in field.dims and name not in taken and time_dims(field):
+            raise InputError(
+                f"{name!r} looks like a field, but lies along {time_dims(field)[0]!r} and not "
+                f"{dim!r}. Put it on the same time axis, or say which to use with variables=."
+            )
 
 
 def _check_cells(field: xr.DataArray, dim: str) -> None:
+    if clash := [d for d in field.dims if d == "confounder" or (d == dim and d in RESERVED)]:
+        raise InputError(f"Results use the name {clash[0]!r}; .rename() that dimension first.")
     for other, size in field.sizes.items():
         if size == 0:
             raise InputError(
@@ -145,11 +168,18 @@ def cell_weights(
 
 def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable | None]:
     """Lay an array on every grid that has its dimensions."""
+    if not isinstance(given, xr.DataArray | np.ndarray | list):
+        raise InputError(f"{what} is of type {type(given).__name__}; pass one DataArray.")
     if not isinstance(given, xr.DataArray):
         given = np.asarray(given)
         laid = [xr.Variable(g.dims, given) if g.shape == given.shape else None for g in grids]
     else:
-        laid = [on_grid(given, grid, what) for grid in grids]
+        # Grids whose dimensions have the same names are meant, if there are any.
+        own = [set(given.dims) <= set(grid.dims) for grid in grids]
+        meant = zip(grids, own, strict=True)
+        laid = [
+            on_grid(given, grid, what) if is_own or not any(own) else None for grid, is_own in meant
+        ]
     if all(each is None for each in laid):
         raise InputError(
             f"{what} has the shape {dict(getattr(given, 'sizes', {})) or given.shape}, which fits "
@@ -161,6 +191,8 @@ def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable |
 
 def _region(region: Any, grids: list[xr.DataArray]) -> list[xr.Variable | None]:
     masks: list[xr.Variable | None]
+    if isinstance(region, Outside):
+        return [mask if mask is None else ~mask for mask in _region(region.box, grids)]
     if isinstance(region, Mapping):
         placed = [grid for grid in grids if find(grid, LATITUDE) is not None] or grids
         masks = [box_mask(g, region) if any(g is p for p in placed) else None for g in grids]
@@ -172,9 +204,7 @@ def _region(region: Any, grids: list[xr.DataArray]) -> list[xr.Variable | None]:
             "240)}, a mask that is True where cells are to be left out, or a list of these."
         )
     if isinstance(region, Mapping) and not any(m is not None and m.any() for m in masks):
-        raise InputError(
-            f"The box {dict(region)} in exclude= holds no cell of the field; widen it."
-        )
+        raise InputError(f"The box {dict(region)} holds no cell of the field; widen it.")
     return masks
 
 

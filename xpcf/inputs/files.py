@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
+from typing import Any
 
 import cftime
 import numpy as np
@@ -12,8 +13,9 @@ import xarray as xr
 from dask.array.core import normalize_chunks
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import link
+from xpcf.inputs.axes import Data, link
 
+_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 BLOCK_BYTES = 48 * 2**20
 _CALENDAR_UNITS = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?", re.IGNORECASE)
 
@@ -40,6 +42,12 @@ def open_fields(patterns: Iterable[str]) -> xr.Dataset:
     parts = [_chunked(open_dataset(path)) for path in dict.fromkeys(paths)]
     if len(parts) == 1:
         return parts[0]
+    for name in {name for part in parts for name in part.data_vars}:
+        units = {str(part[name].attrs.get("units")) for part in parts if name in part} - {"None"}
+        if len(units) > 1:
+            raise InputError(
+                f"The files give {name!r} in {sorted(units)}; convert them to one unit."
+            )
     try:
         combined = xr.combine_by_coords(
             parts,
@@ -80,6 +88,25 @@ def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], 
         if stored
         else None,
     )
+
+
+def unpacked(data: Data) -> Data:
+    """Apply the packing and fill values that are still in the attributes, lazily."""
+    if isinstance(data, xr.Dataset):
+        return data.assign({name: unpacked(v) for name, v in data.data_vars.items() if _packing(v)})
+    if not _packing(data):
+        return data
+    attrs = {k: v for k, v in data.attrs.items() if k not in _PACKING} | _packing(data)
+    raw = data.variable.to_base_variable().copy(deep=False)
+    raw.attrs, raw.encoding = attrs, {}
+    decoded = xr.decode_cf(xr.Dataset({"v": raw}), decode_times=False, decode_timedelta=False).v
+    return xr.DataArray(decoded.variable, data.coords, name=data.name)
+
+
+def _packing(variable: xr.DataArray) -> dict[str, Any]:
+    # Floats that keep a scale_factor have been unpacked by hand.
+    keys = {"i": _PACKING, "u": _PACKING, "f": _PACKING[:2]}.get(variable.dtype.kind, ())
+    return {key: variable.attrs[key] for key in keys if key in variable.attrs}
 
 
 def decode_times(ds: xr.Dataset) -> xr.Dataset:

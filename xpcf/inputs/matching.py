@@ -1,13 +1,11 @@
 """Match two records by calendar period, never by position, and refuse what is ambiguous."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import link
 from xpcf.inputs.dates import DAY
+from xpcf.inputs.stamps import settle
 from xpcf.inputs.timeaxis import MONTHLY, YEARLY, Frequency, TimeAxis
 
 _MONTHS = "January February March April May June July August September October November December"
@@ -18,9 +16,9 @@ def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> tuple[Ints, list
 
     Also return notes on any convention that the pairing rests on.
     """
-    field, series = _reconcile(*_share_bounds(field, series))
-    notes = _check_years(field, series) if field.frequency == YEARLY else []
-    _check_month_ends(field, series)
+    field, series, notes = settle(field, series)
+    field, series = _reconcile(field, series)
+    notes += _check_years(field, series) if field.frequency == YEARLY else []
     keys, wanted = series.keys(), field.keys(shift)
     order = np.argsort(keys)
     nearest = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
@@ -35,20 +33,6 @@ def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> tuple[Ints, list
     return found, notes
 
 
-def _share_bounds(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
-    """Lend bounds to a record that was cut from the same file and lost them on the way."""
-    if field.bounded == series.bounded or field.dates is None or series.dates is None:
-        return field, series
-    lender, other = (field, series) if field.bounded else (series, field)
-    stamps = {stamp: i for i, stamp in enumerate(lender.coord.values.astype(str))}
-    rows = np.array([stamps.get(stamp, -1) for stamp in other.coord.values.astype(str)])
-    same_name = other.lost_bounds and link(other.coord, "bounds") == link(lender.coord, "bounds")
-    if (rows < 0).any() or not (same_name or len(other) == len(lender)):
-        return field, series
-    borrowed = replace(lender.take(rows), owner=other.owner)
-    return (field, borrowed) if field.bounded else (borrowed, series)
-
-
 def _reconcile(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
     """Bring both to one frequency, or say how to."""
     pair = [field, series]
@@ -61,7 +45,7 @@ def _reconcile(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
         )
     if {axis.frequency.unit for axis in pair} == {"count"}:
         return field, series
-    if {axis.frequency.unit for axis in pair} == {"count", "year"}:
+    if {axis.frequency.unit for axis in pair} == {"count", "year"} and all(a.whole for a in pair):
         field, series = (axis if axis.frequency == YEARLY else axis.as_years() for axis in pair)
     if field.frequency != series.frequency:
         raise InputError(
@@ -78,7 +62,7 @@ def _how_to_resample(*pair: TimeAxis) -> str:
     call = f'.resample({fine.coord.dims[0]}="{_rule(coarse.frequency)}").mean()'
     if coarse.frequency == YEARLY:
         call = f'.pcf.seasonal_mean("JJA") for a season, or {call} for the year'
-    return f"Average {fine.owner} first: {call}."
+    return f"Average {fine.owner} first: {call}; or pick single steps of it with .sel()."
 
 
 def _rule(frequency: Frequency) -> str:
@@ -111,8 +95,6 @@ def _check_years(*pair: TimeAxis) -> list[str]:
     bare, dated = sorted(pair, key=lambda axis: axis.dates is not None)
     if dated.dates is None or bare.dates is not None or "season" in bare.coord.attrs:
         return []
-    if not _in_winter(dated):
-        return []
     return [
         f"The bare years of {bare.owner} were paired by calendar year, a winter carrying "
         f"January's: {dated.label(0)} with the stamp {str(dated.coord.values[0])[:10]}."
@@ -128,7 +110,7 @@ def _may_open_winter(
     # 1 January also labels whole years, so it is weak evidence of a winter.
     winter = partner != (1, 1) and _in_winter(other)
     # The last day of November or December closes an autumn or a year.
-    return winter or (month >= 11 and day < 30)
+    return winter or (month >= 11 and day < 30) or stamp == (10, 1)
 
 
 def _in_winter(axis: TimeAxis) -> bool:
@@ -136,27 +118,3 @@ def _in_winter(axis: TimeAxis) -> bool:
         return "DJ" in str(axis.coord.attrs.get("season", "")).upper()
     month = np.median((axis.dates.parts()[0] + 1) % 12)
     return bool(month <= 3)
-
-
-def _check_month_ends(*pair: TimeAxis) -> None:
-    # Two records from one model share the shift, so they pair rightly.
-    if not all(axis.lost_bounds for axis in pair):
-        for axis in pair:
-            require_known_months(axis)
-
-
-def require_known_months(axis: TimeAxis) -> None:
-    """Refuse months that look stamped at their end, when the bounds that would tell are gone."""
-    if axis.frequency == MONTHLY and axis.lost_bounds and _runs_february_to_january(axis):
-        raise InputError(
-            f"The months of {axis.owner} run from {axis.span}, so each mean may be stamped on the "
-            f"first of the next month, and its bounds {link(axis.coord, 'bounds')!r} did not come "
-            "with it. Pass the whole Dataset instead; or, if the stamps are right, remove "
-            f"'bounds' from the attributes of {axis.coord.name!r}."
-        )
-
-
-def _runs_february_to_january(axis: TimeAxis) -> bool:
-    assert axis.dates is not None
-    on_the_first = not axis.dates.parts()[1].any() and not (axis.dates.seconds % DAY).any()
-    return bool(on_the_first and axis.count.min() % 12 == 1 and axis.count.max() % 12 == 0)

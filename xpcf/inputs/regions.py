@@ -1,23 +1,31 @@
 """Latitude-longitude boxes, and means over them."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, data_names, find, time_dims, with_positions
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, Data, data_names, find, time_dims, with_positions
 from xpcf.inputs.bounds import with_periods
+from xpcf.inputs.files import unpacked
 from xpcf.inputs.weights import cell_areas
 
 Range = tuple[float, float] | slice | None
-Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
-# The attribute in which an area mean remembers its variable and box, to recognise them in a field.
-PROVENANCE = "area_mean_of"
+# The attribute in which an area mean remembers its box, to be recognised in a field.
+PROVENANCE = "area_mean_box"
 _EDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class Outside:
+    """As a region to exclude: all that is not in a box."""
+
+    box: Mapping[str, Any]
 
 
 def box_mask(field: xr.DataArray, box: Mapping[str, Any]) -> xr.Variable:
@@ -99,6 +107,7 @@ def area_mean(data: Data, *, lat: Range = None, lon: Range = None) -> Data:
         The mean of the cells whose centres lie in the box, edges included. Variables of a Dataset
         that are not on a grid are left out.
     """
+    data = unpacked(data)
     if isinstance(data, xr.DataArray):
         return _area_mean(data.coords.to_dataset(), data, lat, lon)
     ds = with_periods(with_positions(data))
@@ -127,17 +136,18 @@ def _area_mean(ds: xr.Dataset, field: xr.DataArray, lat: Range, lon: Range) -> x
     window = box_window(field, {"lat": lat, "lon": lon})
     box = without_codes(field.isel(window))
     mean = box.weighted(weights.isel(window)).mean(dims, keep_attrs=False)
-    edges = [*(_ends(lat, "lat") if lat else (-90, 90)), *(_ends(lon, "lon") if lon else (0, 360))]
-    mean.attrs = describing(field) | {PROVENANCE: " ".join(map(str, [*edges, field.name]))}
+    edges = [*_ends((-90, 90) if lat is None else lat, "lat")]
+    edges += _ends((0, 360) if lon is None else lon, "lon")
+    mean.attrs = describing(field) | {PROVENANCE: " ".join(map(str, edges))}
     return mean
 
 
-def source_box(series: xr.DataArray) -> tuple[str, dict[str, Range]] | None:
-    """Return the variable and the box that `area_mean` made a series from."""
+def source_box(series: xr.DataArray) -> dict[str, Range] | None:
+    """Return the box that `area_mean` made a series from."""
     if PROVENANCE not in series.attrs:
         return None
-    south, north, west, east, name = series.attrs[PROVENANCE].split(" ", 4)
-    return name, {"lat": (float(south), float(north)), "lon": (float(west), float(east))}
+    south, north, west, east = map(float, series.attrs[PROVENANCE].split())
+    return {"lat": (south, north), "lon": (west, east)}
 
 
 def without_codes(field: xr.DataArray) -> xr.DataArray:

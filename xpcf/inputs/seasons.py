@@ -6,11 +6,12 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import data_names, time_dims
+from xpcf.inputs.axes import Data, data_names, time_dims
 from xpcf.inputs.bounds import bounds_of, with_periods
 from xpcf.inputs.dates import DAY
-from xpcf.inputs.matching import require_known_months
-from xpcf.inputs.regions import Data, describing, without_codes
+from xpcf.inputs.files import unpacked
+from xpcf.inputs.regions import describing, without_codes
+from xpcf.inputs.stamps import require_known_periods
 from xpcf.inputs.timeaxis import MONTHLY, TimeAxis, read_axis
 
 _INITIALS = "JFMAMJJASOND"
@@ -37,12 +38,12 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
         seasons are dropped; where only some cells or variables lack a value, those are NaN.
     """
     first, length = _parse(season)
-    whole = with_periods(data) if isinstance(data, xr.Dataset) else data
+    whole = unpacked(with_periods(data) if isinstance(data, xr.Dataset) else data)
     found = time_dims(data) if dim is None else [dim] * (dim in data.dims)
     if len(found) != 1:
         raise InputError(f"Cannot tell which of {list(data.dims)} is time; pass one as dim=.")
     axis = read_axis(whole, str(found[0]), "the data")
-    require_known_months(axis)
+    require_known_periods(axis)
     years, rows = _complete_seasons(axis, first, length, season)
     coord = xr.Variable("year", years, {"long_name": "year", "season": season.upper()})
     if isinstance(whole, xr.DataArray):

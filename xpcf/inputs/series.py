@@ -14,6 +14,7 @@ from xpcf.errors import InputError
 from xpcf.field.graph import scheduler
 from xpcf.inputs.axes import data_names, is_ensemble, time_dims
 from xpcf.inputs.bounds import END, START, with_periods
+from xpcf.inputs.files import unpacked
 from xpcf.inputs.matching import match
 from xpcf.inputs.regions import Range, source_box
 from xpcf.inputs.timeaxis import TimeAxis, read_axis
@@ -41,7 +42,7 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
             f"The {role} is of type {type(given).__name__}, but samples are matched by their "
             "labels: pass one variable's name, a DataArray, or a pandas Series indexed by time."
         )
-    series = given.rename(role if given.name is None else str(given.name))
+    series = unpacked(given).rename(role if given.name is None else str(given.name))
     if series.ndim > 1:
         series = series.squeeze()
     if series.ndim != 1:
@@ -81,7 +82,9 @@ def _from_pandas(series: pd.Series, role: str) -> xr.DataArray:
         raise InputError(
             f"The {role} holds values that are not numbers ({error}); use pandas.to_numeric."
         ) from error
-    coords[dim] = index.to_numpy()
+    # pandas numbers the rows when it is given no labels.
+    if not (isinstance(index, pd.RangeIndex) and index.start == 0 and index.name is None):
+        coords[dim] = index.to_numpy()
     return xr.DataArray(values, coords, dim, name=series.name, attrs=series.attrs)
 
 
@@ -114,8 +117,8 @@ class Aligned:
     covered : ndarray of bool
         Where the series has a period at all.
     notes : list of str
-    box : tuple or None
-        The variable and box of which it is the mean, if it says so.
+    box : dict or None
+        The box of which it is the mean, if it says so.
     """
 
     name: str
@@ -123,7 +126,7 @@ class Aligned:
     values: Floats
     covered: Bools
     notes: list[str]
-    box: tuple[str, dict[str, Range]] | None = None
+    box: dict[str, Range] | None = None
 
 
 def align(series: xr.DataArray, field: TimeAxis, role: str, shift: int = 0) -> Aligned:

@@ -65,6 +65,16 @@ class Study:
             )
         return study
 
+    def refuse_copy(self, proxy: Aligned) -> None:
+        """Refuse a proxy that is the treatment or the outcome under another name."""
+        for series in (self.treatment, self.outcome):
+            pair = proxy.values[self.rows], series.values[self.rows]
+            if len(self.rows) > 2 and abs(np.corrcoef(*pair)[0, 1]) > 1 - 1e-9:
+                raise InputError(
+                    f"The proxy {proxy.name!r} is a copy of {series.name!r}; name the true proxies "
+                    "with variables=."
+                )
+
     def keep(self, wanted: Bools, reason: str) -> "Study":
         """Keep some of the samples in use, and count the others under ``reason``."""
         if wanted.all():

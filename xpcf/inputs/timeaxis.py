@@ -77,7 +77,9 @@ class TimeAxis:
         """Positions in time, such that consecutive periods differ by 1."""
         if self.frequency.unit == "second" and self.frequency.stride <= DAY:
             return self.count // self.frequency.stride
-        return np.rint((self.count - self.count.min()) / self.frequency.stride).astype(np.int64)
+        order = np.argsort(self.count)
+        gaps = np.rint(np.diff(self.count[order]) / self.frequency.stride).clip(1)
+        return np.append(0, gaps.cumsum()).astype(np.int64)[np.argsort(order)]
 
     def keys(self, shift: int = 0) -> Ints:
         """Name the period ``shift`` steps after each sample, alike in every calendar."""
@@ -130,6 +132,11 @@ class TimeAxis:
         dates = self.dates and Dates(self.dates.seconds[rows], self.dates.calendar)
         return replace(self, coord=self.coord[rows], count=self.count[rows], dates=dates)
 
+    @property
+    def whole(self) -> bool:
+        """False for a counter with fractions."""
+        return self.frequency.unit != "count" or not (self.count % _GRAIN).any()
+
     def as_years(self) -> "TimeAxis":
         """Read a counter as years."""
         return replace(self, frequency=YEARLY, count=self.count // _GRAIN)
@@ -148,15 +155,23 @@ def read_axis(
     if isinstance(values, Dates):
         bounded = START in obj.coords and obj[START].dims == (dim,)
         edges = (Dates.of(obj[START].values), Dates.of(obj[END].values)) if bounded else None
-        axis = _dated_axis(owner, coord, values, edges, known)
+        axis = _dated_axis(owner, coord, values, edges if _hold(edges, values) else None, known)
     else:
         count = np.rint(values * _GRAIN).astype(np.int64)
         frequency = known if known and known.unit == "count" else Frequency("count", _stride(count))
         axis = TimeAxis(owner, coord, frequency, count, None, labelled=coord.name in obj.coords)
-        if (count % _GRAIN == 0).all() and _are_years(values, dim):
+        if axis.whole and _are_years(values, dim):
             axis = axis.as_years()
     _require_distinct(axis, dim)
     return axis
+
+
+def _hold(edges: tuple[Dates, Dates] | None, stamps: Dates) -> bool:
+    """Tell whether bounds still belong to their stamps. Relabelling or resampling parts them."""
+    if edges is None or edges[0].calendar != stamps.calendar:
+        return False
+    start, end = edges[0].seconds, edges[1].seconds
+    return bool((abs(2 * stamps.seconds - start - end) <= 1.2 * (end - start)).all())
 
 
 def _are_years(values: Floats, dim: str) -> bool:
@@ -188,6 +203,12 @@ def _dated_axis(
             frequency = YEARLY
         else:
             frequency = Frequency("month", max(int(np.gcd.reduce(months - months[0])), 1))
+    if frequency.unit == "month" and not edges:
+        # Count several months by the middle one, whether the stamp opens or closes them.
+        if not stamps.parts()[1].any():
+            months = months + (frequency.stride - 1) // 2
+        elif not stamps.plus(DAY).parts()[1].any():
+            months = months - frequency.stride // 2
     count = {"year": years, "month": months}.get(frequency.unit, dates.seconds)
     return TimeAxis(owner, coord, frequency, count, dates, bounded=edges is not None)
 

@@ -150,7 +150,7 @@ def _nearest(have: xr.DataArray, want: xr.DataArray, circular: bool, what: str) 
         index = order[np.searchsorted(source[order], target - tolerance).clip(max=len(order) - 1)]
         lost = np.abs(source[index] - target) > max(tolerance, 1e-9)
     else:
-        index = have.to_index().get_indexer(want.to_index())
+        index = have.to_index().astype(str).get_indexer(want.to_index().astype(str))
         lost = index < 0
     if lost.any():
         raise InputError(

@@ -43,7 +43,10 @@ def loadings(
         ax.set_ylabel(legend)
     else:
         ax.set_facecolor("0.85")  # White is zero, so where there are no data must be grey.
-        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label=legend)
+        if hasattr(ax, "projection") and not 0.3 < ax.get_data_ratio() < 3:
+            ax.figure.colorbar(image, ax=ax, label=legend, shrink=0.7)
+        else:  # As tall as the map itself.
+            ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 1)), label=legend)
     subject = "the confounder" if count == 1 else f"confounder {confounder}"
     style.title(ax, style.text(f"Regression of {name}{where} on {subject}"))
     return style.figure_of(ax)

@@ -33,6 +33,7 @@ def draw_series(ax: Axes, series: xr.DataArray, **line: Any) -> None:
     ax.set_xlabel("year" if isinstance(times, Dates) else style.text(coord.name))
     ax.set_ylabel("standard deviations")
     ax.margins(x=0.01)
+    ax.ticklabel_format(useOffset=False)
 
 
 def confounders(series: xr.DataArray, ax: Axes | None) -> Figure:

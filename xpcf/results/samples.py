@@ -18,7 +18,7 @@ from xpcf.inputs.timeaxis import Frequency, TimeAxis
 def time_coords(axis: TimeAxis) -> dict[Any, xr.Variable]:
     """Return the coordinates that label samples."""
     coord = axis.coord
-    bounds = {name: clean(coord[name]) for name in (START, END) if name in coord.coords}
+    bounds = {name: clean(coord[name]) for name in (START, END) if axis.bounded}
     return {coord.name: clean(coord), **bounds}
 
 
@@ -27,22 +27,26 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
     dim = axis.coord.dims[0]
     attrs = {"coordinate": str(axis.coord.name), **asdict(axis.frequency)}
     attrs |= {"bounded": int(axis.bounded), "labelled": int(axis.labelled)}
-    ds = xr.Dataset({"period": (dim, axis.count, attrs)}, time_coords(axis))
+    ds = xr.Dataset({"period_number": (dim, axis.count, attrs)}, time_coords(axis))
     if axis.dates is not None:
-        ds["instant"] = (dim, axis.dates.seconds, {"counted_in": axis.dates.calendar or "numpy"})
+        ds["period_instant"] = (
+            dim,
+            axis.dates.seconds,
+            {"counted_in": axis.dates.calendar or "numpy"},
+        )
     return ds
 
 
 def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
     """Undo `axis_dataset`."""
-    attrs, dates = ds.period.attrs, None
-    if "instant" in ds:
-        calendar = ds.instant.attrs["counted_in"]
-        dates = Dates(ds.instant.values, None if calendar == "numpy" else calendar)
+    attrs, dates = ds.period_number.attrs, None
+    if "period_instant" in ds:
+        calendar = ds.period_instant.attrs["counted_in"]
+        dates = Dates(ds.period_instant.values, None if calendar == "numpy" else calendar)
     frequency = Frequency(attrs["unit"], int(attrs["stride"]))
     flags = bool(attrs["bounded"]), bool(attrs["labelled"])
     return TimeAxis(
-        "the field", ds[attrs["coordinate"]], frequency, ds.period.values, dates, *flags
+        "the field", ds[attrs["coordinate"]], frequency, ds.period_number.values, dates, *flags
     )
 
 
@@ -54,7 +58,7 @@ def labels(series: Aligned) -> dict[str, str]:
 def study_dataset(study: Study) -> xr.Dataset:
     """Store the samples in use. With lags, a row holds the values paired with a field step."""
     ds = axis_dataset(study.axis)
-    dim = ds.period.dims[0]
+    dim = ds.period_number.dims[0]
     for role, series in (("treatment", study.treatment), ("outcome", study.outcome)):
         ds[role] = (dim, series.values[study.rows], labels(series))
     if study.covariates:

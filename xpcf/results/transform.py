@@ -14,6 +14,7 @@ from xpcf.field.survey import MAX_STEP_GAPS, sketch_without_codes
 from xpcf.inputs.axes import data_names, time_dims
 from xpcf.inputs.baseline import Baseline
 from xpcf.inputs.fields import as_dataset, as_source, sample_dim
+from xpcf.inputs.stamps import require_known_periods
 from xpcf.inputs.timeaxis import TimeAxis, read_axis
 from xpcf.inputs.weights import on_grid
 from xpcf.results.samples import time_coords
@@ -31,17 +32,19 @@ def transform(
     """Return the confounders in ``data``: its cells times the patterns, less the baseline."""
     if isinstance(data, xr.DataArray) and len(patterns) == 1 and data.name is None:
         data = data.rename(next(iter(patterns)))
+    dim = str(fitted.coord.dims[0])
+    if dim in getattr(data, "coords", ()) and dim not in data.dims:
+        data = data.expand_dims(dim)
     ds, baseline = as_dataset(data), Baseline(**report["baseline"])
     if missing := [name for name in patterns if name not in ds.data_vars]:
         raise InputError(
             f"The new data lack {missing}; they hold {data_names(ds)}. Use .rename() to match."
         )
-    dim = str(fitted.coord.dims[0])
-    if dim in ds.coords and dim not in ds.dims:
-        ds = ds.expand_dims(dim)
     dim = sample_dim(ds, dim if dim in ds.dims else next(iter(time_dims(ds)), None))
     axis = read_axis(ds, dim, "the new data", baseline.frequency)
     _check_times(axis, fitted, baseline)
+    if fitted.bounded:
+        require_known_periods(axis, like=fitted)
     scores = -baseline.design(axis) @ offsets.values
     for name in patterns if offsets.size else ():
         known = tuple(report["fields"][str(name)]["codes"])
