@@ -36,6 +36,13 @@ def test_the_overview_shows_units_and_a_scale_centred_on_zero(result):
     )
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_overview_takes_one_subplot_or_three(result, count):
+    figure, ax = pyplot.subplots(1, count)
+    assert result.plot(ax=ax) is figure
+    assert len(figure.axes) == 3
+
+
 @pytest.mark.parametrize("west", [0, -180])
 def test_a_global_map_has_no_seam(result, west):
     ones = xr.ones_like(result.loadings).assign_coords(lon=result.loadings.lon + west)

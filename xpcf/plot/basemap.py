@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from cartopy import crs, feature
 from cartopy.io import shapereader
+from cartopy.mpl.ticker import LongitudeLocator
 from matplotlib.path import Path
 
 GEOGRAPHIC = crs.PlateCarree()
@@ -58,7 +59,7 @@ def _projection(south: float, north: float, west: float, east: float) -> crs.Pro
 def _frame(ax: Any, box: tuple[float, float, float, float], system: Any) -> None:
     west, east, south, north = box
     labels: Any = {"bottom": "x", "left": "y"}
-    meridians = None
+    meridians = LongitudeLocator(nbins=3) if east - west < north - south else None
     if isinstance(ax.projection, crs.Robinson):
         ax.set_global()
         meridians = [-180, -90, 0, 90]

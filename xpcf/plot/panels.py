@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,26 +75,28 @@ def effects(table: xr.Dataset, ax: Axes | None) -> Figure:
     return figure
 
 
-def overview(
-    loadings: xr.Dataset, series: xr.DataArray, table: xr.Dataset, axes: Sequence[Axes] | None
-) -> Figure:
+def overview(loadings: xr.Dataset, series: xr.DataArray, table: xr.Dataset, ax: Any) -> Figure:
     """Draw the first confounder's map and series, and the effects."""
-    lettered = axes is None
-    if axes is None:
-        figure = style.new_figure((10.5, 4.8))
-        grid = figure.add_gridspec(2, 2, width_ratios=(1.25, 1), wspace=0.05)
-        axes = [figure.add_subplot(place) for place in (grid[:, 0], grid[0, 1], grid[1, 1])]
-    if np.array(axes, dtype=object).size != 3:
-        raise InputError("plot() takes three axes: for the map, the series and the effects.")
-    first, second, third = np.ravel(np.array(axes, dtype=object))
+    given = [] if ax is None else list(np.ravel(np.array(ax, dtype=object)))
+    first, second, third = given if len(given) == 3 else _three_panels(given)
     figure = maps.loadings(loadings, None, 0, {}, first)
-    confounders(
-        series.isel(confounder=slice(1)).assign_attrs(of=series.sizes["confounder"]), second
-    )
+    leading = series.isel(confounder=slice(1)).assign_attrs(of=series.sizes["confounder"])
+    confounders(leading, second)
     effects(table, third)
-    if lettered:
-        drawn = next(ax for ax in figure.axes if ax not in (second, third))
-        titled = [ax for ax in (drawn, second, third) if ax.get_title("left")]
-        for letter, ax in zip("abc", titled, strict=False):
-            style.title(ax, f"({letter}) {ax.get_title('left')}")
+    if not given:
+        drawn = next(each for each in figure.axes if each not in (second, third))
+        titled = [each for each in (drawn, second, third) if each.get_title("left")]
+        for letter, each in zip("abc", titled, strict=False):
+            style.title(each, f"({letter}) {each.get_title('left')}")
     return figure
+
+
+def _three_panels(given: list[Axes]) -> list[Axes]:
+    """Divide the place of one subplot, or a new figure."""
+    whole = given[0] if given else style.new_figure((10.5, 4.8)).add_subplot()
+    figure, place = whole.figure, whole.get_subplotspec()
+    if len(given) > 1 or place is None:
+        raise InputError("plot() takes one subplot to divide, or three axes to draw on.")
+    whole.remove()
+    grid = place.subgridspec(2, 2, width_ratios=(1.25, 1), wspace=0.05 if not given else 0.6)
+    return [figure.add_subplot(part) for part in (grid[:, 0], grid[0, 1], grid[1, 1])]

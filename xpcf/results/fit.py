@@ -204,19 +204,19 @@ class FitResult(Saved):
             study, self._baseline, proxy.take(study.rows), second, question, self.settings, report
         )
 
-    def plot(self, axes: Any = None) -> "Figure":
+    def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the first confounder's map and series, and the effects.
 
         Parameters
         ----------
-        axes : sequence of three matplotlib Axes, optional
-            For the map, the series and the effects.
+        ax : matplotlib Axes or three of them, optional
+            A subplot to divide, or axes for the map, the series and the effects.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return plot.overview(self.loadings, self.confounders, self.effects, axes)
+        return plot.overview(self.loadings, self.confounders, self.effects, ax)
 
     def plot_loadings(
         self,
