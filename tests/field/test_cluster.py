@@ -26,7 +26,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    with dask.config.set(scheduler=cluster):
+    with cluster.as_current():
         yield cluster
 
 
@@ -83,11 +83,15 @@ def test_a_killed_worker_changes_nothing(client, grid, result, tmp_path):
 
     assert shift(fit(hooked(grid, die_once)), result) < 1e-6
     assert Path(flag).exists()
+    client.wait_for_workers(2, timeout=120)
 
 
 def test_an_interrupt_leaves_the_cluster_usable(client, grid, result, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
+
+    def ours(dask_scheduler):
+        return sum("xpcf" in str(key) for key in dask_scheduler.tasks)
 
     def slow(block):
         time.sleep(0.2)
@@ -98,7 +102,7 @@ def test_an_interrupt_leaves_the_cluster_usable(client, grid, result, monkeypatc
         with pytest.raises(KeyboardInterrupt):
             fit(hooked(grid, slow))
     for _ in range(200):
-        if not (left := client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))):
+        if not (left := client.run_on_scheduler(ours)):
             break
         time.sleep(0.05)
     assert left == 0
@@ -115,7 +119,7 @@ def test_a_corrupt_file_gives_an_error(cluster, grid, tmp_path, where):
     content[len(content) // 2 : len(content) // 2 + 500] = bytes(500)
     path.write_bytes(content)
     with (
-        dask.config.set(scheduler=cluster if where == "cluster" else where),
+        cluster.as_current() if where == "cluster" else dask.config.set(scheduler=where),
         xr.open_dataset(path, chunks={"time": 40}) as ds,
         pytest.raises(xpcf.InputError, match="Reading 'field' failed"),
     ):

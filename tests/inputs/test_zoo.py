@@ -67,7 +67,8 @@ def test_undecoded_months_work_and_save(data, tmp_path):
     result = ds.pcf.fit(*noise_like(ds, "time"))
     assert result.report["span"] == "1958-01 to 1977-02"
     result.to_netcdf(tmp_path / "r.nc")
-    assert "effects" in xr.load_datatree(tmp_path / "r.nc")
+    with xr.open_datatree(tmp_path / "r.nc") as tree:
+        assert "effects" in tree
 
 
 def test_sea_ice_with_many_constant_cells(data):

@@ -130,8 +130,8 @@ class _Neighbours:
     def __init__(self, steps: Ints, order: int) -> None:
         earlier = np.arange(len(steps))[:, None] - np.arange(order, -1, -1)
         self.exists = earlier >= 0
-        self.indices = earlier[self.exists]
-        self.indptr = np.append(0, self.exists.sum(axis=1).cumsum())
+        self.indices = earlier[self.exists].astype(np.intc)  # SuperLU takes nothing wider.
+        self.indptr = np.append(0, self.exists.sum(axis=1).cumsum()).astype(np.intc)
         gaps = np.minimum(np.diff(steps, prepend=steps[0] - HORIZON), HORIZON)
         gaps = gaps[np.maximum(earlier, 0)]
         gaps[:, 0] = 0

@@ -3,10 +3,13 @@
 import sys
 import uuid
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache, partial, reduce
 from typing import Any
 
 import dask
+import dask.system
 import dask.threaded
 import numpy as np
 from dask.callbacks import Callback
@@ -99,10 +102,15 @@ class Pass:
     def _run_here(self, get: Callable[..., Any], keys: list[Hashable], bar: tqdm) -> list[Any]:
         reads = set(self.reads)
         counter = Callback(posttask=lambda key, *_: bar.update() if key in reads else None)
-        # BLAS threads inside dask's threads would fight over the same cores.
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            graph = cull(self.graph, keys)[0]
-            return list(get(graph, keys, callbacks=[counter._callback, *Callback.active]))
+        options: dict[str, Any] = {"callbacks": [counter._callback, *Callback.active]}
+        with ExitStack() as stack:
+            # BLAS threads inside dask's threads would fight over the same cores.
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            if get is dask.threaded.get and not dask.config.get("pool", None):
+                # After an error dask's own pool reads on, and closing the file then crashes HDF5.
+                threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+                options["pool"] = stack.enter_context(ThreadPoolExecutor(threads))
+            return list(get(cull(self.graph, keys)[0], keys, **options))
 
     def _run_on_cluster(self, client: Any, keys: list[Hashable], bar: tqdm) -> list[Any]:
         from distributed import as_completed  # Slow to import, and loaded by now.
