@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import counted
+from helpers import anomalies, counted, noise_like
 
 import xpcf
 from xpcf.datasets import poster_curve, simulate_grid, simulate_poster
@@ -58,6 +58,20 @@ def test_field_proxies_and_fit_all_find_a_planted_curve(bent):
         miss = result.curve.estimate - at**2 / 2 - (bent.outcome - bent.treatment**2 / 2).mean()
         assert float((miss**2).mean()) < 0.05
         assert float(((result.curve.unadjusted - result.curve.estimate) ** 2).mean()) > 0.1
+
+
+def test_no_effect_is_found_where_a_real_field_holds_the_confounder(data):
+    field = xr.load_dataarray(data / "fields/slp_monthly_nh.nc")[:360]
+    z = field.sel(lat=37.5, lon=335, drop=True) - field.sel(lat=65, lon=337.5, drop=True)
+    z = z.copy(data=anomalies(z) / anomalies(z).std())
+    a, b = noise_like(field, "time")
+    pair, proxies = (0.8 * z + 0.6 * a, 0.5 * b - z), field.pcf.proxies()
+    options = {"at": [-1.5, 1.5], "confidence": None}
+    for result in (
+        proxies.dose_response(*pair, **options),
+        proxies.fit(*pair).dose_response(**options),
+    ):
+        assert abs(result.curve.estimate.diff("treatment").item()) / 3 < 0.12
 
 
 def test_a_second_proxy_may_be_a_box_a_variable_or_another_field(bent):

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.analysis import Analysis
-from xpcf.core.arrays import Floats, Ints, standardize
+from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.reductions import shared
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset
@@ -45,12 +45,27 @@ class ProxySet:
         if rank > FEW:
             candidates = min(spectrum.default_candidates(), len(analysis.modes))
             problem = analysis.problem(candidates, seed)
-            leading = standardize(problem.scores @ shared(problem)[:, :1])
+            leading = _within(problem.scores @ shared(problem)[:, :1], scores)
         return cls(scores, scores[:, :rank], leading)
+
+    @classmethod
+    def of_confounders(cls, found: Floats, components: Floats, fitted: bool) -> "ProxySet":
+        """Use a fit's confounders, beside the components that it adjusted for."""
+        if fitted:
+            found = _within(found, components) if components.size else components
+        return cls(found, components, found)
 
     def take(self, rows: Ints) -> "ProxySet":
         """Keep some samples."""
         return ProxySet(self.proxy[rows], self.linear[rows], self.leading[rows])
+
+
+def _within(modes: Floats, components: Floats) -> Floats:
+    """Keep the part of modes fitted to the two series that lies among the adjusted components.
+
+    The rest is the series' own noise, and adjusting for it would bias the curve.
+    """
+    return standardize(modes - residual(modes, orthonormal(components)))
 
 
 def second_proxy(

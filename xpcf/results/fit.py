@@ -190,7 +190,8 @@ class FitResult(Saved):
             )
         study = self._study
         second = second_proxy(question.second_proxy, xr.Dataset(), study.whole)
-        proxy = ProxySet(found, self._groups["samples"].principal_components.values, found)
+        adjusted = self._groups["samples"].principal_components.values
+        proxy = ProxySet.of_confounders(found, adjusted, fitted=self.method in ("shared", "pls"))
         if second is not None:
             study = study.requiring(second)
         report = {
