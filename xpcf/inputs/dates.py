@@ -126,4 +126,4 @@ def _numbers(values: Floats, owner: str) -> Dates | Floats:
 
 
 def _dates(months: Ints, day: Ints | int) -> Dates:
-    return Dates.of((months - 1970 * 12).astype("datetime64[M]").astype("datetime64[D]") + day)
+    return Dates.of((months - 1970 * 12).astype("datetime64[M]")).plus(day * DAY)
