@@ -123,12 +123,14 @@ def report(draws: pd.DataFrame, folder: Path) -> None:
     ratios = {f"over {name}": f"error over that of {name}" for name in PENALISED}
     panels(medians, DISTRIBUTIONS, ratios, folder / "paper_figure4.png")
     names = ["default", "oracle", COMPONENTS, *PENALISED]
-    errors = medians[[f"error {name}" for name in names]]
-    print("Median absolute error\n")
-    table(
-        ["latents", "n", *names],
-        [[*key, *(f"{v:.3f}" for v in row)] for key, row in errors.iterrows()],
-    )
+    columns = [f"error {name}" for name in names]
+    squares = grouped[columns].apply(lambda errors: (errors**2).mean() ** 0.5)
+    print("Median absolute error / root mean squared error\n")
+    rows = [
+        [*key, *(f"{medians.loc[key, c]:.3f} / {squares.loc[key, c]:.3f}" for c in columns)]
+        for key in medians.index
+    ]
+    table(["latents", "n", *names], rows)
     print(f"The default refused {draws['error default'].isna().sum()} of {len(draws)} draws.\n")
 
 

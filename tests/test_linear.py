@@ -212,6 +212,8 @@ class TestTruth:
         result = ds.pcf.fit("treatment", "outcome", n_confounders=1)
         assert result.method == "shared"
         assert "ICA" in result.report["reason"]
+        assert abs(result.effects.estimate.sel(adjustment="selected") - ds.effect) > 0.3
+        assert "Quote the last row" in repr(result)
 
     @pytest.mark.parametrize("persistence", [0, 0.8])
     def test_few_gaussian_sources_are_not_separated_by_chance(self, persistence):

@@ -273,7 +273,9 @@ def test_netcdf_refusals(read_netcdf, variables, message):
 )
 def test_real_monthly_indices(data, name, column, first, last, gaps):
     series = read_series(data / "series" / name, column)
-    assert_array_equal(series.time, np.arange(first, np.datetime64(last) + np.timedelta64(1, "M"), dtype="M8[M]"))
+    assert_array_equal(
+        series.time, np.arange(first, np.datetime64(last) + np.timedelta64(1, "M"), dtype="M8[M]")
+    )
     assert series.isnull().sum() == gaps
     # The El Nino of 1997 and the negative NAO of February 2010.
     if "nao" in name:

@@ -122,7 +122,11 @@ def of_fit(groups: Groups, meta: Meta) -> Summary:
     errors += "; corrected for noise in the components" if report["corrected"] else ""
     facts = [("Method", f"{TITLES[report['method']]} ({report['method']}), {report['reason']}")]
     facts += [*_data_facts(report, settings), ("Errors", errors)]
-    blocks = [headline, table, *_confounder_blocks(chosen, report, settings)]
+    blocks: list[str | Table] = [headline, table]
+    apart = abs(effects.estimate.sel(adjustment="selected") - effect.estimate) > 2 * effect.stderr
+    if chosen.sizes["component"] and apart:
+        blocks.append("Quote the last row: adjusting for named confounders alone is biased here.")
+    blocks += _confounder_blocks(chosen, report, settings)
     return Summary(f"Effect of {x} on {y}", blocks, facts + _closing(report, ASSUMPTION))
 
 
