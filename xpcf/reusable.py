@@ -1,6 +1,6 @@
 """A reduced field as an object: many questions, one reduction."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,7 @@ from xpcf.reduced import Field, Reduced
 from xpcf.results import storage, summary
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitResult
-from xpcf.results.samples import axis_dataset, read_axis_dataset, time_coords
+from xpcf.results.samples import axis_dataset, axis_report, read_axis_dataset, time_coords
 
 
 def proxies(
@@ -81,12 +81,9 @@ def proxies(
     spectrum, empty = reduced.reduction.spectrum, len(field.axis) - len(reduced.axis)
     rank = spectrum.default_rank()
     report = {
-        "samples": len(reduced.axis),
-        "span": reduced.axis.span,
-        "frequency": str(reduced.axis.frequency),
-        "breaks": int(np.count_nonzero(np.diff(reduced.axis.steps) > 1)),
-        "dropped": {"empty in the field": empty} if empty else {},
-        "baseline": asdict(reduced.baseline),
+        **axis_report(
+            reduced.axis, {"empty in the field": empty} if empty else {}, reduced.baseline
+        ),
         "fields": reduced.report,
         "rank": rank,
         "gap": spectrum.gap,

@@ -84,14 +84,18 @@ def read_study_dataset(ds: xr.Dataset, report: dict[str, Any]) -> Study:
 
 
 def study_report(study: Study, baseline: Baseline) -> dict[str, Any]:
-    """Describe the samples."""
-    axis = study.axis
+    """Describe the samples of a study."""
+    covariates = [each.name for each in study.covariates]
+    return axis_report(study.axis, study.dropped, baseline) | {"covariates": covariates}
+
+
+def axis_report(axis: TimeAxis, dropped: dict[str, int], baseline: Baseline) -> dict[str, Any]:
+    """Describe the samples that were kept, and count the others by reason."""
     return {
         "samples": len(axis),
         "span": axis.span,
         "frequency": str(axis.frequency),
         "breaks": int(np.count_nonzero(np.diff(axis.steps) > 1)),
-        "dropped": study.dropped,
-        "covariates": [each.name for each in study.covariates],
+        "dropped": dropped,
         "baseline": asdict(baseline),
     }
