@@ -28,7 +28,9 @@ nav:
   - Guide: index.md
   - Choosing a method: choosing.md
   - Assumptions and limits: assumptions.md
-  - Input rules: input.md
+  - Fields and grids: input.md
+  - Time: time.md
+  - Missing and damaged values: values.md
   - Series files: series-files.md
   - Command line: command-line.md
   - Clusters: clusters.md

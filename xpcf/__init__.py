@@ -10,9 +10,9 @@ from xpcf.accessor import PCFAccessor
 from xpcf.core.gradient import GradientSettings
 from xpcf.curves import dose_response
 from xpcf.errors import InputError, OverlapWarning
-from xpcf.inputs.regions import area_mean
-from xpcf.inputs.seasons import seasonal_mean
 from xpcf.inputs.series_files import read_series
+from xpcf.inputs.space.means import area_mean
+from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.linear import fit
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitResult

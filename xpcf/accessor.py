@@ -6,9 +6,10 @@ import xarray as xr
 
 from xpcf.curves import dose_response
 from xpcf.inputs.axes import Data
-from xpcf.inputs.regions import Range, area_mean
-from xpcf.inputs.seasons import seasonal_mean
 from xpcf.inputs.series import SeriesLike
+from xpcf.inputs.space.means import area_mean
+from xpcf.inputs.space.regions import Range
+from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.linear import fit
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitResult

@@ -15,10 +15,10 @@ from xpcf.core.reductions import Problem
 from xpcf.core.spectrum import MAX_RANK, Spectrum, check_components, restrict
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
-from xpcf.inputs.regions import box_mask
-from xpcf.inputs.series import Aligned, align, as_many, as_series
-from xpcf.inputs.study import Study
-from xpcf.inputs.timeaxis import TimeAxis
+from xpcf.inputs.series import as_many, as_series
+from xpcf.inputs.space.regions import box_mask
+from xpcf.inputs.study import Aligned, Study, align
+from xpcf.inputs.time.axis import TimeAxis
 from xpcf.options import Question
 from xpcf.reduced import Field, Reduced
 

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from xpcf.analysis import Analysis, gather, line_up, reduce_for
 from xpcf.inputs.axes import data_names
-from xpcf.inputs.baseline import Baseline
 from xpcf.inputs.fields import (
     Exclude,
     Names,
@@ -20,9 +19,11 @@ from xpcf.inputs.fields import (
     sample_dim,
     series_names,
 )
-from xpcf.inputs.regions import Outside
-from xpcf.inputs.series import Aligned, ManySeries, SeriesLike, align, as_series
-from xpcf.inputs.timeaxis import read_axis
+from xpcf.inputs.series import ManySeries, SeriesLike, as_series
+from xpcf.inputs.space.regions import Outside
+from xpcf.inputs.study import Aligned, align
+from xpcf.inputs.time.axis import read_axis
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.options import CurveOptions, FieldOptions, record
 from xpcf.proxy_sets import ProxySet, second_proxy
 from xpcf.reduced import Field

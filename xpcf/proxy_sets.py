@@ -11,9 +11,10 @@ from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.reductions import shared
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.matching import match
-from xpcf.inputs.series import Aligned, align, as_many
-from xpcf.inputs.timeaxis import TimeAxis
+from xpcf.inputs.series import as_many
+from xpcf.inputs.study import Aligned, align
+from xpcf.inputs.time.axis import TimeAxis
+from xpcf.inputs.time.matching import match
 from xpcf.options import FieldOptions
 from xpcf.reduced import Field
 
@@ -87,6 +88,7 @@ def second_proxy(
     reduced = Field.of(as_dataset(data), options or FieldOptions()).reduce()
     spectrum = reduced.reduction.spectrum
     rank = spectrum.default_rank()
-    index, notes = match(axis, reduced.axis)
+    pairing = match(axis, reduced.axis)
+    index, notes = pairing.rows(0), pairing.notes
     values = (spectrum.vectors[:, :rank] * np.sqrt(spectrum.energy[:rank]))[index]
     return Aligned(", ".join(reduced.report), "", values, index >= 0, notes)

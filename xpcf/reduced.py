@@ -12,10 +12,11 @@ from xpcf.core.spectrum import check_components, require_samples
 from xpcf.field.hashing import allot
 from xpcf.field.passes import Reader
 from xpcf.field.reduction import Reduction, reduce_field
-from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.fields import as_source, cell_weights, field_names, sample_dim, series_names
-from xpcf.inputs.grids import grid_of
-from xpcf.inputs.timeaxis import TimeAxis, read_axis
+from xpcf.inputs.fields import cell_weights, field_names, sample_dim, series_names
+from xpcf.inputs.sources import as_source
+from xpcf.inputs.space.grids import grid_of
+from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.options import FieldOptions, record
 
 

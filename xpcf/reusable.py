@@ -13,12 +13,13 @@ from xpcf.curves import curve_of_analysis
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
 from xpcf.inputs.axes import data_names
-from xpcf.inputs.baseline import Baseline
 from xpcf.inputs.fields import Exclude, Names, Weights, as_dataset
-from xpcf.inputs.grids import grid_of, restore
-from xpcf.inputs.regions import describing
 from xpcf.inputs.series import SeriesLike
+from xpcf.inputs.space.grids import grid_of, restore
+from xpcf.inputs.space.regions import describing
 from xpcf.inputs.study import Study
+from xpcf.inputs.time.baseline import Baseline
+from xpcf.inputs.time.labels import axis_dataset, read_axis_dataset, time_coords
 from xpcf.linear import fit_analysis
 from xpcf.options import CurveOptions, FieldOptions, FitOptions, Question
 from xpcf.proxy_sets import second_proxy
@@ -26,7 +27,7 @@ from xpcf.reduced import Field, Reduced
 from xpcf.results import storage, summary
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitResult
-from xpcf.results.samples import axis_dataset, axis_report, read_axis_dataset, time_coords
+from xpcf.results.samples import axis_report
 
 
 def proxies(

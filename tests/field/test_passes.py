@@ -10,8 +10,8 @@ import xpcf
 from xpcf.field import layout
 from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
-from xpcf.inputs.fields import as_source
-from xpcf.inputs.grids import grid_of, restore
+from xpcf.inputs.sources import as_source
+from xpcf.inputs.space.grids import grid_of, restore
 
 
 @st.composite
@@ -74,7 +74,7 @@ def test_chunks_outside_the_shared_period_are_not_read(grid):
 
 def test_a_file_opened_without_chunks_is_streamed(grid, result, tmp_path, monkeypatch):
     grid.to_netcdf(tmp_path / "field.nc")
-    monkeypatch.setattr("xpcf.inputs.files.BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("xpcf.inputs.sources.BLOCK_BYTES", 100_000)
     with xr.open_dataset(tmp_path / "field.nc") as ds:
         assert as_source(ds.field, "time", np.ones(1)).data.numblocks[0] > 5
         assert shift(fit(ds), result) < 1e-6

@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
-from xpcf import curves, datasets, linear, reusable
+from xpcf import api, datasets
 from xpcf.cli import reading, writing
-from xpcf.core import kernels, naming, selection
+from xpcf.core import kernels, naming
 from xpcf.errors import InputError, OverlapWarning
 
 output_option = click.option("--output", type=writing.PATH, help="Save the result: .nc or .zarr.")
@@ -49,7 +49,7 @@ def cli() -> None:
 @click.option("--n-components", type=int, help="Candidates to make.  [default: from the data]")
 @click.option("--n-confounders", type=int, help="Exactly this many.  [default: all that pass]")
 @click.option(
-    "--selection", type=click.Choice(selection.RULES), default="calibrated", help="The test."
+    "--selection", type=click.Choice(naming.RULES), default="calibrated", help="The test."
 )
 @output_option
 @writing.output_options
@@ -62,7 +62,7 @@ def fit(**options: Any) -> None:
       xpcf fit "slp_*.nc" --treatment spain.csv --outcome norway.csv:rain \\
           --season DJF --region 20,80,-80,40 --output nao.nc --plot nao.png
     """  # noqa: D301
-    _run(linear.fit, **options)
+    _run(api.fit, **options)
 
 
 @cli.command()
@@ -85,7 +85,7 @@ def curve(at: tuple[float, ...], **options: Any) -> None:
 
     Each FIELD is a netCDF file, a Zarr store or a quoted glob.
     """
-    _run(curves.dose_response, at=list(at) or None, **options)
+    _run(api.dose_response, at=list(at) or None, **options)
 
 
 def _run(
@@ -126,7 +126,7 @@ def _cluster(address: str | None) -> Any:
 def show(result: Path, plot: Path | None, as_json: bool, force: bool) -> None:
     """Print the summary of a saved RESULT."""
     writing.check(None, plot, force, [str(result)])
-    writing.deliver(reusable.open_result(result), None, plot, as_json)
+    writing.deliver(api.open_result(result), None, plot, as_json)
 
 
 @cli.command()
@@ -144,7 +144,7 @@ def demo(folder: Path, force: bool) -> None:
         "Pacific sea surface temperature holds their common driver, El Niño. Trends are left in.\n"
         "This is an illustration, picked from several pairs, and not a finding.\n"
     )
-    result = linear.fit(datasets.load_enso(), "caribbean", "sahara", detrend=False)
+    result = api.fit(datasets.load_enso(), "caribbean", "sahara", detrend=False)
     writing.deliver(result, output, plot, as_json=False)
     click.echo(f"\nWrote {output} and {plot}")
 

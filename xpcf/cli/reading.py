@@ -8,14 +8,16 @@ import click
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import data_names, time_dims
+from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, field_names, sample_dim
 from xpcf.inputs.files import open_fields
-from xpcf.inputs.regions import Outside, area_mean, box_window
-from xpcf.inputs.seasons import seasonal_mean
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files import read_series
-from xpcf.inputs.timeaxis import YEARLY, read_axis
+from xpcf.inputs.space.means import area_mean
+from xpcf.inputs.space.regions import Outside, box_window
+from xpcf.inputs.time.axis import YEARLY, read_axis
+from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.time.seasons import seasonal_mean
 
 _READER_KEYWORDS = ("time", "dayfirst", "first_year", "decimal", "missing", "winter_year")
 

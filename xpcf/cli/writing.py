@@ -8,11 +8,9 @@ from typing import Any
 
 import click
 
+from xpcf.api import CurveResult, FitResult, Proxies
 from xpcf.errors import InputError
-from xpcf.results.curve import CurveResult
-from xpcf.results.fit import FitResult
-from xpcf.results.storage import write_safely
-from xpcf.reusable import Proxies
+from xpcf.results.files import write_safely
 
 Result = FitResult | CurveResult | Proxies
 PATH = click.Path(path_type=Path)

@@ -7,6 +7,7 @@ import numpy as np
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.gradient import Descent, GradientSettings, descend
 from xpcf.core.reductions import REDUCTIONS, Problem
+from xpcf.core.selection import RULES as RULES
 from xpcf.core.selection import Evidence, Tester, passing, roles
 from xpcf.core.stability import beyond_mixing, memories_differ, refits, shape_identifies, stability
 

@@ -1,11 +1,9 @@
 """Recognise time, latitude, longitude and the variables that only describe a grid."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import cftime
-import numpy as np
 import xarray as xr
 
 Labelled = xr.Dataset | xr.DataArray
@@ -34,7 +32,6 @@ LONGITUDE = Rule(
 ROTATED_LATITUDE = Rule("grid_latitude", (), ("rlat", "grid_latitude"))
 ROTATED_LONGITUDE = Rule("grid_longitude", (), ("rlon", "grid_longitude"))
 
-TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
 ENSEMBLE_NAMES = ("member", "member_id", "number", "realization", "realisation", "ensemble", "ens")
 _BOUNDS_SUFFIXES = ("_bnds", "_bounds", "_bound")
 
@@ -62,27 +59,6 @@ def _matches(variable: xr.DataArray, rule: Rule) -> bool:
         or str(variable.attrs.get("units", "")).lower() in rule.units
         or str(variable.name).lower() in rule.names
     )
-
-
-def holds_dates(variable: xr.DataArray) -> bool:
-    """Tell whether a variable holds NumPy or cftime dates."""
-    if variable.dtype == object and variable.size:
-        return isinstance(np.asarray(variable).flat[0], cftime.datetime)
-    return variable.dtype.kind == "M"
-
-
-def time_dims(obj: Labelled, among: Iterable[Hashable] | None = None) -> list[str]:
-    """List the dimensions that look like time: those with dates or, failing that, by name."""
-    dims = [str(dim) for dim in (obj.dims if among is None else among) if obj.sizes[dim] > 1]
-    dims = dims or [str(dim) for dim in (obj.dims if among is None else among)]
-    return [dim for dim in dims if holds_dates(obj[dim])] or [
-        dim
-        for dim in dims
-        if dim.lower() in TIME_NAMES
-        or obj[dim].attrs.get("axis") == "T"
-        or obj[dim].attrs.get("standard_name") == "time"
-        or " since " in str(obj[dim].attrs.get("units", ""))
-    ]
 
 
 def is_ensemble(obj: Labelled, dim: Hashable) -> bool:
@@ -135,3 +111,11 @@ def with_positions(ds: xr.Dataset) -> xr.Dataset:
             )
         ]
     )
+
+
+def bounds_of(ds: xr.Dataset, name: Hashable) -> xr.DataArray | None:
+    """Return the bounds of a coordinate, if the Dataset holds them."""
+    for candidate in (link(ds[name], "bounds"), f"{name}_bnds", f"{name}_bounds"):
+        if candidate in ds.variables:
+            return ds[candidate]
+    return None

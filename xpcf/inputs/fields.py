@@ -3,27 +3,17 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import dask.array as da
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from xpcf.core.arrays import Floats, Ints
+from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.field.layout import Source
-from xpcf.inputs.axes import (
-    LATITUDE,
-    LONGITUDE,
-    data_names,
-    find,
-    is_ensemble,
-    time_dims,
-    with_positions,
-)
-from xpcf.inputs.bounds import with_periods
-from xpcf.inputs.files import blocks_for, unpacked
-from xpcf.inputs.regions import Outside, box_mask
-from xpcf.inputs.weights import cell_areas, on_grid
+from xpcf.inputs.axes import LATITUDE, data_names, find, is_ensemble, with_positions
+from xpcf.inputs.space.regions import Outside, box_mask
+from xpcf.inputs.space.weights import cell_areas, on_grid
+from xpcf.inputs.time.bounds import with_periods
+from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.values import unpacked
 
 Names = str | Iterable[str]
 Region = xr.DataArray | Mapping[str, Any] | Outside
@@ -206,41 +196,3 @@ def _region(region: Any, grids: list[xr.DataArray]) -> list[xr.Variable | None]:
     if isinstance(region, Mapping) and not any(m is not None and m.any() for m in masks):
         raise InputError(f"The box {dict(region)} holds no cell of the field; widen it.")
     return masks
-
-
-def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
-    """Wrap a variable for the passes, without reading or copying it."""
-    local = field.chunks is None
-    data = da.moveaxis(_streamed(field, dim) if local else field.data, field.get_axis_num(dim), 0)
-    if data.ndim == 1:
-        return Source(str(field.name), data[:, None], weights, (np.zeros(1, np.int64),), local)
-    return Source(str(field.name), data, weights, _cell_order(field, dim), local)
-
-
-class _Window:
-    """Indexes a variable that is in memory or on disk. dask would copy or load the thing itself."""
-
-    def __init__(self, variable: xr.Variable) -> None:
-        self.variable = variable
-        self.shape, self.ndim, self.dtype = variable.shape, variable.ndim, variable.dtype
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        return self.variable[key].values
-
-
-def _streamed(field: xr.DataArray, dim: str) -> da.Array:
-    meta = np.empty((0,) * field.ndim, field.dtype)
-    return da.from_array(_Window(field.variable), blocks_for(field, dim), name=False, meta=meta)
-
-
-def _cell_order(field: xr.DataArray, dim: str) -> tuple[Ints, ...]:
-    """Count the cells by their coordinates, so that flipping or transposing changes nothing."""
-    dims = [d for d in field.dims if d != dim]
-    lat, lon = (getattr(find(field, rule), "name", None) for rule in (LATITUDE, LONGITUDE))
-    order, stride = {}, 1
-    for d in sorted(dims, key=lambda d: (d != lon, d != lat, str(d))):
-        labels = field[d].values % 360 if d == lon else field[d].values
-        rank = np.argsort(np.argsort(pd.factorize(labels, sort=True)[0], kind="stable"))
-        order[d] = stride * rank.reshape([-1 if other == d else 1 for other in dims])
-        stride *= len(rank)
-    return tuple(order[d] for d in dims)

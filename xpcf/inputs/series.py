@@ -1,23 +1,17 @@
-"""Accept a series by name, as a DataArray or from pandas, and line series up with a field."""
+"""Accept a series by name, as a DataArray or from pandas."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xpcf.core.arrays import Bools, Floats
-from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
-from xpcf.field.graph import scheduler
-from xpcf.inputs.axes import data_names, is_ensemble, time_dims
-from xpcf.inputs.bounds import END, START, with_periods
-from xpcf.inputs.files import unpacked
-from xpcf.inputs.matching import match
-from xpcf.inputs.regions import Range, source_box
-from xpcf.inputs.timeaxis import TimeAxis, read_axis
+from xpcf.inputs.axes import data_names, is_ensemble
+from xpcf.inputs.time.bounds import END, START, with_periods
+from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.values import unpacked
 
 SeriesLike: TypeAlias = str | xr.DataArray | pd.Series
 ManySeries: TypeAlias = SeriesLike | Iterable[SeriesLike] | Mapping[str, SeriesLike] | xr.Dataset
@@ -102,54 +96,4 @@ def _not_one_series(series: xr.DataArray, role: str) -> str:
     return (
         f"{found}. Reduce it to time alone with .pcf.area_mean(lat=, lon=), or with .sel() or "
         f".mean() over {extra}."
-    )
-
-
-@dataclass(frozen=True)
-class Aligned:
-    """A series on the samples of a field.
-
-    Attributes
-    ----------
-    name, units : str
-    values : ndarray
-        NaN where the series has no value.
-    covered : ndarray of bool
-        Where the series has a period at all.
-    notes : list of str
-    box : dict or None
-        The box of which it is the mean, if it says so.
-    """
-
-    name: str
-    units: str
-    values: Floats
-    covered: Bools
-    notes: list[str]
-    box: dict[str, Range] | None = None
-
-
-def align(series: xr.DataArray, field: TimeAxis, role: str, shift: int = 0) -> Aligned:
-    """Load a series and pick its value ``shift`` steps after each sample of the field."""
-    owner = f"the {role} {series.name!r}" if series.name != role else f"the {role}"
-    axis = read_axis(series, str(series.dims[0]), owner, field.frequency)
-    index, notes = match(field, axis, shift)
-    given = np.asarray(series.variable.to_base_variable().compute(scheduler=scheduler()), float)
-    if np.isinf(given).any():
-        raise InputError(
-            f"There are infinite values in {owner}, the first at "
-            f"{axis.label(int(np.isinf(given).argmax()))}; mend them, or mark them as missing "
-            "with .where(numpy.isfinite)."
-        )
-    values = mask_codes(given)
-    if codes := sorted(set(given[np.isnan(values) & ~np.isnan(given)])):
-        notes.append(f"In {owner}, {' and '.join(f'{c:g}' for c in codes)} was read as missing.")
-    covered = index >= 0
-    return Aligned(
-        str(series.name),
-        str(series.attrs.get("units", "")),
-        np.where(covered, values[index], np.nan),
-        covered,
-        notes,
-        source_box(series),
     )

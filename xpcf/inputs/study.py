@@ -3,15 +3,61 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 
 from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
 from xpcf.core.effect import Samples
 from xpcf.core.overlap import surviving_share
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
-from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.series import Aligned
-from xpcf.inputs.timeaxis import TimeAxis
+from xpcf.inputs.space.regions import Range, source_box
+from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.baseline import Baseline
+from xpcf.inputs.time.matching import match
+from xpcf.inputs.values import series_values
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """A series on the samples of a field.
+
+    Attributes
+    ----------
+    name, units : str
+    values : ndarray
+        NaN where the series has no value.
+    covered : ndarray of bool
+        Where the series has a period at all.
+    notes : list of str
+    box : dict or None
+        The box of which it is the mean, if it says so.
+    """
+
+    name: str
+    units: str
+    values: Floats
+    covered: Bools
+    notes: list[str]
+    box: dict[str, Range] | None = None
+
+
+def align(series: xr.DataArray, field: TimeAxis, role: str, shift: int = 0) -> Aligned:
+    """Load a series and pick its value ``shift`` steps after each sample of the field."""
+    owner = f"the {role} {series.name!r}" if series.name != role else f"the {role}"
+    axis = read_axis(series, str(series.dims[0]), owner, field.frequency)
+    pairing = match(field, axis, shift)
+    index, notes = pairing.rows(shift), pairing.notes
+    values, damage = series_values(series, owner, axis.label)
+    notes += damage
+    covered = index >= 0
+    return Aligned(
+        str(series.name),
+        str(series.attrs.get("units", "")),
+        np.where(covered, values[index], np.nan),
+        covered,
+        notes,
+        source_box(series),
+    )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
-from xpcf.inputs.weights import eastward
+from xpcf.inputs.space.weights import eastward
 from xpcf.plot import style
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.dates import Dates, interpret
+from xpcf.inputs.time.dates import Dates, interpret
 from xpcf.plot import maps, style
 
 if TYPE_CHECKING:

@@ -11,9 +11,10 @@ from xpcf.core.arrays import Floats, Ints, orthonormal, residual
 from xpcf.core.effect import Estimate
 from xpcf.core.naming import Candidates, bias_shares
 from xpcf.core.reductions import Problem
-from xpcf.inputs.grids import restore
+from xpcf.inputs.space.grids import restore
 from xpcf.inputs.study import Study
-from xpcf.results.samples import labels, study_dataset, time_coords
+from xpcf.inputs.time.labels import time_coords
+from xpcf.results.samples import labels, study_dataset
 
 
 def effect_table(

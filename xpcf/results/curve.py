@@ -12,9 +12,8 @@ from xpcf import plot
 from xpcf.core import kernels
 from xpcf.core.arrays import orthonormal, residual
 from xpcf.errors import InputError
-from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.series import Aligned
-from xpcf.inputs.study import Study
+from xpcf.inputs.study import Aligned, Study
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.options import CurveOptions, record, treatment_values
 from xpcf.proxy_sets import ProxySet
 from xpcf.results import summary

@@ -6,7 +6,7 @@ import xarray as xr
 from xpcf.core.arrays import Floats, orthonormal, residual, standardize
 from xpcf.core.robustness import Sensitivity
 from xpcf.core.spectrum import require_samples
-from xpcf.inputs.series import Aligned
+from xpcf.inputs.study import Aligned
 
 
 def sensitivity(model: Sensitivity, confounders: Floats, confidence: float) -> xr.Dataset:

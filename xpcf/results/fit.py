@@ -11,9 +11,9 @@ from xpcf.core import robustness
 from xpcf.core.effect import Estimate, Samples
 from xpcf.core.persistence import Noise
 from xpcf.errors import InputError
-from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.series import SeriesLike, align, as_series
-from xpcf.inputs.study import Study
+from xpcf.inputs.series import SeriesLike, as_series
+from xpcf.inputs.study import Study, align
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.options import CurveOptions, check_integer
 from xpcf.proxy_sets import ProxySet, second_proxy
 from xpcf.results import diagnostics, summary

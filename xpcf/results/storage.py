@@ -1,24 +1,20 @@
 """Save and open results as versioned trees that xarray alone can read."""
 
 import json
-import os
 import re
-import shutil
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, ClassVar
 
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import holds_dates
+from xpcf.inputs.time.dims import holds_dates
+from xpcf.results.files import PathLike, read_tree, write_netcdf, write_zarr
 
 FORMAT = 1
-PathLike = str | os.PathLike[str]
 _LIBRARIES = ("xpcf", "numpy", "scipy", "scikit-learn", "xarray", "dask")
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][\w.+-]*", re.ASCII)
 
@@ -71,9 +67,7 @@ class Saved:
         path : str or path
             Read it back with `xpcf.open_result`.
         """
-        if Path(path).is_dir():
-            raise InputError(f"{path} is a folder; pass the name of a file.")
-        write_safely(path, lambda draft: self.to_datatree().to_netcdf(draft, engine="netcdf4"))
+        write_netcdf(self.to_datatree(), path)
 
     def to_zarr(self, path: PathLike) -> None:
         """Save as Zarr. An earlier result is replaced only once the new one is whole.
@@ -83,10 +77,7 @@ class Saved:
         path : str or path
             A new or empty folder, or that of an earlier result; no other is overwritten.
         """
-        target = Path(path).expanduser()
-        if target.exists() and not (target.is_dir() and _replaceable(target)):
-            raise InputError(f"{path} exists and is not an xpcf result; pass another name.")
-        write_safely(path, lambda draft: self.to_datatree().to_zarr(draft, zarr_format=2))
+        write_zarr(self.to_datatree(), path)
 
 
 def metadata(settings: dict[str, Any], report: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -94,32 +85,6 @@ def metadata(settings: dict[str, Any], report: dict[str, Any]) -> dict[str, dict
     versions = {name: version(name) for name in _LIBRARIES}
     meta = {"settings": settings, "report": report, "versions": versions}
     return json.loads(json.dumps(meta, default=lambda number: number.item()))
-
-
-def _replaceable(folder: Path) -> bool:
-    attributes = folder / ".zattrs"
-    return not any(folder.iterdir()) or (
-        attributes.is_file() and "xpcf_format" in attributes.read_text(encoding="utf-8")
-    )
-
-
-def write_safely(path: PathLike, write: Callable[[Path], Any]) -> None:
-    """Have ``write`` make a file or folder beside ``path``, then move it into place."""
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"The folder {target.parent} does not exist; create it first.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-        draft, earlier = Path(scratch, target.name), Path(scratch, f"{target.name}.earlier")
-        write(draft)
-        # A folder cannot be replaced in one step.
-        if target.is_dir():
-            target.rename(earlier)
-        try:
-            draft.replace(target)
-        except BaseException:
-            if earlier.exists():
-                shutil.move(earlier, target)
-            raise
 
 
 def _portable(group: xr.Dataset) -> xr.Dataset:
@@ -158,28 +123,18 @@ def _restored(group: xr.Dataset) -> xr.Dataset:
 
 def read(path: PathLike) -> tuple[str, dict[str, xr.Dataset], dict[str, dict[str, Any]]]:
     """Load the kind, groups and metadata of a saved result, and close its file."""
-    source = Path(path).expanduser()
-    if not source.exists():
-        raise InputError(f"{path} does not exist; check the path.")
-    engine = "zarr" if source.is_dir() else "netcdf4"
+    tree = read_tree(path)
+    attrs = dict(tree.attrs)
+    _check_format(path, attrs)
     try:
-        with xr.open_datatree(source, engine=engine, decode_times=False) as tree:
-            attrs = dict(tree.attrs)
-            _check_format(path, attrs)
-            groups = {
-                str(name): _restored(node.to_dataset()) for name, node in tree.children.items()
-            }
+        groups = {str(name): _restored(node.to_dataset()) for name, node in tree.children.items()}
         meta = {key: json.loads(attrs[key]) for key in ("settings", "report", "versions")}
-    except InputError:
-        raise
-    except (OSError, RuntimeError, KeyError, ValueError) as error:
+    except (KeyError, ValueError) as error:
         raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error
     return attrs["xpcf_kind"], groups, meta
 
 
 def _check_format(path: PathLike, attrs: dict[Any, Any]) -> None:
-    if "xpcf_format" not in attrs:
-        raise InputError(f"{path} is not an xpcf result; open it with xarray.open_dataset.")
     if attrs["xpcf_format"] > FORMAT:
         raise InputError(
             f"{path} is in format {attrs['xpcf_format']}, and this xpcf reads up to {FORMAT}; "

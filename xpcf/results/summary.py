@@ -236,6 +236,7 @@ def _field(name: str, cells: dict[str, Any]) -> str:
     parts = [f"{cells[key]:,} cells {fate}" for key, fate in _CELL_FATES.items() if cells[key]]
     parts += [f"{_count(cells['filled'], 'gap')} filled"] if cells["filled"] else []
     parts += [f"{code:g} read as missing" for code in cells["codes"]]
+    parts += cells.get("notes", [])
     parts += [f"sketched to {cells['buckets']:,}"] if cells["buckets"] < cells["cells"] else []
     return "; ".join([f"{name} ({shape or 'a series'})", f"weights: {cells['weights']}", *parts])
 

@@ -1,6 +1,5 @@
 """Apply fitted patterns to new data."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,15 @@ from xpcf.errors import InputError
 from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
 from xpcf.field.survey import MAX_STEP_GAPS, sketch_without_codes
-from xpcf.inputs.axes import data_names, time_dims
-from xpcf.inputs.baseline import Baseline
-from xpcf.inputs.fields import as_dataset, as_source, sample_dim
-from xpcf.inputs.stamps import require_known_periods
-from xpcf.inputs.timeaxis import TimeAxis, read_axis
-from xpcf.inputs.weights import on_grid
-from xpcf.results.samples import time_coords
+from xpcf.inputs.axes import data_names
+from xpcf.inputs.fields import as_dataset, sample_dim
+from xpcf.inputs.sources import as_source
+from xpcf.inputs.space.weights import on_same_cells
+from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.baseline import Baseline
+from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.time.labels import time_coords
+from xpcf.inputs.time.stamps import require_known_periods
 
 
 def transform(
@@ -86,21 +87,8 @@ def _scores(
         )
     source = as_source(field, dim, np.ones(1))
     reader = Reader(source, np.arange(len(axis)), axis.month, progress, codes)
-    weights = _flat(patterns, field, dim)
+    weights = on_same_cells(patterns, field, dim)
     reader = sketch_without_codes(reader, Hashing(source.weights, source.order, 1, 0))[0]
-    scores = reader.scores(weights, None if means is None else _flat(means, field, dim))
+    scores = reader.scores(weights, None if means is None else on_same_cells(means, field, dim))
     scores.values[scores.missing > MAX_STEP_GAPS * weights.any(axis=0).sum()] = np.nan
     return scores.values
-
-
-def _flat(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Floats:
-    """Lay each fitted map on the new field's cells, in their stored order."""
-    grid = field.isel({dim: 0}, drop=True)
-    what = f"The fitted grid of {field.name!r}"
-    laid = [on_grid(layer, grid, what) for layer in stack]
-    if laid[0] is None or grid.size != stack[0].size:
-        raise InputError(
-            f"{what} is {dict(stack[0].sizes)}, but the new data have {dict(grid.sizes)}; select "
-            "or regrid to the same cells."
-        )
-    return np.array([each.set_dims(grid.sizes).values.ravel() for each in laid if each is not None])

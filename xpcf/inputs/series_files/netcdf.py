@@ -8,13 +8,14 @@ import xarray as xr
 
 from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
-from xpcf.inputs.axes import data_names, holds_dates
-from xpcf.inputs.bounds import with_periods
+from xpcf.inputs.axes import data_names
 from xpcf.inputs.files import open_dataset
 from xpcf.inputs.series_files.labels import time_role
 from xpcf.inputs.series_files.numbers import Column
 from xpcf.inputs.series_files.options import Options, choose
 from xpcf.inputs.series_files.times import numeric_times, refuse_duplicates
+from xpcf.inputs.time.bounds import with_periods
+from xpcf.inputs.time.dims import holds_dates
 
 
 def from_netcdf(file: Path, options: Options) -> xr.DataArray:

@@ -7,9 +7,10 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import holds_dates, link
-from xpcf.inputs.bounds import END, START
-from xpcf.inputs.dates import DAY, Dates, interpret
+from xpcf.inputs.axes import link
+from xpcf.inputs.time.bounds import END, START
+from xpcf.inputs.time.dates import DAY, Dates, interpret
+from xpcf.inputs.time.dims import holds_dates
 
 # Counters may be fractional; they are compared to this many parts in one.
 _GRAIN = 1000

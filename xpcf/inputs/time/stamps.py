@@ -10,10 +10,10 @@ import numpy as np
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import link
-from xpcf.inputs.bounds import END, with_periods
-from xpcf.inputs.dates import DAY, Dates, interpret
 from xpcf.inputs.files import open_dataset
-from xpcf.inputs.timeaxis import MONTHLY, YEARLY, TimeAxis, read_axis
+from xpcf.inputs.time.axis import MONTHLY, YEARLY, TimeAxis, read_axis
+from xpcf.inputs.time.bounds import END, with_periods
+from xpcf.inputs.time.dates import DAY, Dates, interpret
 
 
 def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis, list[str]]:

@@ -6,13 +6,14 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Data, data_names, time_dims
-from xpcf.inputs.bounds import bounds_of, with_periods
-from xpcf.inputs.dates import DAY
-from xpcf.inputs.files import unpacked
-from xpcf.inputs.regions import describing, without_codes
-from xpcf.inputs.stamps import require_known_periods
-from xpcf.inputs.timeaxis import MONTHLY, TimeAxis, read_axis
+from xpcf.inputs.axes import Data, bounds_of, data_names
+from xpcf.inputs.space.regions import describing
+from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
+from xpcf.inputs.time.bounds import with_periods
+from xpcf.inputs.time.dates import DAY
+from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.time.stamps import require_known_periods
+from xpcf.inputs.values import unpacked, without_damage
 
 _INITIALS = "JFMAMJJASOND"
 _NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
@@ -105,7 +106,8 @@ def _complete_seasons(
 
 def _average(variable: xr.DataArray, dim: str, rows: list[Ints]) -> xr.DataArray:
     timeless = variable.drop_vars([name for name, c in variable.coords.items() if dim in c.dims])
-    means = [without_codes(timeless.isel({dim: r})).mean(dim, skipna=False) for r in rows]
+    sound = without_damage(timeless)
+    means = [sound.isel({dim: r}).mean(dim, skipna=False) for r in rows]
     mean = xr.concat(means, "year", coords="minimal", compat="override", join="override")
     grid = {k: variable.attrs[k] for k in ("cell_measures", "grid_mapping") if k in variable.attrs}
     mean.attrs = describing(variable) | grid

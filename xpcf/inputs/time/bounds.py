@@ -1,20 +1,11 @@
 """Carry time bounds as one-dimensional coordinates, so that they survive on a DataArray."""
 
-from collections.abc import Hashable
-
 import xarray as xr
 
-from xpcf.inputs.axes import holds_dates, link
+from xpcf.inputs.axes import bounds_of
+from xpcf.inputs.time.dims import holds_dates
 
 START, END = "period_start", "period_end"
-
-
-def bounds_of(ds: xr.Dataset, name: Hashable) -> xr.DataArray | None:
-    """Return the bounds of a coordinate, if the Dataset holds them."""
-    for candidate in (link(ds[name], "bounds"), f"{name}_bnds", f"{name}_bounds"):
-        if candidate in ds.variables:
-            return ds[candidate]
-    return None
 
 
 def with_periods(ds: xr.Dataset) -> xr.Dataset:

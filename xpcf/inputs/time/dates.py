@@ -10,8 +10,8 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import holds_dates
-from xpcf.inputs.files import decode_times
+from xpcf.inputs.time.decoding import decode_times
+from xpcf.inputs.time.dims import holds_dates
 
 DAY = 86400
 _EPOCH = "seconds since 1970-01-01"

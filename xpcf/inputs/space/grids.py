@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.inputs.axes import is_stacked, link
-from xpcf.inputs.regions import describing
+from xpcf.inputs.space.regions import describing
 
 # These point to variables that results do not carry, or describe how a file was packed.
 _STALE = ("bounds", "climatology", "actual_range", "valid_range", "missing_value", "formula_terms")

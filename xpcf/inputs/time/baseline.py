@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Floats
-from xpcf.inputs.dates import DAY
-from xpcf.inputs.timeaxis import Frequency, TimeAxis
+from xpcf.inputs.time.axis import Frequency, TimeAxis
+from xpcf.inputs.time.dates import DAY
 
 ANNUAL_HARMONICS, DAILY_HARMONICS = 4, 3
 

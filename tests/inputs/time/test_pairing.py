@@ -7,9 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xpcf
-from xpcf.inputs.bounds import with_periods
-from xpcf.inputs.matching import match
-from xpcf.inputs.timeaxis import read_axis
+from xpcf.inputs.time import matching
+from xpcf.inputs.time.axis import read_axis
+from xpcf.inputs.time.bounds import with_periods
+
+
+def match(field, series, shift=0):
+    pairing = matching.match(field, series, shift)
+    return pairing.rows(shift), pairing.notes
 
 
 def axis(labels, dim="time", **attrs):

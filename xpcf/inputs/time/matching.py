@@ -1,36 +1,48 @@
 """Match two records by calendar period, never by position, and refuse what is ambiguous."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.dates import DAY
-from xpcf.inputs.stamps import settle
-from xpcf.inputs.timeaxis import MONTHLY, YEARLY, Frequency, TimeAxis
+from xpcf.inputs.time.axis import MONTHLY, YEARLY, Frequency, TimeAxis
+from xpcf.inputs.time.dates import DAY
+from xpcf.inputs.time.stamps import settle
 
 _MONTHS = "January February March April May June July August September October November December"
 
 
-def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> tuple[Ints, list[str]]:
-    """Find the series' sample ``shift`` steps after each of the field's; -1 where there is none.
+@dataclass(frozen=True)
+class Pairing:
+    """Two records whose periods can be compared, and notes on any convention that this rests on."""
 
-    Also return notes on any convention that the pairing rests on.
-    """
+    field: TimeAxis
+    series: TimeAxis
+    notes: list[str]
+
+    def rows(self, shift: int) -> Ints:
+        """Find the series' sample ``shift`` steps after each of the field's; -1 if it has none."""
+        keys, wanted = self.series.keys(), self.field.keys(shift)
+        order = np.argsort(keys)
+        nearest = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
+        return np.where(keys[nearest] == wanted, nearest, -1)
+
+
+def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> Pairing:
+    """Pair two records, which must overlap when the series is taken ``shift`` steps later."""
     field, series, notes = settle(field, series)
     field, series = _reconcile(field, series)
     notes += _check_years(field, series) if field.frequency == YEARLY else []
-    keys, wanted = series.keys(), field.keys(shift)
-    order = np.argsort(keys)
-    nearest = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-    found = np.where(keys[nearest] == wanted, nearest, -1)
-    if (found < 0).all():
+    pairing = Pairing(field, series, notes)
+    if (pairing.rows(shift) < 0).all():
         raise InputError(
             f"There is no shared period: {field.owner} covers {field.span}, and {series.owner} "
             f"{series.span}{f', taken {shift} steps later' if shift else ''}. Samples are matched "
             "by their labels, so select records that overlap, or mend the labels with "
             ".assign_coords()."
         )
-    return found, notes
+    return pairing
 
 
 def _reconcile(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:

@@ -1,13 +1,22 @@
 """The area of each cell, and users' own arrays laid on a grid."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import xarray as xr
 from scipy import ndimage
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, find, is_stacked, link
-from xpcf.inputs.bounds import bounds_of
+from xpcf.inputs.axes import (
+    LATITUDE,
+    LONGITUDE,
+    ROTATED_LATITUDE,
+    bounds_of,
+    find,
+    is_stacked,
+    link,
+)
 
 _UNKNOWN = xr.Variable((), 1.0), "equal (cell areas are not known)"
 
@@ -158,3 +167,16 @@ def _nearest(have: xr.DataArray, want: xr.DataArray, circular: bool, what: str) 
             'more of the field\'s points; regrid it with .reindex_like(field, method="nearest").'
         )
     return index
+
+
+def on_same_cells(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Floats:
+    """Lay each fitted map on the new field's cells, in their stored order."""
+    grid = field.isel({dim: 0}, drop=True)
+    what = f"The fitted grid of {field.name!r}"
+    laid = [on_grid(layer, grid, what) for layer in stack]
+    if laid[0] is None or grid.size != stack[0].size:
+        raise InputError(
+            f"{what} is {dict(stack[0].sizes)}, but the new data have {dict(grid.sizes)}; select "
+            "or regrid to the same cells."
+        )
+    return np.array([each.set_dims(grid.sizes).values.ravel() for each in laid if each is not None])

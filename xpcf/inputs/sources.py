@@ -1,0 +1,70 @@
+"""Hand a variable to the passes as a plain dask array."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+from dask.array.core import normalize_chunks
+
+from xpcf.core.arrays import Floats, Ints
+from xpcf.field.layout import Source
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
+
+BLOCK_BYTES = 48 * 2**20
+
+
+def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], ...]:
+    """Choose blocks of whole stored chunks or, if there are none, of whole steps of ``dim``."""
+    stored = variable.encoding.get("preferred_chunks", {})
+    step_bytes = variable.nbytes // variable.sizes[dim]
+    whole_steps = not stored and step_bytes <= BLOCK_BYTES
+    return normalize_chunks(
+        tuple(-1 if whole_steps and d != dim else "auto" for d in variable.dims),
+        variable.shape,
+        limit=BLOCK_BYTES,
+        dtype=variable.dtype,
+        previous_chunks=tuple(min(stored.get(d, 1), n) for d, n in variable.sizes.items())
+        if stored
+        else None,
+    )
+
+
+def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
+    """Wrap a variable for the passes, without reading or copying it."""
+    local = field.chunks is None
+    data = da.moveaxis(_streamed(field, dim) if local else field.data, field.get_axis_num(dim), 0)
+    if data.ndim == 1:
+        return Source(str(field.name), data[:, None], weights, (np.zeros(1, np.int64),), local)
+    return Source(str(field.name), data, weights, _cell_order(field, dim), local)
+
+
+class _Window:
+    """Indexes a variable that is in memory or on disk. dask would copy or load the thing itself."""
+
+    def __init__(self, variable: xr.Variable) -> None:
+        self.variable = variable
+        self.shape, self.ndim, self.dtype = variable.shape, variable.ndim, variable.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return self.variable[key].values
+
+
+def _streamed(field: xr.DataArray, dim: str) -> da.Array:
+    meta = np.empty((0,) * field.ndim, field.dtype)
+    return da.from_array(_Window(field.variable), blocks_for(field, dim), name=False, meta=meta)
+
+
+def _cell_order(field: xr.DataArray, dim: str) -> tuple[Ints, ...]:
+    """Count the cells by their coordinates, so that flipping or transposing changes nothing."""
+    dims = [d for d in field.dims if d != dim]
+    lat, lon = (getattr(find(field, rule), "name", None) for rule in (LATITUDE, LONGITUDE))
+    order, stride = {}, 1
+    for d in sorted(dims, key=lambda d: (d != lon, d != lat, str(d))):
+        labels = field[d].values % 360 if d == lon else field[d].values
+        rank = np.argsort(np.argsort(pd.factorize(labels, sort=True)[0], kind="stable"))
+        order[d] = stride * rank.reshape([-1 if other == d else 1 for other in dims])
+        stride *= len(rank)
+    return tuple(order[d] for d in dims)

@@ -1,0 +1,1 @@
+"""Grids, cell areas and regions."""

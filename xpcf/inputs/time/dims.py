@@ -1,0 +1,34 @@
+"""Recognise the dimension that holds time."""
+
+from collections.abc import Hashable, Iterable
+
+import cftime
+import numpy as np
+import xarray as xr
+
+from xpcf.inputs.axes import (
+    Labelled,
+)
+
+TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
+
+
+def holds_dates(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds NumPy or cftime dates."""
+    if variable.dtype == object and variable.size:
+        return isinstance(np.asarray(variable).flat[0], cftime.datetime)
+    return variable.dtype.kind == "M"
+
+
+def time_dims(obj: Labelled, among: Iterable[Hashable] | None = None) -> list[str]:
+    """List the dimensions that look like time: those with dates or, failing that, by name."""
+    dims = [str(dim) for dim in (obj.dims if among is None else among) if obj.sizes[dim] > 1]
+    dims = dims or [str(dim) for dim in (obj.dims if among is None else among)]
+    return [dim for dim in dims if holds_dates(obj[dim])] or [
+        dim
+        for dim in dims
+        if dim.lower() in TIME_NAMES
+        or obj[dim].attrs.get("axis") == "T"
+        or obj[dim].attrs.get("standard_name") == "time"
+        or " since " in str(obj[dim].attrs.get("units", ""))
+    ]
