@@ -11,6 +11,7 @@ from xpcf.inputs.axes import link
 from xpcf.inputs.time.bounds import END, START
 from xpcf.inputs.time.dates import DAY, Dates, interpret
 from xpcf.inputs.time.dims import holds_dates
+from xpcf.inputs.time.months import Season
 
 # Counters may be fractional; they are compared to this many parts in one.
 _GRAIN = 1000
@@ -104,6 +105,11 @@ class TimeAxis:
         if self.dates is None or self.frequency.unit == "year":
             return np.zeros(len(self), np.int64)
         return self.dates.parts()[0] % 12
+
+    @property
+    def season(self) -> Season | None:
+        """The months that each sample of a yearly record covers, if they are known."""
+        return Season.find(self.coord.attrs.get("season")) if self.frequency == YEARLY else None
 
     @property
     def lost_bounds(self) -> bool:
