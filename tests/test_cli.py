@@ -1,12 +1,17 @@
+import contextlib
+import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import xarray as xr
 from helpers import shift
 
 import xpcf
 from xpcf.cli import main
+from xpcf.cli.reading import split
 
 
 @pytest.fixture
@@ -118,8 +123,13 @@ def test_months_since(data, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        (["--treatment", "series.csv"], "FILE:NAME"),
-        (["--treatment", "gone.csv"], "gone.csv"),
+        (["--covariate", "series.csv"], "FILE:NAME"),
+        (["--covariate", "gone.csv"], "gone.csv"),
+        (["--covariate", r"C:\gone\pr.nc"], r"C:\gone\pr.nc: No such"),
+        (["--treatment", "series.csv:outcome"], "--treatment is given 2 times"),
+        (["--outcome=series.csv:outcome"], "--outcome is given 2 times"),
+        (["--lag", "1", "--lag", "2"], "--lag is given 2 times"),
+        (["--detrend", "--no-detrend"], "--detrend or --no-detrend"),
         (["--method", "magic"], "--help"),
         (["--region", "1,2"], "south,north,west,east"),
         (["--output", "f_1.nc", "--force"], "already an input"),
@@ -131,3 +141,86 @@ def test_months_since(data, tmp_path, capsys):
 )
 def test_mistakes_give_one_line(files, capsys, extra, message):
     assert message in failure(["fit", *files, *extra], capsys)
+
+
+@pytest.mark.parametrize(
+    ("spec", "parts"),
+    [
+        (r"C:\data\pr_*.nc", (r"C:\data\pr_*.nc", None)),
+        (r"C:\data\pr_*.nc:pr", (r"C:\data\pr_*.nc", "pr")),
+        ("d:/rain.csv:mm/day", ("d:/rain.csv", "mm/day")),
+        ("x:rain", ("x", "rain")),
+        ("wrfout_*_00:00", ("wrfout_*_00:00", None)),
+        ("wrfout_*_00:00:T2:max", ("wrfout_*_00:00", "T2:max")),
+    ],
+)
+def test_where_a_series_name_begins(tmp_path, monkeypatch, spec, parts):
+    monkeypatch.chdir(tmp_path)
+    Path("wrfout_d01_00:00").touch()
+    assert split(spec) == parts
+
+
+def test_force_replaces_only_what_xpcf_wrote(files, result, capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("notes.nc", "photo.png"):
+        Path(name).write_text("years of work")
+    for option in ("--output=~/notes.nc", "--plot=~/photo.png"):
+        assert "not replaced" in failure(["fit", *files, option, "--force"], capsys)
+    assert "already an input" in failure(["fit", *files, "--output=~/f_1.nc", "--force"], capsys)
+    assert Path("notes.nc").read_text() == Path("photo.png").read_text() == "years of work"
+    result.to_netcdf("r.nc")
+    assert "--force" in failure(["fit", *files, "--output=~/r.nc"], capsys)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".pdf", ".svg", ".eps", ".JPG"])
+def test_a_figure_of_ones_own_is_replaced(result, tmp_path, monkeypatch, suffix):
+    from matplotlib import pyplot
+
+    result.to_netcdf(tmp_path / "r.nc")
+    figure, sizes = tmp_path / f"r{suffix}", iter([1, 2])
+    monkeypatch.setattr(
+        type(result), "plot", lambda _: pyplot.subplots(figsize=(next(sizes), 1))[0]
+    )
+    main(["show", str(tmp_path / "r.nc"), "--plot", str(figure)])
+    first = figure.read_bytes()
+    main(["show", str(tmp_path / "r.nc"), "--plot", str(figure), "--force"])
+    assert figure.read_bytes() != first
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_no_console_costs_the_result(files, grid, monkeypatch, closed):
+    class Console(io.BytesIO):
+        def write(self, data):
+            if closed and data:
+                raise OSError("the terminal has gone")
+            return super().write(data)
+
+    grid.outcome.assign_attrs(units="m s⁻¹").reset_coords(drop=True).to_netcdf("wind.nc")
+    console = Console()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(console, encoding="cp1252"))
+    with pytest.raises(SystemExit) if closed else contextlib.nullcontext():
+        main(["fit", *files[:3], "--outcome", "wind.nc", "--output", "r.nc"])
+    assert "m s⁻¹" in xpcf.open_result("r.nc").effect.estimate.units
+    assert closed or b"m s" in console.getvalue()
+
+
+def test_a_full_disk_gives_one_line_and_the_summary(files, capsys, monkeypatch):
+    def full(*args, **kwargs):
+        raise RuntimeError("NetCDF: HDF error")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", full)
+    with pytest.raises(SystemExit):
+        main(["fit", *files, "--output", "r.nc"])
+    printed = capsys.readouterr()
+    assert "240 kept" in printed.out
+    assert printed.err.startswith("Error: r.nc could not be written")
+
+
+@pytest.mark.parametrize("gridded", [False, True])
+def test_a_damaged_series_file_gives_one_line(files, grid, capsys, gridded):
+    series = (grid.field if gridded else grid.outcome).reset_coords(drop=True)
+    series.to_netcdf("bad.nc", encoding={series.name: {"fletcher32": True}})
+    content = Path("bad.nc").read_bytes()
+    Path("bad.nc").write_bytes(content.replace(series.values.ravel()[:4].tobytes()[:16], bytes(16)))
+    region = ["--outcome-region", "-90,90,0,360"] if gridded else []
+    assert "bad.nc" in failure(["fit", *files[:3], "--outcome", "bad.nc", *region], capsys)

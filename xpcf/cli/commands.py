@@ -1,10 +1,11 @@
 """The commands, and the way in which they fail."""
 
 import contextlib
-import glob
+import io
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from xpcf import api, datasets
 from xpcf.cli import reading, writing
 from xpcf.core import kernels, naming
 from xpcf.errors import InputError, OverlapWarning
+from xpcf.results.files import located
 
 output_option = click.option("--output", type=writing.PATH, help="Save the result: .nc or .zarr.")
 # The library's messages speak Python; these say how the same is typed in a shell.
@@ -29,6 +31,19 @@ _SPELLINGS = {
 }
 
 
+class _Command(click.Command):
+    """Refuses to repeat an option that holds one value, of which click would keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            plain_flag = getattr(option, "is_flag", False) and not option.secondary_opts
+            if count > 1 and not option.multiple and not plain_flag:
+                name = " or ".join(option.opts + option.secondary_opts)
+                raise click.UsageError(f"{name} is given {count} times; give it only once.", ctx)
+        return super().parse_args(ctx, args)
+
+
 @click.group(
     context_settings={
         "help_option_names": ["-h", "--help"],
@@ -39,6 +54,9 @@ _SPELLINGS = {
 @click.version_option(package_name="xpcf")
 def cli() -> None:
     """Find the hidden common driver of two series in a gridded field."""
+
+
+cli.command_class = _Command
 
 
 @cli.command()
@@ -100,7 +118,7 @@ def _run(
     specs = [options["treatment"], options["outcome"], *options["covariates"]]
     specs += filter(None, [options.get("second_proxy")])
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
-    inputs = patterns + [path for pattern in patterns for path in glob.glob(pattern)]  # noqa: PTH207
+    inputs = patterns + [path for pattern in patterns for path in reading.matches(pattern)]
     writing.check(output, plot, force, inputs)
     with _cluster(scheduler), warnings.catch_warnings():
         # The summary repeats it.
@@ -136,7 +154,7 @@ def show(result: Path, plot: Path | None, as_json: bool, force: bool) -> None:
 @writing.force_option
 def demo(folder: Path, force: bool) -> None:
     """Find El Niño behind two distant regions, in data that need no download."""
-    folder.mkdir(parents=True, exist_ok=True)
+    located(folder).mkdir(parents=True, exist_ok=True)
     output, plot = folder / "demo.nc", folder / "demo.png"
     writing.check(output, plot, force)
     click.echo(
@@ -151,8 +169,12 @@ def demo(folder: Path, force: bool) -> None:
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run the command line. A mistake gives one line on stderr and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Units such as "m s⁻¹" are more than many consoles can show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        cli.main(args, prog_name="xpcf", standalone_mode=False)
+        # On Windows click would expand quoted globs too, and a series' files would become fields.
+        cli.main(args, prog_name="xpcf", standalone_mode=False, windows_expand_args=False)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
     except click.ClickException as error:

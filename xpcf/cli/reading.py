@@ -1,6 +1,10 @@
 """The options that `xpcf fit` and `xpcf curve` share, and the data that they name."""
 
-from collections.abc import Callable
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -111,10 +115,12 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     call = dict(options)
     reader = {key: call.pop(key) for key in _READER_KEYWORDS}
     season, region = call.pop("season"), call.pop("region")
-    whole = as_dataset(open_fields(call.pop("fields")))
+    with _reading(f"The field {' '.join(call['fields'])}"):
+        whole = _open(call.pop("fields"))
 
     def series(spec: str, role: str, box: Any = None) -> xr.DataArray:
-        found = as_series(_series(spec, whole, box, reader), whole, role)
+        with _reading(f"The {role} {spec}"):
+            found = as_series(_series(spec, whole, box, reader), whole, role).compute()
         yearly = read_axis(found, str(found.dims[0]), spec).frequency == YEARLY
         return seasonal_mean(found, season) if season and not yearly else found
 
@@ -136,20 +142,42 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     return call | {"data": data, "exclude": call["exclude"] or None}
 
 
+@contextlib.contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, OverflowError) as error:  # A damaged block, or a damaged date.
+        raise InputError(f"{what} cannot be read ({error}); its file may be damaged.") from error
+
+
+def matches(pattern: str) -> list[str]:
+    """List the files that a path or glob names. A quoted ``~`` is the home folder too."""
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111
+    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))  # noqa: PTH110, PTH207
+
+
 def split(spec: str) -> tuple[str, str | None]:
-    """Separate ``FILE:NAME``, unless the colon belongs to the path."""
-    path, colon, name = spec.rpartition(":")
-    return (path, name) if colon and not Path(spec).exists() else (spec, None)
+    """Separate ``FILE:NAME``. A colon may also follow a drive, or be part of either name."""
+    colons = [found.start() for found in re.finditer(r"(?<!^[A-Za-z]):|:(?![\\/])", spec)]
+    if not colons or matches(spec):
+        return spec, None
+    cut = next((at for at in reversed(colons) if matches(spec[:at])), colons[-1])
+    return spec[:cut], spec[cut + 1 :]
+
+
+def _open(patterns: Iterable[str]) -> xr.Dataset:
+    return as_dataset(open_fields(path for each in patterns for path in matches(each) or [each]))
 
 
 def _series(spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any]) -> xr.DataArray:
     path, name = split(spec)
+    files = matches(path) or [path]
     if spec in fields and not Path(spec).is_file():
         ds, name = fields, spec
-    elif box or Path(path).is_dir():
-        ds = as_dataset(open_fields([path]))
+    elif box or len(files) > 1 or Path(files[0]).is_dir():
+        ds = _open(files)
     else:
-        return read_series(path, name, **reader)
+        return read_series(files[0], name, **reader)
     names = [n for n in data_names(ds) if time_dims(ds[n]) or n == name]
     if name not in names and (name or len(names) != 1):
         raise InputError(f"Name one of the variables {names} of {path}, as {path}:NAME.")

@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from xpcf.api import CurveResult, FitResult, Proxies
+from xpcf.cli import figures
 from xpcf.errors import InputError
-from xpcf.results.files import write_safely
+from xpcf.results.files import check_target, located, netcdf_obstacle, zarr_obstacle
 
 Result = FitResult | CurveResult | Proxies
 PATH = click.Path(path_type=Path)
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
 
-force_option = click.option("--force", is_flag=True, help="Overwrite files that exist.")
+force_option = click.option("--force", is_flag=True, help="Replace an earlier result or figure.")
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,36 +28,36 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def check(output: Path | None, plot: Path | None, force: bool, inputs: Iterable[str] = ()) -> None:
     """Refuse, before any work is done, files that cannot or must not be written."""
-    if plot and plot.suffix.lower() not in FIGURE_SUFFIXES:
-        raise InputError(f"The figure {plot} must end in one of {', '.join(FIGURE_SUFFIXES)}.")
-    taken = {Path(name).resolve() for name in inputs}
-    for path in filter(None, (output, plot)):
-        if path.resolve() in taken:
+    if plot and plot.suffix.lower() not in figures.SUFFIXES:
+        raise InputError(f"The figure {plot} must end in one of {', '.join(figures.SUFFIXES)}.")
+    taken = {located(name) for name in inputs}
+    result_obstacle = zarr_obstacle if output and _is_zarr(output) else netcdf_obstacle
+    for path, obstacle in ((output, result_obstacle), (plot, figures.figure_obstacle)):
+        if path is None:
+            continue
+        if located(path) in taken:
             raise InputError(f"{path} is already an input or output; choose another name.")
-        if path.is_dir() and path.suffix != ".zarr":
-            raise InputError(f"{path} is a folder; pass the name of a file.")
-        if path.exists() and not force:
-            raise InputError(
-                f"{path} exists; choose another name, or pass --force to overwrite it."
-            )
-        if not path.resolve().parent.is_dir():
-            raise InputError(f"The folder {path.parent} does not exist; create it first.")
-        taken.add(path.resolve())
+        target = check_target(path, obstacle)
+        if target.exists() and not force:
+            raise InputError(f"{path} exists; choose another name, or pass --force to replace it.")
+        taken.add(target)
+
+
+def _is_zarr(output: Path) -> bool:
+    return output.suffix.lower() == ".zarr"
 
 
 def deliver(result: Result, output: Path | None, plot: Path | None, as_json: bool) -> None:
-    """Print a result, then save it and its figure."""
-    click.echo(json.dumps(_content(result), indent=2) if as_json else repr(result))
-    if output:
-        (result.to_zarr if output.suffix == ".zarr" else result.to_netcdf)(output)
-    if plot:
-        if isinstance(result, Proxies):
-            raise InputError("A reduced field has no figure; leave out --plot.")
-        import matplotlib
-
-        matplotlib.use("agg")
-        figure = result.plot()
-        write_safely(plot, lambda draft: figure.savefig(draft, dpi=200, bbox_inches="tight"))
+    """Save a result and its figure, then print it. It is printed even if it cannot be saved."""
+    if plot and isinstance(result, Proxies):
+        raise InputError("A reduced field has no figure; leave out --plot.")
+    try:
+        if output:
+            (result.to_zarr if _is_zarr(output) else result.to_netcdf)(output)
+        if plot:
+            figures.save_figure(result, plot)
+    finally:
+        click.echo(json.dumps(_content(result), indent=2) if as_json else repr(result))
 
 
 def _content(result: Result) -> Any:

@@ -1,7 +1,7 @@
-"""Write and open the files of results, without harm to any other file."""
+"""Write and open the files of results. A save replaces an earlier result, and nothing else."""
 
+import json
 import os
-import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,61 +10,124 @@ from typing import Any
 import xarray as xr
 
 from xpcf.errors import InputError
+from xpcf.results.stores import foreign_files, lost_parts, write_listing
 
 PathLike = str | os.PathLike[str]
 
-
-def _replaceable(folder: Path) -> bool:
-    attributes = folder / ".zattrs"
-    return not any(folder.iterdir()) or (
-        attributes.is_file() and "xpcf_format" in attributes.read_text(encoding="utf-8")
-    )
+_MARK = "xpcf_format"
+# What netCDF, Zarr and their codecs raise on a file that is not what they expect.
+_UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError)
 
 
-def write_safely(path: PathLike, write: Callable[[Path], Any]) -> None:
-    """Have ``write`` make a file or folder beside ``path``, then move it into place."""
-    target = Path(path).expanduser().resolve()
+def located(path: PathLike) -> Path:
+    """Return the file that a path means, after ``~`` and symbolic links."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+
+
+def check_target(path: PathLike, obstacle: Callable[[Path], str | None]) -> Path:
+    """Return the file to write, unless ``obstacle`` gives a reason to keep what is there."""
+    target = located(path)
     if not target.parent.is_dir():
         raise InputError(f"The folder {target.parent} does not exist; create it first.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
-        draft, earlier = Path(scratch, target.name), Path(scratch, f"{target.name}.earlier")
-        write(draft)
-        # A folder cannot be replaced in one step.
-        if target.is_dir():
-            target.rename(earlier)
+    if target.exists() and (reason := obstacle(target)):
+        raise InputError(f"{path} {reason}, so it is not replaced; pass another name.")
+    return target
+
+
+def netcdf_obstacle(target: Path) -> str | None:
+    """Say why a netCDF result may not replace ``target``."""
+    if target.is_dir():
+        return "is a folder"
+    if target.is_file() and (target.stat().st_size == 0 or _is_netcdf_result(target)):
+        return None
+    return "exists and is not an xpcf result"
+
+
+def _is_netcdf_result(file: Path) -> bool:
+    try:
+        with xr.open_dataset(file, engine="netcdf4", decode_cf=False) as root:
+            # A result keeps all in groups. Data of the user's own may have inherited the mark.
+            return _MARK in root.attrs and not root.variables
+    except _UNREADABLE:
+        return False
+
+
+def zarr_obstacle(target: Path) -> str | None:
+    """Say why a Zarr result may not replace ``target``."""
+    if target.is_dir() and not any(target.iterdir()):
+        return None
+    try:
+        marked = _MARK in json.loads((target / ".zattrs").read_bytes()).keys()  # noqa: SIM118
+    except _UNREADABLE:
+        marked = False
+    if not marked:
+        return "exists and is not an xpcf result in Zarr form"
+    if foreign := foreign_files(target):
+        return f"holds {foreign[0]}, which is no part of the result"
+    return None
+
+
+def write_safely(
+    path: PathLike, write: Callable[[Path], Any], obstacle: Callable[[Path], str | None]
+) -> None:
+    """Have ``write`` make a file or folder beside ``path``, then move it into place."""
+    target = check_target(path, obstacle)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".xpcf-") as scratch:
+        draft, earlier = Path(scratch, "draft"), Path(scratch, "earlier")
         try:
+            write(draft)
+        except (OSError, RuntimeError) as error:  # netCDF reports a full disk as a RuntimeError.
+            reason = getattr(error, "strerror", None) or error
+            raise OSError(
+                f"{path} could not be written ({reason}); check permissions and free space."
+            ) from error
+        # Writing takes time, in which something else may have taken the name.
+        check_target(path, obstacle)
+        try:
+            # A folder cannot be replaced in one step.
+            if target.is_dir():
+                target.rename(earlier)
             draft.replace(target)
         except BaseException:
-            if earlier.exists():
-                shutil.move(earlier, target)
+            if earlier.exists() and not target.exists():
+                earlier.rename(target)
             raise
 
 
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
     """Save a result's tree as netCDF."""
-    if Path(path).is_dir():
-        raise InputError(f"{path} is a folder; pass the name of a file.")
-    write_safely(path, lambda draft: tree.to_netcdf(draft, engine="netcdf4"))
+    write_safely(path, lambda draft: tree.to_netcdf(draft, engine="netcdf4"), netcdf_obstacle)
 
 
 def write_zarr(tree: xr.DataTree, path: PathLike) -> None:
     """Save a result's tree as Zarr."""
-    target = Path(path).expanduser()
-    if target.exists() and not (target.is_dir() and _replaceable(target)):
-        raise InputError(f"{path} exists and is not an xpcf result; pass another name.")
-    write_safely(path, lambda draft: tree.to_zarr(draft, zarr_format=2))
+
+    def write(draft: Path) -> None:
+        tree.to_zarr(draft, zarr_format=2)
+        write_listing(draft)
+
+    write_safely(path, write, zarr_obstacle)
 
 
 def read_tree(path: PathLike) -> xr.DataTree:
     """Load a result's tree with its times undecoded, and close its file."""
-    source = Path(path).expanduser()
+    source = located(path)
     if not source.exists():
         raise InputError(f"{path} does not exist; check the path.")
     engine = "zarr" if source.is_dir() else "netcdf4"
     try:
         with xr.open_datatree(source, engine=engine, decode_times=False) as tree:
-            if "xpcf_format" in tree.attrs:
-                return tree.load()
-    except (OSError, RuntimeError, KeyError, ValueError) as error:
+            marked = _MARK in tree.attrs
+            if marked:
+                tree.load()
+        lost = lost_parts(source, tree) if marked and source.is_dir() else []
+    except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error
-    raise InputError(f"{path} is not an xpcf result; open it with xarray.open_dataset.")
+    if not marked:
+        raise InputError(f"{path} is not an xpcf result; open it with xarray.open_dataset.")
+    if lost:
+        raise InputError(
+            f"{path} is damaged: data are missing from {', '.join(lost[:3])}"
+            f"{' and more' if lost[3:] else ''}. Copy the whole folder again, or repeat the fit."
+        )
+    return tree
