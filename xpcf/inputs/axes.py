@@ -1,5 +1,9 @@
-"""Recognise time, latitude, longitude and the variables that only describe a grid."""
+"""Recognise latitude, longitude, ensembles and the variables that only describe a grid.
 
+What a file declares under CF comes first. Names decide only where it declares nothing.
+"""
+
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,28 +16,42 @@ Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
 @dataclass(frozen=True)
 class Rule:
-    """The marks of one geographic coordinate. Names match whole, never by prefix."""
+    """The marks of one geographic coordinate. Names match whole, and the earlier is preferred."""
 
     standard_name: str
     units: tuple[str, ...]
     names: tuple[str, ...]
 
 
+# ICON and MPAS, whose positions are in radians even where no units say so.
+_MESH_LATITUDES = ("clat", "latcell", "latvertex", "latedge")
+_MESH_LONGITUDES = ("clon", "loncell", "lonvertex", "lonedge")
 LATITUDE = Rule(
     "latitude",
     ("degrees_north", "degree_north", "degrees_n", "degree_n", "degreesn", "degreen"),
-    ("lat", "latitude", "lats", "nav_lat", "xlat", "tlat"),
+    ("lat", "latitude", "lats", "nav_lat", "xlat", "xlat_m", "tlat", *_MESH_LATITUDES),
 )
 LONGITUDE = Rule(
     "longitude",
     ("degrees_east", "degree_east", "degrees_e", "degree_e", "degreese", "degreee"),
-    ("lon", "longitude", "lons", "long", "nav_lon", "xlong", "tlong"),
+    ("lon", "longitude", "lons", "long", "nav_lon", "xlong", "xlong_m", "tlong", *_MESH_LONGITUDES),
 )
 ROTATED_LATITUDE = Rule("grid_latitude", (), ("rlat", "grid_latitude"))
 ROTATED_LONGITUDE = Rule("grid_longitude", (), ("rlon", "grid_longitude"))
 
-ENSEMBLE_NAMES = ("member", "member_id", "number", "realization", "realisation", "ensemble", "ens")
+# Each also matches in the plural.
+ENSEMBLE_NAMES = (
+    *("member", "member_id", "number", "realization", "realisation", "variant_label"),
+    *("ensemble", "ensemble_member", "ens", "run", "run_id", "simulation"),
+    *("model", "model_id", "source_id", "experiment", "experiment_id", "scenario", "expver"),
+)
+SAMPLE_NAMES = ("sample", "samples")
+# Stands in for `coordinates` on results, because saving a result rewrites that attribute.
+POSITIONS = "xpcf_positions"
+
+_GRID_LINKS = ("cell_measures", "grid_mapping")
 _BOUNDS_SUFFIXES = ("_bnds", "_bounds", "_bound")
+_LENGTH = re.compile(r"k?m|(kilo)?met(er|re)s?")
 
 
 def link(variable: xr.DataArray | xr.Variable, key: str) -> str:
@@ -41,30 +59,109 @@ def link(variable: xr.DataArray | xr.Variable, key: str) -> str:
     return str(variable.attrs.get(key) or variable.encoding.get(key) or "")
 
 
+def units_of(variable: xr.DataArray) -> str:
+    """Return a variable's units in lower case, or an empty string."""
+    return str(variable.attrs.get("units", "")).strip().lower()
+
+
+def in_radians(position: xr.DataArray) -> bool:
+    """Tell whether a latitude or longitude is in radians."""
+    units = units_of(position)
+    if not units and str(position.name).lower() in _MESH_LATITUDES + _MESH_LONGITUDES:
+        return bool(abs(position.variable).max() < 6.3)  # One turn, and some rounding.
+    return units.startswith("rad")
+
+
+def sample_dims(variable: xr.DataArray) -> list[str]:
+    """List the dimensions of a variable that count time or samples."""
+    from xpcf.inputs.time.dims import time_dims
+
+    return [str(d) for d in variable.dims if d in SAMPLE_NAMES or time_dims(variable, [d])]
+
+
 def find(obj: Labelled, rule: Rule) -> xr.DataArray | None:
-    """Return the coordinate that ``rule`` describes, preferring one that is not a scalar."""
+    """Return the coordinate that gives the cells their ``rule``, as it is stored."""
     bounds = {link(coord, "bounds") for coord in obj.coords.values()}
     found = [c for name, c in obj.coords.items() if name not in bounds and _matches(c, rule)]
-    return max(found, key=lambda coord: coord.ndim > 0, default=None)
+    # A latitude along time alone is a series. So is one that does not span the latitude axis.
+    found = [c for c in found if c.ndim == 0 or c.ndim > len(sample_dims(c))]
+    axes = {c.name for c in found if c.dims == (c.name,)}
+    found = [c for c in found if not axes or axes.intersection(c.dims)]
+    declared = (obj.attrs.get(POSITIONS) or _coordinates(obj)).split()
+
+    def evidence(coord: xr.DataArray) -> tuple[int, ...]:
+        name = str(coord.name).lower()
+        return (
+            coord.ndim > 0,
+            coord.name in declared,
+            not sample_dims(coord),
+            coord.attrs.get("standard_name") == rule.standard_name,
+            units_of(coord) in rule.units,
+            -(*rule.names, name).index(name),
+            coord.ndim,
+        )
+
+    return max(found, key=evidence, default=None)
+
+
+def _coordinates(obj: Labelled) -> str:
+    return link(obj, "coordinates") if isinstance(obj, xr.DataArray) else ""
 
 
 def _matches(variable: xr.DataArray, rule: Rule) -> bool:
     if variable.dtype.kind not in "fiu":
         return False
-    standard_name = variable.attrs.get("standard_name")
+    standard_name, units = str(variable.attrs.get("standard_name")), units_of(variable)
     if standard_name in ("grid_latitude", "grid_longitude"):
-        return standard_name == rule.standard_name
-    return (
-        standard_name == rule.standard_name
-        or str(variable.attrs.get("units", "")).lower() in rule.units
-        or str(variable.name).lower() in rule.names
-    )
+        # ICON's grid files give these names to true positions, in radians.
+        true = units.startswith("rad")
+        return rule.standard_name == (standard_name[5:] if true else standard_name)
+    if standard_name == rule.standard_name or units in rule.units:
+        return True
+    projected = standard_name.startswith("projection_") or _LENGTH.fullmatch(units)
+    return str(variable.name).lower() in rule.names and not projected
+
+
+def is_position(variable: xr.DataArray) -> bool:
+    """Tell whether a variable is marked as a latitude or a longitude."""
+    return _matches(variable, LATITUDE) or _matches(variable, LONGITUDE)
+
+
+def _places_cells(variable: xr.DataArray) -> bool:
+    """Tell a data variable that holds positions from one such as the latitude of a jet."""
+    if not is_position(variable):
+        return False
+    times = sample_dims(variable)
+    if not times:
+        return True
+    steps = some_steps(variable, times[0]).variable
+    return not (steps.max(times[0]) > steps.min(times[0])).any()
+
+
+def some_steps(variable: xr.DataArray, dim: Hashable) -> xr.DataArray:
+    """Load enough steps to see whether positions move: all of a small variable, else three."""
+    size = variable.sizes[dim]
+    steps = slice(None) if variable.size <= 10**6 else [0, size // 2, size - 1]
+    return variable.isel({dim: steps}).reset_coords(drop=True).compute()
+
+
+def grid_links(field: xr.DataArray) -> dict[str, str]:
+    """Return the attributes that tie a field to its grid, for a variable on the same cells."""
+    return {key: link(field, key) for key in _GRID_LINKS if link(field, key)} | chosen(field)
+
+
+def chosen(field: xr.DataArray) -> dict[str, str]:
+    """Return the attribute that names a field's positions, if it carries others as well."""
+    own = [c.name for rule in (LATITUDE, LONGITUDE) if (c := find(field, rule)) is not None]
+    rivals = [c for name, c in field.coords.items() if name not in own and is_position(c)]
+    return {POSITIONS: " ".join(map(str, own))} if own and rivals else {}
 
 
 def is_ensemble(obj: Labelled, dim: Hashable) -> bool:
-    """Tell whether a dimension counts ensemble members."""
+    """Tell whether a dimension counts members, runs or models."""
     return (
-        str(dim).lower() in ENSEMBLE_NAMES or obj[dim].attrs.get("standard_name") == "realization"
+        bool({str(dim).lower(), str(dim).lower().removesuffix("s")} & set(ENSEMBLE_NAMES))
+        or obj[dim].attrs.get("standard_name") == "realization"
     )
 
 
@@ -73,44 +170,62 @@ def is_stacked(obj: Labelled, dim: Hashable) -> bool:
     return dim in obj.indexes and obj.indexes[dim].nlevels > 1
 
 
-def data_names(ds: xr.Dataset) -> list[Hashable]:
-    """List the numeric data variables that are not bounds, grid mappings, areas or positions."""
-    linked = {
-        word.rstrip(":")
-        for variable in ds.variables.values()
-        for key in ("bounds", "climatology", "grid_mapping", "cell_measures")
-        for word in link(variable, key).split()
-        if not (key == "cell_measures" and word.endswith(":"))
-    }
+def _linked(ds: xr.Dataset, *keys: str) -> set[str]:
+    """Return the names that some variable gives under one of ``keys``."""
+    texts = [link(variable, key) for variable in ds.variables.values() for key in keys]
+    # In "area: cell_area" the first word is a role; in "crs: x y" it is a variable.
+    return {word for text in texts for word in re.sub(r"(area|volume)\s*:|:", " ", text).split()}
+
+
+def _is_bounds(name: Hashable, declared: set[str]) -> bool:
+    return (
+        name in declared or str(name).endswith(_BOUNDS_SUFFIXES) or str(name).startswith("bounds_")
+    )
+
+
+def quantities(ds: xr.Dataset) -> list[Hashable]:
+    """List the data variables, of any type, that describe neither the grid nor another one."""
+    linked = _linked(ds, "bounds", "climatology", *_GRID_LINKS)
+    lists = {name: link(v, "ancillary_variables").split() for name, v in ds.variables.items()}
+    # Where two variables name each other, neither is the lesser.
+    linked |= {b for a, names in lists.items() for b in names if a not in lists.get(b, ())}
     return [
         name
         for name, variable in ds.data_vars.items()
-        if variable.dtype.kind in "fiub"
-        and name not in linked
-        and not str(name).endswith(_BOUNDS_SUFFIXES)
-        and not str(name).startswith("bounds_")
+        if not _is_bounds(name, linked)
         and "grid_mapping_name" not in variable.attrs
-        and not _matches(variable, LATITUDE)
-        and not _matches(variable, LONGITUDE)
+        and not _places_cells(variable)
     ]
 
 
+def data_names(ds: xr.Dataset) -> list[Hashable]:
+    """List the `quantities` that hold numbers."""
+    return [name for name in quantities(ds) if ds.variables[name].dtype.kind in "fiub"]
+
+
 def with_positions(ds: xr.Dataset) -> xr.Dataset:
-    """Make coordinates of latitudes, longitudes and grid mappings that are stored as data."""
-    bounds = {link(variable, "bounds") for variable in ds.variables.values()}
+    """Make coordinates of positions, station names and grid mappings that are stored as data."""
+    bounds = _linked(ds, "bounds")
+    # xarray has applied this attribute already, unless it is still among the attributes.
+    declared = " ".join(str(v.attrs.get("coordinates", "")) for v in ds.variables.values()).split()
     return ds.set_coords(
         [
             name
             for name, variable in ds.data_vars.items()
-            if name not in bounds
-            and not str(name).endswith(_BOUNDS_SUFFIXES)
+            if not _is_bounds(name, bounds)
             and (
-                _matches(variable, LATITUDE)
-                or _matches(variable, LONGITUDE)
+                name in declared
                 or "grid_mapping_name" in variable.attrs
+                or _names_cells(variable)
+                or _places_cells(variable)
             )
         ]
     )
+
+
+def _names_cells(variable: xr.DataArray) -> bool:
+    named = variable.dtype.kind in "SUO" or variable.attrs.get("cf_role") == "timeseries_id"
+    return named and variable.ndim == 1 and not sample_dims(variable)
 
 
 def bounds_of(ds: xr.Dataset, name: Hashable) -> xr.DataArray | None:

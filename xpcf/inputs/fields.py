@@ -4,13 +4,16 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, data_names, find, is_ensemble, with_positions
+from xpcf.inputs.axes import LATITUDE, SAMPLE_NAMES, data_names, find, is_ensemble, quantities
+from xpcf.inputs.space.matching import on_grid
 from xpcf.inputs.space.regions import Outside, box_mask
-from xpcf.inputs.space.weights import cell_areas, on_grid
+from xpcf.inputs.space.weights import cell_areas
+from xpcf.inputs.tidy import first_values, tidied
 from xpcf.inputs.time.bounds import with_periods
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.values import unpacked
@@ -22,6 +25,7 @@ Weights = str | xr.DataArray | np.ndarray
 
 
 RESERVED = ("component", "covariate", "treatment", "outcome", "role")
+_PROBE_BYTES = 2**26  # Read at a time, where a whole variable must be compared.
 
 
 def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
@@ -32,7 +36,7 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
         raise InputError(
             f"The field is of type {type(data).__name__}; pass an xarray Dataset or DataArray."
         )
-    return with_periods(with_positions(unpacked(data)))
+    return with_periods(tidied(unpacked(data)))
 
 
 def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] = ()) -> str:
@@ -45,7 +49,7 @@ def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] =
     variables = [v for v in variables if v.ndim > 1] or variables
     dims = list(dict.fromkeys(d for variable in variables for d in variable.dims))
     shared = [str(d) for d in dims if any(d in each.dims for each in series)]
-    named = [str(d) for d in dims if d in ("sample", "samples")]
+    named = [str(d) for d in dims if d in SAMPLE_NAMES]
     times = time_dims(ds, dims)
     for found in ([d for d in times if d in shared], shared, times, named):
         if len(found) == 1:
@@ -69,7 +73,10 @@ def field_names(
     others = [n for n in data_names(ds) if dim in ds[n].dims and n not in list(taken)]
     if variables is None:
         names = [name for name in others if ds[name].ndim > 1]
+        if len(names) > 1:
+            names = [name for name in names if not _is_static(ds[name], dim)] or names
         _check_other_times(ds, dim, taken)
+        _check_text(ds, dim)
     else:
         names = [variables] if isinstance(variables, str) else list(variables)
     for name in names:
@@ -92,6 +99,36 @@ def field_names(
     for name in names:
         _check_cells(ds[name], dim)
     return sorted(set(names), key=str)
+
+
+def _is_static(field: xr.DataArray, dim: str) -> bool:
+    """Tell whether every step repeats the first, as orography does after ``open_mfdataset``."""
+    variable, steps = field.variable, field.sizes[dim]
+    # A true field gives itself away in a few cells, so that next to nothing is read.
+    middle = {d: slice(n // 2, n // 2 + 8) for d, n in field.sizes.items() if d != dim}
+    few = variable.isel(middle | {dim: [0, steps // 2, -1]}).compute()
+    if not few.broadcast_equals(few.isel({dim: 0})):
+        return False
+    first = variable.isel({dim: 0}).compute()
+    length = max(1, _PROBE_BYTES // first.nbytes)
+    parts = [slice(-1, None), *(slice(i, i + length) for i in range(0, steps, length))]
+    return bool(first.notnull().any()) and all(
+        variable.isel({dim: part}).compute().broadcast_equals(first) for part in parts
+    )
+
+
+def _check_text(ds: xr.Dataset, dim: str) -> None:
+    for name in quantities(ds):
+        field = ds[name]
+        if field.dtype.kind not in "OSU" or field.ndim < 2 or dim not in field.dims:
+            continue
+        numbers = pd.to_numeric(first_values(field).astype(str), errors="coerce")
+        # Whole numbers are flags and identifiers.
+        if (numbers % 1 > 0).any() and not _is_static(field, dim):
+            raise InputError(
+                f"{name!r} looks like a field, but holds its numbers as text. Convert it with "
+                ".astype(float), or say which fields to use with variables=."
+            )
 
 
 def _check_other_times(ds: xr.Dataset, dim: str, taken: Iterable[Any]) -> None:
@@ -134,7 +171,7 @@ def cell_weights(
     else:
         given = _lay(weights, grids, "weights=")
     regions = [] if exclude is None else exclude if isinstance(exclude, list | tuple) else [exclude]
-    masks = [_region(region, grids) for region in regions]
+    masks = [_region(region, [ds[name] for name in names], grids) for region in regions]
     arrays, origins = [], []
     for i, (grid, area) in enumerate(zip(grids, given, strict=True)):
         origin = "the given weights"
@@ -179,13 +216,15 @@ def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable |
     return laid
 
 
-def _region(region: Any, grids: list[xr.DataArray]) -> list[xr.Variable | None]:
+def _region(
+    region: Any, fields: list[xr.DataArray], grids: list[xr.DataArray]
+) -> list[xr.Variable | None]:
     masks: list[xr.Variable | None]
     if isinstance(region, Outside):
-        return [mask if mask is None else ~mask for mask in _region(region.box, grids)]
+        return [mask if mask is None else ~mask for mask in _region(region.box, fields, grids)]
     if isinstance(region, Mapping):
-        placed = [grid for grid in grids if find(grid, LATITUDE) is not None] or grids
-        masks = [box_mask(g, region) if any(g is p for p in placed) else None for g in grids]
+        placed = [field.name for field in fields if find(field, LATITUDE) is not None]
+        masks = [box_mask(f, region) if f.name in placed or not placed else None for f in fields]
     elif isinstance(region, xr.DataArray | np.ndarray):
         masks = [m if m is None else m.fillna(0) != 0 for m in _lay(region, grids, "exclude=")]
     else:

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
-from xpcf.inputs.space.weights import eastward
+from xpcf.inputs.axes import ROTATED_LATITUDE, ROTATED_LONGITUDE, find
+from xpcf.inputs.space.positions import centres, degrees, eastward
 from xpcf.plot import style
 
 if TYPE_CHECKING:
@@ -53,13 +53,18 @@ def loadings(
 
 
 def _positions(field: xr.DataArray) -> tuple[Any, Any, dict[Any, Any] | None]:
-    """Return latitude and longitude, or None; and the grid mapping if they are rotated."""
-    lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
+    """Return latitude and longitude in degrees, or None; and the pole if they are rotated."""
+    try:
+        lat, lon = centres(field)
+    except InputError:  # Named like positions, but not in degrees: draw them as plain axes.
+        lat = lon = None
     if lat is not None and lon is not None and lat.ndim and lon.ndim:
         return lat, lon, None
     poles = [c.attrs for c in field.coords.values() if "grid_north_pole_latitude" in c.attrs]
-    lat, lon = find(field, ROTATED_LATITUDE), find(field, ROTATED_LONGITUDE)
-    return (lat, lon, poles[0]) if poles and lat is not None and lon is not None else (None,) * 3
+    y, x = find(field, ROTATED_LATITUDE), find(field, ROTATED_LONGITUDE)
+    if poles and y is not None and x is not None:
+        return degrees(y), degrees(x), poles[0]
+    return None, None, None
 
 
 def _layer(field: xr.DataArray, at: dict[str, Any]) -> tuple[xr.DataArray, str]:
@@ -98,7 +103,7 @@ def _draw(layer: xr.DataArray, ax: Any) -> tuple[Any, Any]:
         y, x = _edges(y).clip(-90, 90), _edges(x)
         ax = basemap.map_axes(ax, y, x, system)
         return ax, ax.pcolormesh(x, y, values, **colours)
-    y, x = (c.broadcast_like(layer).transpose(*layer.dims).values for c in (lat, lon))
+    y, x = (c.set_dims(layer.sizes).values for c in (lat, lon))
     x, placed = eastward(x), np.isfinite(x) & (np.abs(y) <= 90)
     if layer.ndim == 2 and min(layer.shape) > 10 and placed.all() and np.ptp(x) < 300:
         ax = basemap.map_axes(ax, y, x)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.axes import is_stacked, link
+from xpcf.inputs.axes import POSITIONS, chosen, is_stacked, link
 from xpcf.inputs.space.regions import describing
 
 # These point to variables that results do not carry, or describe how a file was packed.
@@ -24,7 +24,9 @@ def clean(coord: xr.DataArray) -> xr.Variable:
         and not str(key).startswith("_")
     }
     values = np.array(coord.values)
-    if values.dtype.kind == "S" or (values.dtype == object and not _storable(values.flat[0])):
+    if values.dtype.kind == "S" or (
+        values.dtype == object and not all(map(_storable, values.flat))
+    ):
         values = np.vectorize(lambda v: v.decode() if isinstance(v, bytes) else str(v))(values)
     return xr.Variable(coord.dims, values, attrs)
 
@@ -41,7 +43,7 @@ def grid_of(field: xr.DataArray, dim: str) -> xr.DataArray:
     coords = {
         n: clean(c) for n, c in field.coords.items() if dim not in c.dims and n not in stacked
     }
-    attrs = describing(field)
+    attrs = describing(field) | chosen(field)
     if link(field, "grid_mapping") in coords:
         attrs["grid_mapping"] = link(field, "grid_mapping")
     nothing = np.broadcast_to(np.int8(0), tuple(sizes.values()))
@@ -52,4 +54,5 @@ def restore(flat: np.ndarray, grid: xr.DataArray, *leading: Hashable) -> xr.Data
     """Give the last axis of ``flat`` the shape and labels of ``grid``."""
     coords = {name: coord for name, coord in grid.coords.items() if name not in leading}
     values = flat.reshape(flat.shape[:-1] + grid.shape)
-    return xr.DataArray(values, coords, (*leading, *grid.dims), name=grid.name)
+    attrs = {key: grid.attrs[key] for key in (POSITIONS,) if key in grid.attrs}
+    return xr.DataArray(values, coords, (*leading, *grid.dims), grid.name, attrs)

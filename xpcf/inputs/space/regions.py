@@ -1,4 +1,4 @@
-"""Latitude-longitude boxes, and means over them."""
+"""Latitude-longitude boxes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
+from xpcf.inputs.axes import LATITUDE, LONGITUDE
+from xpcf.inputs.space.positions import centres
 
 Range = tuple[float, float] | slice | None
 
@@ -32,17 +33,17 @@ def box_mask(field: xr.DataArray, box: Mapping[str, Any]) -> xr.Variable:
             f"A box is written {{'lat': (south, north), 'lon': (west, east)}}, not {box}."
         )
     inside = xr.Variable((), True)
-    for key, rule in (("lat", LATITUDE), ("lon", LONGITUDE)):
+    for key, rule, degrees in zip(
+        ("lat", "lon"), (LATITUDE, LONGITUDE), centres(field), strict=True
+    ):
         if spelt.get(key) is None:
             continue
-        coord = find(field, rule)
-        if coord is None:
+        if degrees is None:
             raise InputError(
                 f"{field.name!r} has no {rule.standard_name} among its coordinates "
                 f"{list(field.coords)}; rename the right one to {key!r}, or add it."
             )
         first, second = _ends(spelt[key], key)
-        degrees = coord.variable.astype(float).compute()
         if key == "lat":
             inside = inside & (
                 abs(degrees - (first + second) / 2) <= abs(second - first) / 2 + _EDGE

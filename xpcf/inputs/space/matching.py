@@ -1,0 +1,154 @@
+"""Lay weights, masks and fitted patterns on a field's cells, by their labels."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xpcf.core.arrays import Floats
+from xpcf.errors import InputError
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, find, in_radians, is_position, is_stacked
+from xpcf.inputs.space.grids import clean
+from xpcf.inputs.space.levels import check_level
+from xpcf.inputs.space.positions import degrees
+
+# In degrees: above the rounding of float32, and below the spacing of any grid.
+_SAME_POSITION = 1e-3
+
+
+def on_grid(given: xr.DataArray, field: xr.DataArray, what: str) -> xr.Variable | None:
+    """Lay an array on a field's cells, matching coordinates to within rounding.
+
+    Return None if the field lacks the array's dimensions.
+    """
+    for rule in (LATITUDE, LONGITUDE):
+        theirs, ours = find(given, rule), find(field, rule)
+        if theirs is not None and ours is not None and theirs.name in given.dims:
+            given = given.rename({theirs.name: ours.name} if theirs.name != ours.name else {})
+    given = given.squeeze(
+        [dim for dim in given.dims if dim not in field.dims and given[dim].size == 1]
+    )
+    if not set(given.dims) <= set(field.dims):
+        return None
+    longitude = find(field, LONGITUDE)
+    for dim in given.dims:
+        if (label := _label(given, field, dim)) is not None:
+            circular = longitude is not None and longitude.name == label
+            circular = circular and not in_radians(field[label])
+            given = given.isel({dim: _nearest(given[label], field[label], circular, what)})
+        elif given.sizes[dim] != field.sizes[dim]:
+            raise InputError(
+                f"{what} has {given.sizes[dim]} cells along {dim!r}, but the field {field.name!r} "
+                f"has {field.sizes[dim]}; put it on the field's grid."
+            )
+    _check_positions(given, field, what)
+    _check_order(given, field, what)
+    return given.variable.compute()
+
+
+def _shared(given: xr.DataArray, field: xr.DataArray, dim: Hashable) -> list[Hashable]:
+    """List the coordinates that both have along ``dim`` alone."""
+    return [
+        name
+        for name, coord in given.coords.items()
+        if name in field.coords and coord.dims == field[name].dims == (dim,)
+        if not (is_stacked(given, name) or is_stacked(field, name))
+    ]
+
+
+def _labels(coord: xr.DataArray) -> pd.Index:
+    labels = pd.Index(clean(coord).values)
+    return labels if coord.dtype.kind in "fiu" else labels.astype(str).str.strip()
+
+
+def _label(given: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Hashable | None:
+    """Choose the coordinate that tells the cells along ``dim`` apart."""
+    shared = _shared(given, field, dim)
+    index = dim if dim in shared else None
+    # An index that only counts says less than the names of stations do.
+    if index is not None and not all(_counts(each[dim]) for each in (given, field)):
+        return index
+    for name in shared:
+        coord = given[name]
+        names_cells = coord.dtype.kind in "SUO" or coord.attrs.get("cf_role") == "timeseries_id"
+        if names_cells and _labels(coord).is_unique and _labels(field[name]).is_unique:
+            return name
+    return index
+
+
+def _counts(index: xr.DataArray) -> bool:
+    return index.dtype.kind in "iu" and index[0] in (0, 1) and (np.diff(index) == 1).all().item()
+
+
+def _check_positions(given: xr.DataArray, field: xr.DataArray, what: str) -> None:
+    for rule in (LATITUDE, LONGITUDE):
+        theirs, ours = find(given, rule), find(field, rule)
+        if theirs is None or ours is None or theirs.ndim == 0:
+            continue
+        # On a staggered grid both may carry several latitudes; compare like with like.
+        ours = field[theirs.name] if theirs.name in field.coords else ours
+        if set(theirs.dims) == set(ours.dims) and _apart(theirs, ours):
+            raise InputError(
+                f"{what} has its cells at other {rule.standard_name}s than the field "
+                f"{field.name!r}; put it on the field's grid, in the same order."
+            )
+
+
+def _apart(a: xr.DataArray, b: xr.DataArray) -> bool:
+    return bool((abs((degrees(a) - degrees(b) + 180) % 360 - 180) > _SAME_POSITION).any())
+
+
+def _check_order(given: xr.DataArray, field: xr.DataArray, what: str) -> None:
+    for name in (name for dim in given.dims for name in _shared(given, field, dim)):
+        if name in given.dims or is_position(given[name]):
+            continue
+        theirs, ours = _labels(given[name]), _labels(field[name])
+        if not theirs.equals(ours) and theirs.sort_values().equals(ours.sort_values()):
+            raise InputError(
+                f"{what} has {name!r} in another order than the field {field.name!r}; put the "
+                "cells in the same order."
+            )
+
+
+def _nearest(have: xr.DataArray, want: xr.DataArray, circular: bool, what: str) -> np.ndarray:
+    if have.dtype.kind in "fiu" and want.dtype.kind in "fiu":
+        source, target = have.values.astype(float), want.values.astype(float)
+        tolerance = 1e-6 * (360 if circular else np.abs(target).max()) * (have.dtype.kind == "f")
+        if circular:
+            source, target = (source + 0.01) % 360, (target + 0.01) % 360
+        order = np.argsort(source)
+        index = order[np.searchsorted(source[order], target - tolerance).clip(max=len(order) - 1)]
+        lost = np.abs(source[index] - target) > max(tolerance, 1e-9)
+    else:
+        index = _labels(have).astype(str).get_indexer(_labels(want).astype(str))
+        lost = index < 0
+    if lost.any():
+        raise InputError(
+            f"{what} has no value at {want.name}={want.values[lost][0]}, nor at {lost.sum() - 1} "
+            'more of the field\'s points; regrid it with .reindex_like(field, method="nearest").'
+        )
+    return index
+
+
+def on_same_cells(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Floats:
+    """Lay each fitted map on the new field's cells, in their stored order."""
+    grid, fitted = field.isel({dim: 0}, drop=True), stack[0]
+    what = f"The fitted grid of {field.name!r}"
+    check_level(fitted, grid)
+    for rule in (LATITUDE, LONGITUDE):
+        theirs, ours = find(fitted, rule), find(grid, rule)
+        if theirs is None or ours is None or not theirs.size == ours.size == 1:
+            continue
+        if _apart(theirs, ours):
+            raise InputError(
+                f"{what} lies at the {rule.standard_name} {theirs.values.item():g}, but the new "
+                f"data at {ours.values.item():g}; select the same section."
+            )
+    cells = on_grid(fitted.copy(data=np.arange(fitted.size).reshape(fitted.shape)), grid, what)
+    if cells is None or grid.size != fitted.size:
+        raise InputError(
+            f"{what} is {dict(fitted.sizes)}, but the new data have {dict(grid.sizes)}; select "
+            "or regrid to the same cells."
+        )
+    return stack.values.reshape(len(stack), -1)[:, cells.set_dims(grid.sizes).values.ravel()]

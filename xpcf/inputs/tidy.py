@@ -1,0 +1,85 @@
+"""Undo what archives and joins do to a variable's layout, without reading its values."""
+
+from collections.abc import Hashable
+from functools import reduce
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xpcf.errors import InputError
+from xpcf.inputs.axes import Data, is_position, sample_dims, with_positions
+from xpcf.inputs.sources import blocks_for
+from xpcf.inputs.space.positions import steady
+
+# ERA5's streams, the more final first: ERA5.1, ERA5, and the preliminary ERA5T.
+_STREAMS = (51, 1, 5)
+
+
+def tidied(data: Data) -> Data:
+    """Return data with numbers as numbers, one ``expver``, and positions as fixed coordinates."""
+    if isinstance(data, xr.DataArray):
+        # Under its own name, an array may clash with one of its coordinates.
+        array = tidied(data.to_dataset(name="xpcf_array"))["xpcf_array"]
+        return array.drop_vars("xpcf_array", errors="ignore").rename(data.name)
+    ds = data.assign({n: _numbers(v) for n, v in data.data_vars.items() if _holds_numbers(v)})
+    ds = with_positions(_one_stream(ds))
+    repeated = [c for c in ds.coords.values() if c.ndim > 1 and is_position(c) and sample_dims(c)]
+    return ds.assign_coords({c.name: v for c in repeated if (v := steady(c)) is not None})
+
+
+def first_values(variable: xr.DataArray) -> pd.Series:
+    """Return those values of a variable's first step that are not missing."""
+    first = variable.variable.isel(dict.fromkeys(sample_dims(variable)[: variable.ndim - 1], 0))
+    return pd.Series(first.values.ravel(), dtype=object).dropna()
+
+
+def _holds_numbers(variable: xr.DataArray) -> bool:
+    if variable.dtype != object or not variable.size:
+        return False
+    values = first_values(variable)
+    return values.empty or any(isinstance(value, Number) for value in values)
+
+
+def _numbers(variable: xr.DataArray) -> xr.Variable:
+    # Lazily, so that text in a variable that is not used stops nothing.
+    blocks = _lazy(variable).data
+    floats = blocks.map_blocks(_floats, variable.name, meta=np.empty((0,) * variable.ndim))
+    return xr.Variable(variable.dims, floats, variable.attrs, variable.encoding)
+
+
+def _floats(block: np.ndarray, name: Hashable) -> np.ndarray:
+    try:
+        return np.where(pd.isna(block), np.nan, block).astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name!r} holds values that are not numbers ({error}); replace them with NaN."
+        ) from error
+
+
+def _lazy(variable: xr.DataArray) -> xr.Variable:
+    if variable.chunks is not None or not variable.ndim:
+        return variable.variable.chunk()
+    # dask cannot size blocks of objects, so they are sized as the floats that they become.
+    floats = variable.copy(deep=False, data=np.broadcast_to(0.0, variable.shape))
+    blocks = blocks_for(floats, variable.dims[0])
+    return variable.variable.chunk(dict(zip(variable.dims, blocks, strict=True)))
+
+
+def _one_stream(ds: xr.Dataset) -> xr.Dataset:
+    """Merge the slices along ``expver``, each of which is blank where the other has values."""
+    if "expver" not in ds.dims or "expver" not in ds.coords:
+        return ds
+    labels: list[Any] = list(pd.to_numeric(ds["expver"].values.astype(str), errors="coerce"))
+    if not set(labels) <= set(_STREAMS):
+        return ds
+    order = [labels.index(stream) for stream in _STREAMS if stream in labels]
+    merged = {}
+    for name, variable in ds.data_vars.items():
+        if "expver" in variable.dims:
+            whole = _lazy(variable)
+            values = reduce(xr.Variable.fillna, (whole.isel(expver=i) for i in order))
+            merged[name] = xr.Variable(values.dims, values.data, whole.attrs, variable.encoding)
+    return ds.isel(expver=order[0], drop=True).assign(merged)
