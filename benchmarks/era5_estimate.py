@@ -12,7 +12,7 @@ from xpcf.field.hashing import Hashing
 from xpcf.field.reduction import OVERSAMPLING
 from xpcf.inputs.fields import as_dataset
 from xpcf.options import FieldOptions
-from xpcf.reduced import Field
+from xpcf.proxy.fields import UnreadField
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
         "lon": np.arange(1440) / 4,
     }
     lazy = da.zeros([len(values) for values in coords.values()], dtype="f4", chunks=(days, -1, -1))
-    field = Field.of(as_dataset(xr.DataArray(lazy, coords, name="z")), FieldOptions())
+    field = UnreadField.of(as_dataset(xr.DataArray(lazy, coords, name="z")), FieldOptions())
     n, (buckets,), modes = len(field.axis), field.buckets, DEFAULT_CANDIDATES + OVERSAMPLING
     (reader,), _ = field.readers(np.arange(n))
     source = reader.source

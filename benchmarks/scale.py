@@ -105,8 +105,7 @@ def measure(name: str, path: Path, steps: int, scores: Path) -> None:
     reads = (process.io_counters().read_chars - before) / path.stat().st_size
     if found is not None:
         np.save(scores, found[:, :10])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
-    print(json.dumps({"seconds": seconds, "peak": peak, "reads": reads}))
+    print(json.dumps({"seconds": seconds, "peak": peak_memory(), "reads": reads}))
 
 
 def exact_scores(path: Path) -> np.ndarray:
@@ -117,6 +116,44 @@ def exact_scores(path: Path) -> np.ndarray:
         anomalies = band - band.mean(axis=0, dtype=float)
         gram += anomalies @ anomalies.T
     return np.linalg.eigh(gram)[1][:, :-11:-1]
+
+
+def hourly(seed: int) -> None:
+    """Fit 60,000 hours of 200 cells in memory, with a red spectrum and persistent noise."""
+    import xpcf
+    from xpcf.core.arrays import autoregress
+
+    rng, n = np.random.default_rng(seed), 60_000
+    field = np.empty((n, 200))
+    for cell in range(200):
+        field[:, cell] = autoregress(np.array([0.9]), rng.standard_normal(n)) / (1 + cell) ** 0.6
+    noise = autoregress(np.array([0.8]), rng.standard_normal((n, 2))).T
+    x = field[:, 1] + noise[0]
+    ds = xr.Dataset(
+        {
+            "z": (("time", "cell"), field),
+            "x": ("time", x),
+            "y": ("time", x / 2 - field[:, 1] + noise[1]),
+        },
+        {"time": xr.date_range("2000", periods=n, freq="h")},
+    )
+    before, start = psutil.Process().memory_info().rss / 1e6, time.perf_counter()
+    xpcf.fit(ds, "x", "y", progress=False)
+    print(f"{time.perf_counter() - start:.1f} {peak_memory() - before:.0f}")
+
+
+def peak_memory() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+
+def import_times(repeats: int) -> list[float]:
+    """Return the least seconds to import xarray with dask's arrays, and to import xpcf."""
+    timed = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+    commands = [
+        [sys.executable, "-c", timed.format(name)] for name in ("xarray, dask.array", "xpcf")
+    ]
+    runs = [[float(subprocess.check_output(each)) for each in commands] for _ in range(3 * repeats)]
+    return list(np.min(runs, axis=0))
 
 
 def child(*arguments: object) -> str:
@@ -158,6 +195,8 @@ def main() -> None:
         task, *a = sys.argv[2:]
         if task == "write":
             write(Path(a[0]), a[1], int(a[2]))
+        elif task == "hourly":
+            hourly(int(a[0]))
         elif task == "exact":
             np.save(a[1], exact_scores(Path(a[0])))
         else:
@@ -165,7 +204,10 @@ def main() -> None:
         return
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "files", nargs="*", default=list(FILES), help="the last two take 10 GB each"
+        "parts",
+        nargs="*",
+        default=["import", "hourly", *FILES],
+        help="the last two take 10 GB each",
     )
     parser.add_argument("--alone", action="store_true", help="leave out the other libraries")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the files")
@@ -173,7 +215,15 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     args, rows = parser.parse_args(), []
     WORK.mkdir(exist_ok=True)
-    for name in args.files:
+    if "import" in args.parts:
+        base, ours = import_times(args.repeats)
+        table(
+            ["xarray and dask.array", "xpcf", "ratio"],
+            [[f"{v:.2f}" for v in (base, ours, ours / base)]],
+        )
+    if "hourly" in args.parts:
+        table(["hourly: seconds", "peak MB above the start"], [child("hourly", args.seed).split()])
+    for name in [part for part in args.parts if part in FILES]:
         others = (
             ["scikit-learn", "xeofs on dask", "eofs"] if name == "plain" and not args.alone else []
         )

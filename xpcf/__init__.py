@@ -6,17 +6,16 @@ Importing xpcf adds the accessor ``.pcf`` to xarray's Dataset and DataArray.
 from importlib.metadata import version
 
 from xpcf import datasets, metrics
-from xpcf.accessor import PCFAccessor
-from xpcf.core.gradient import GradientSettings
-from xpcf.curves import dose_response
+from xpcf.core.naming.gradient import GradientSettings
+from xpcf.doors.accessor import PCFAccessor
+from xpcf.doors.fit_result import FitResult
+from xpcf.doors.functions import dose_response, fit, open_result, proxies
+from xpcf.doors.proxies import Proxies
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.inputs.series_files import read_series
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.time.seasons import seasonal_mean
-from xpcf.linear import fit
 from xpcf.results.curve import CurveResult
-from xpcf.results.fit import FitResult
-from xpcf.reusable import Proxies, open_result, proxies
 
 __version__ = version("xpcf")
 __all__ = [

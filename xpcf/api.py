@@ -1,9 +1,8 @@
 """The public functions and the results that they return."""
 
-from xpcf.curves import dose_response
-from xpcf.linear import fit
+from xpcf.doors.fit_result import FitResult
+from xpcf.doors.functions import dose_response, fit, open_result
+from xpcf.doors.proxies import Proxies
 from xpcf.results.curve import CurveResult
-from xpcf.results.fit import FitResult
-from xpcf.reusable import Proxies, open_result
 
 __all__ = ["CurveResult", "FitResult", "Proxies", "dose_response", "fit", "open_result"]

@@ -1,23 +1,37 @@
-"""The keywords of the pipelines, checked before any data are read."""
+"""The keywords of the analyses, checked before any data are read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import wraps
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xpcf.core import kernels, naming, selection
-from xpcf.core.gradient import GradientSettings
+from xpcf.core import kernels, naming
+from xpcf.core.naming import GradientSettings
 from xpcf.errors import InputError
 from xpcf.inputs.fields import Exclude, Names, Weights
 from xpcf.inputs.series import ManySeries
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 
 @dataclass(frozen=True, kw_only=True)
-class FieldOptions:
+class Options:
+    """Some of the keywords of a door."""
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Pick these options from all the keywords of a door, such as its ``locals()``."""
+        return cls(**{f.name: keywords[f.name] for f in fields(cls) if f.name in keywords})
+
+
+@dataclass(frozen=True, kw_only=True)
+class FieldOptions(Options):
     """How a field is reduced; see `xpcf.fit`."""
 
     variables: Names | None = None
@@ -38,11 +52,20 @@ class FieldOptions:
         for name in ("detrend", "deseason"):
             _check_choice(name, getattr(self, name), (True, False))
         _check_choice("progress", self.progress, (True, False, None))
+        if isinstance(self.weights, str) and self.weights != "area":
+            raise InputError(
+                f"weights={self.weights!r} is not known; pass 'area', an array or None."
+            )
+
+    def excluding(self, region: Any) -> "FieldOptions":
+        """Leave out one more region."""
+        given = self.exclude if isinstance(self.exclude, list | tuple) else [self.exclude]
+        return replace(self, exclude=[each for each in (*given, region) if each is not None])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
-    """The keywords that both pipelines take about the two series."""
+class Question(Options):
+    """The keywords that every analysis takes about the two series."""
 
     covariates: ManySeries | None = None
     lag: int = 0
@@ -70,11 +93,12 @@ class FitOptions(Question):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_choice("method", self.method, naming.METHODS)
-        _check_choice("selection", self.selection, selection.RULES)
+        _check_choice("method", self.method, naming.CHOICES)
+        _check_choice("selection", self.selection, naming.RULES)
         check_integer("n_components", self.n_components, 1, optional=True)
         check_integer("n_confounders", self.n_confounders, 0, optional=True)
-        most = min(self.n_components or np.inf, 2 if self.method == "pls" else np.inf)
+        method = naming.METHODS.get(self.method)
+        most = min(self.n_components or np.inf, (method and method.most) or np.inf)
         if (self.n_confounders or 0) > most:
             raise InputError(
                 f"n_confounders={self.n_confounders} asks for too many components: there are only "
@@ -84,7 +108,7 @@ class FitOptions(Question):
         if self.threshold != 1:
             _check_fraction("threshold", self.threshold)
         if self.gradient is not None and not (
-            isinstance(self.gradient, GradientSettings) and self.method == "gd"
+            isinstance(self.gradient, GradientSettings) and method and method.descends
         ):
             raise InputError("gradient= takes an xpcf.GradientSettings, and needs method='gd'.")
 
@@ -93,7 +117,7 @@ class FitOptions(Question):
 class CurveOptions(Question):
     """See `xpcf.dose_response`."""
 
-    method: str = "backdoor"
+    method: str = kernels.BACK_DOOR
     at: ArrayLike | None = None
     confidence: float | None = 0.95
     second_proxy: Any = None
@@ -104,20 +128,22 @@ class CurveOptions(Question):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_choice("method", self.method, kernels.METHODS)
         if self.confidence is not None:
             _check_fraction("confidence", self.confidence)
         if self.at is not None:
             treatment_values(self.at, "at=")
-        if (self.method in ("kpv", "pmmr")) != (self.second_proxy is not None):
+        if self.second_proxy is not None and not self.estimator.two_proxies:
             raise InputError(
-                f"method={self.method!r} needs a second proxy: pass a variable, a series or a box "
-                "as second_proxy=, or use 'skpv' or 'spmmr', which need one proxy."
-                if self.second_proxy is None
-                else f"method={self.method!r} takes no second proxy; use 'kpv' or 'pmmr'."
+                f"method={self.method!r} takes no second proxy; use {kernels.named('two_proxies')}."
             )
-        self.tuning()
+        _ = self.estimator, self.tuning
 
+    @property
+    def estimator(self) -> kernels.Estimator:
+        """The traits of the method."""
+        return kernels.choose(self.method, self.second_proxy is not None)
+
+    @property
     def tuning(self) -> kernels.Tuning:
         """Return the settings of the kernels."""
         return kernels.Tuning(
@@ -126,6 +152,21 @@ class CurveOptions(Question):
             tolerance=self.tolerance,
             max_rank=self.max_rank,
         )
+
+
+def refusing(*keywords: str, fixed_by: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Have a method say where to pass the keywords that an earlier call has fixed."""
+
+    def decorate(method: Callable[P, R]) -> Callable[P, R]:
+        @wraps(method)
+        def checked(*args: P.args, **given: P.kwargs) -> R:
+            if fixed := sorted(set(given) & set(keywords)):
+                raise InputError(f"{fixed} are fixed by now; pass them to {fixed_by}() instead.")
+            return method(*args, **given)
+
+        return checked
+
+    return decorate
 
 
 def treatment_values(given: ArrayLike, what: str) -> np.ndarray:

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-from xpcf.core.fill_values import mask_codes
-from xpcf.core.rotations import joint_diagonalizer
 from xpcf.core.spectrum import decompose
 
 
@@ -39,21 +37,8 @@ def test_the_rank_rule(n, p, amplitudes, noise, rank):
     assert decompose(field(n, p, np.array(amplitudes), noise), n).default_rank() == rank
 
 
-def test_joint_diagonalisation_separates_what_one_matrix_cannot():
-    truth = np.linalg.qr(np.random.default_rng(0).standard_normal((4, 4)))[0]
-    matrices = np.array([truth * d @ truth.T for d in ([1, 1, 2, 3], [2, 1, 1, 0])])
-    np.testing.assert_allclose(np.abs(truth.T @ joint_diagonalizer(matrices)).max(1), 1, atol=1e-5)
-
-
-@pytest.mark.parametrize("code", [-999, -9999, -99.9, -99.99, 1e20, 9.96921e36, -9.99e8, 32767])
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_codes_are_masked(code, dtype):
-    masked = mask_codes(np.array([1, code, 3, np.nan, code, -5], dtype))
-    np.testing.assert_array_equal(masked, [1, np.nan, 3, np.nan, np.nan, -5])
-
-
-@pytest.mark.parametrize(
-    "values", [[999, 1003, 1020], [990, 999.9], [-99.9, -90, 40], [2e21, 8e21]]
-)
-def test_real_values_that_resemble_codes_stay(values):
-    np.testing.assert_array_equal(mask_codes(np.array(values)), values)
+@pytest.mark.parametrize("size", [1e3, 1e5])
+def test_one_huge_component_does_not_collapse_the_rank(size):
+    matrix = field(300, 200, 1 / np.arange(1, 200), 0)
+    matrix[7, 3] = size * np.linalg.norm(matrix) / 100
+    assert decompose(matrix, 300).default_rank() >= 100

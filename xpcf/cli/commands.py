@@ -62,7 +62,7 @@ cli.command_class = _Command
 @cli.command()
 @reading.data_options
 @click.option(
-    "--method", type=click.Choice(naming.METHODS), default="auto", help="How to name confounders."
+    "--method", type=click.Choice(naming.CHOICES), default="auto", help="How to name confounders."
 )
 @click.option("--n-components", type=int, help="Candidates to make.  [default: from the data]")
 @click.option("--n-confounders", type=int, help="Exactly this many.  [default: all that pass]")
@@ -86,7 +86,10 @@ def fit(**options: Any) -> None:
 @cli.command()
 @reading.data_options
 @click.option(
-    "--method", type=click.Choice(kernels.METHODS), default="backdoor", help="The estimator."
+    "--method",
+    type=click.Choice([*kernels.METHODS]),
+    default=kernels.BACK_DOOR,
+    help="The estimator.",
 )
 @click.option(
     "--second-proxy",

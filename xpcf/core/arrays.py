@@ -2,6 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
+from scipy.linalg import lapack
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -14,13 +16,27 @@ def standardize(values: Floats) -> Floats:
     return centred / centred.std(axis=0)
 
 
-def orthonormal(columns: Floats) -> Floats:
-    """Return an orthonormal basis of the span of ``columns``, whatever their units."""
-    norms = np.linalg.norm(columns, axis=0)
-    left, singular, _ = np.linalg.svd(columns / np.where(norms > 0, norms, 1), full_matrices=False)
-    return left[:, singular > 1e-8 * singular.max(initial=0)]
+def orthonormal(*groups: Floats) -> Floats:
+    """Return an orthonormal basis of the span of some groups of columns, whatever their units."""
+    # One copy, in Fortran order, is factorised in place: a long record has room for few.
+    columns = np.ascontiguousarray(np.vstack([group.T for group in groups]), float).T
+    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))
+    columns /= np.where(norms > 0, norms, 1)
+    basis, triangle = linalg.qr(columns, mode="economic", overwrite_a=True, check_finite=False)
+    if basis.size == 0 or (len(triangle) == len(norms) and lapack.dtrcon(triangle)[0] > 1e-7):
+        return basis
+    left, singular, _ = np.linalg.svd(triangle, full_matrices=False)
+    return basis @ left[:, singular > 1e-8 * singular[0]]
 
 
 def residual(values: Floats, basis: Floats) -> Floats:
     """Remove from ``values`` their projection on an orthonormal ``basis``."""
-    return values - basis @ (basis.T @ values)
+    fitted = basis @ (basis.T @ values)
+    return np.subtract(values, fitted, out=fitted)
+
+
+def autoregress(coefficients: Floats, innovations: Floats) -> Floats:
+    """Run an autoregression from rest along the rows; scipy.signal is slow to import."""
+    bands = np.repeat(np.append(1, -coefficients)[None], len(innovations), axis=0).T
+    columns = innovations.reshape(len(innovations), -1)
+    return lapack.dtbtrs(bands, columns, uplo="L", diag="U")[0].reshape(innovations.shape)

@@ -9,7 +9,22 @@ from scipy import linalg
 from xpcf.core.arrays import Bools, Floats, Ints, residual
 from xpcf.errors import InputError
 
-MAX_RANK, LEAK = 300, 0.3
+# The default rank grows past this only while signal leaks.
+MAX_RANK = 300
+# A leak of this over the root of the degrees of freedom biases the effect by a third of its error.
+LEAK = 0.3
+# At a gap the eigenvalues drop by this factor, which neighbours in a red spectrum seldom do.
+GAP_DROP = 1.5
+# Cell noise of uneven size reaches this far past the edge that even noise would have.
+EDGE_ALLOWANCE = 1.4
+# A noise floor cannot be told from signal on fewer degrees of freedom, or columns, than these.
+FLOOR_DOF, FLOOR_COLUMNS = 10, 20
+# Degrees of freedom that must remain for the effect and its error: always, and by default.
+SPARE_DOF, DEFAULT_SPARE_DOF = 4, 6
+# A source with less than this share of the first one's variance is not its equal.
+COMPARABLE = 1e-3
+# Shares of the first eigenvalue: what a Gram matrix resolves, and where rounded data may end.
+RESOLVED, ROUNDING = 1e-11, 1e-6
 DEFAULT_CANDIDATES, MAX_SOURCES = 10, 50
 MIN_SAMPLES, MIN_DOF = 10, 8
 # Components kept for later use: all of a small matrix, and twice MAX_RANK of a large one.
@@ -43,6 +58,10 @@ class Spectrum:
     def __len__(self) -> int:
         return len(self.energy)
 
+    def scores(self, rank: int) -> Floats:
+        """Return the leading components, each at its size in the field."""
+        return self.vectors[:, :rank] * np.sqrt(self.energy[:rank])
+
     @cached_property
     def gap(self) -> int:
         """How many components stand clear of a flat noise floor; 0 if there is no such gap.
@@ -50,14 +69,15 @@ class Spectrum:
         A large drop alone is not enough: below El Niño lies more climate, not noise. What remains
         must also end where the Marchenko-Pastur law says that pure noise would.
         """
-        ranks = np.arange(1, min(len(self), MAX_RANK + 1, self.dof - 9, self.columns - 19))
-        clear = self.energy[ranks - 1] >= 1.5 * self.energy[ranks]
+        most = min(len(self) - 1, MAX_RANK, self.dof - FLOOR_DOF, self.columns - FLOOR_COLUMNS)
+        ranks = np.arange(1, most + 1)
+        clear = self.energy[ranks - 1] >= GAP_DROP * self.energy[ranks]
         return int(ranks[clear & self._only_noise_after(ranks)].max(initial=0))
 
     def _only_noise_after(self, ranks: Ints) -> Bools:
         short, long = np.sort([self.dof - ranks, self.columns - ranks], axis=0)
         level = (self.total - self.energy.cumsum()[ranks - 1]) / short
-        return self.energy[ranks] <= 1.4 * level * (1 + np.sqrt(short / long)) ** 2
+        return self.energy[ranks] <= EDGE_ALLOWANCE * level * (1 + np.sqrt(short / long)) ** 2
 
     def leak(self, rank: int | Ints) -> Floats:
         """Return the share of a typical cell's variance that gets past ``rank`` components.
@@ -70,7 +90,9 @@ class Spectrum:
     @property
     def closed(self) -> bool:
         """Whether a few sources of comparable strength make up all of the signal."""
-        return 0 < self.gap <= MAX_SOURCES and self.energy[self.gap - 1] > 1e-3 * self.energy[0]
+        return (
+            0 < self.gap <= MAX_SOURCES and self.energy[self.gap - 1] > COMPARABLE * self.energy[0]
+        )
 
     @property
     def noise_share(self) -> Floats:
@@ -92,7 +114,7 @@ class Spectrum:
         that could bias the effect by a third of its standard error.
         """
         least = min(len(self.vectors) // 3, self.dof // 2, MAX_RANK, len(self))
-        most = min(2 * self.dof // 3, self.dof - 6, KEEP_OF_LARGE, len(self))
+        most = min(2 * self.dof // 3, self.dof - DEFAULT_SPARE_DOF, KEEP_OF_LARGE, len(self))
         if self.gap or most <= least or self._only_noise_after(np.array([least]))[0]:
             return self.gap or least
         ranks = np.arange(least, most + 1)
@@ -120,7 +142,7 @@ def require_samples(n: int, fitted: int, which: str) -> None:
 
 def check_components(keyword: str, wanted: int | None, dof: int, available: int) -> None:
     """Refuse more components than the field has, or than leave room to estimate an effect."""
-    most = min(dof - 4, available)
+    most = min(dof - SPARE_DOF, available)
     if wanted is not None and wanted > most:
         cause = (
             f"the samples leave {dof} degrees of freedom"
@@ -146,12 +168,12 @@ def decompose(anomalies: Floats, dof: int) -> Spectrum:
         overwrite_a=True,
         check_finite=False,
     )
-    keep = min(_numerical_rank(energy[::-1]), dof)
+    column_energy = np.einsum("ij,ij->j", anomalies, anomalies)
+    columns = int((column_energy > 1e-12 * column_energy.max()).sum())
+    keep = min(_numerical_rank(Spectrum(vectors, energy[::-1], total, dof, columns)), dof)
     energy, vectors = energy[::-1][:keep], vectors[:, ::-1][:, :keep]
     if not wide:
         vectors = anomalies @ (vectors / np.sqrt(energy))
-    column_energy = np.einsum("ij,ij->j", anomalies, anomalies)
-    columns = int((column_energy > 1e-12 * column_energy.max()).sum())
     return Spectrum(fix_signs(vectors), energy, total, dof, columns)
 
 
@@ -173,8 +195,12 @@ def fix_signs(vectors: Floats) -> Floats:
     return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
 
-def _numerical_rank(energy: Floats) -> int:
-    """Count components, leaving out those that only hold the rounding of a low-rank field."""
-    energy = energy[energy > 1e-11 * energy[0]]
-    cliffs = np.flatnonzero((energy[1:] < 1e-6 * energy[:1]) & (energy[1:] < 1e-3 * energy[:-1]))
-    return int(cliffs[0]) + 1 if cliffs.size else len(energy)
+def _numerical_rank(spectrum: Spectrum) -> int:
+    """Count components, leaving out those that only hold the rounding of a low-rank field.
+
+    Rounding is flat. After one huge component, such as a bad cell makes, lies the whole climate.
+    """
+    energy = spectrum.energy[spectrum.energy > RESOLVED * spectrum.energy[0]]
+    ranks = np.arange(1, min(len(energy), spectrum.dof, spectrum.columns))
+    ranks = ranks[energy[ranks] < np.minimum(ROUNDING * energy[0], COMPARABLE * energy[ranks - 1])]
+    return int(ranks[spectrum._only_noise_after(ranks)].min(initial=len(energy)))

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import signal, special
+from scipy import special
 
-from xpcf.core.arrays import Floats
+from xpcf.core.arrays import Floats, autoregress
 from xpcf.errors import InputError
 
 ROLES = ("instrument", "confounder", "outcome only", "neither")
@@ -220,4 +220,4 @@ def _persist(innovations: Floats, correlations: Floats) -> Floats:
     """Turn white columns into stationary AR(1) series of the same variance."""
     scaled = np.vstack([innovations[:1], innovations[1:] * np.sqrt(1 - correlations**2)])
     pairs = zip(scaled.T, correlations, strict=True)
-    return np.column_stack([signal.lfilter([1], [1, -rho], column) for column, rho in pairs])
+    return np.column_stack([autoregress(np.array([rho]), column) for column, rho in pairs])

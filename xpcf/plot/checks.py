@@ -44,8 +44,8 @@ def sensitivity(table: xr.Dataset, ax: Axes | None) -> Figure:
     even = 100 * float(table.robustness_value)
     ax.plot(even, even, "o", color=style.ORANGE, label=f"explains it away ({even:.0f}% of each)")
     if not np.isnan(table.found_treatment_r2):
-        found = 100 * table.found_treatment_r2, 100 * table.found_outcome_r2
-        ax.plot(*found, "D", color=style.BLUE, label="strongest confounder found")
+        found = [100 * min(float(share), reach) for share in marks[1:]]
+        ax.plot(*found, "D", color=style.BLUE, label="as strong as the one found", clip_on=False)
     ax.set_xlabel("share of the treatment that it explains (%)")
     ax.set_ylabel("share of the outcome that it explains (%)")
     ax.legend(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from xpcf.core.kernels import UNADJUSTED
 from xpcf.plot import style
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
     ax.plot(
         x, table.estimate, "o" if points else "-", color=style.BLUE, label=table.attrs["method"]
     )
-    if table.attrs["method"] != "unadjusted":
+    if table.attrs["method"] != UNADJUSTED:
         ax.plot(
             x, table.unadjusted, "s" if points else "--", color=style.ORANGE, label="unadjusted"
         )

@@ -1,26 +1,16 @@
-"""The result of a linear fit."""
+"""What a linear fit found."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import xarray as xr
 
 from xpcf import plot
-from xpcf.core import robustness
-from xpcf.core.effect import Estimate, Samples
-from xpcf.core.persistence import Noise
-from xpcf.errors import InputError
-from xpcf.inputs.series import SeriesLike, as_series
-from xpcf.inputs.study import Study, align
-from xpcf.inputs.time.baseline import Baseline
-from xpcf.options import CurveOptions, check_integer
-from xpcf.proxy_sets import ProxySet, second_proxy
-from xpcf.results import diagnostics, summary
-from xpcf.results.curve import CurveResult
-from xpcf.results.samples import read_study_dataset
-from xpcf.results.storage import Saved
-from xpcf.results.transform import transform
+from xpcf.core.regression.effect import Regression
+from xpcf.proxy.components import Patterns
+from xpcf.results import summary
+from xpcf.results.base import Result
+from xpcf.study.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,13 +18,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FitResult(Saved):
-    """The confounders of two series, their maps, and the effect of one series on the other.
-
-    Made by `xpcf.fit`. It is frozen and in memory; its members are plain xarray objects.
-    """
+class FitFindings(Result):
+    """What a fit found. `xpcf.FitResult` adds the questions that can be put to it."""
 
     kind = "fit"
+    _study: Study
+    _regression: Regression
+    _patterns: Patterns
 
     @property
     def effect(self) -> xr.Dataset:
@@ -44,166 +34,45 @@ class FitResult(Saved):
     @property
     def effects(self) -> xr.Dataset:
         """The same along ``adjustment``: ``"none"``, ``"selected"`` and ``"all"`` (`effect`)."""
-        return self._group("effects")
+        return self._member("effects")
 
     @property
     def effect_by_rank(self) -> xr.Dataset:
         """The same along ``rank``, the number of principal components adjusted for."""
-        return self._group("effect_by_rank")
+        return self._member("effect_by_rank")
 
     @property
     def confounders(self) -> xr.DataArray:
         """The confounders, best first: of mean 0 and variance 1, rising with the treatment."""
-        return self._group("confounders").confounders
+        return self._member("confounders").confounders
 
     @property
     def loadings(self) -> xr.Dataset:
         """Each field's regression on each confounder, in its units per standard deviation."""
-        return self._group("loadings")
+        return self._member("loadings")
 
     @property
     def components(self) -> xr.Dataset:
         """Every candidate: scores, coefficients, p-values, share of the bias, role, stability."""
-        return self._group("components")
+        return self._member("components")
 
     @property
     def samples(self) -> xr.Dataset:
         """The values that entered the fit, labelled by the field's time."""
-        return self._group("samples")
+        return self._member("samples")
 
     @property
     def loss(self) -> xr.DataArray | None:
-        """For ``method="gd"``, the loss at each step, with the attribute ``converged``."""
-        return self._group("descent").loss if "descent" in self._groups else None
+        """After gradient descent, the loss at each step, with the attribute ``converged``."""
+        return self._member("descent").loss if "descent" in self._members else None
 
     @property
     def method(self) -> str:
         """The method that named the confounders; never ``"auto"``."""
         return self._meta["report"]["method"]
 
-    def __repr__(self) -> str:
-        return summary.of_fit(self._groups, self._meta).text()
-
-    def _repr_html_(self) -> str:
-        return summary.of_fit(self._groups, self._meta).html()
-
-    def transform(
-        self, data: xr.Dataset | xr.DataArray, *, progress: bool | None = None
-    ) -> xr.DataArray:
-        """Find the confounders in new data, with the fitted weights, mask, trend and climatology.
-
-        Parameters
-        ----------
-        data : xarray.Dataset or xarray.DataArray
-            The same variables, cells, units and frequency as in the fit.
-        progress : bool, optional
-            As in `xpcf.fit`.
-
-        Returns
-        -------
-        xarray.DataArray
-            Like `confounders`; NaN at steps that are mostly missing.
-        """
-        groups = self._groups
-        fitted = groups["patterns"], groups["climatology"], groups["offsets"].offsets
-        found = transform(data, *fitted, self._study.whole, self.report, progress)
-        like = groups["confounders"].confounders
-        return found.assign_coords(component=like.component).assign_attrs(like.attrs)
-
-    def sensitivity(self) -> xr.Dataset:
-        """Ask how strong a confounder outside the field must be to explain the effect away.
-
-        Returns
-        -------
-        xarray.Dataset
-            ``robustness_value`` is the share of the remaining variance of both series that it
-            must explain, and ``robustness_value_interval`` the share that takes the interval to
-            zero. ``found_treatment_r2`` and ``found_outcome_r2`` are the shares of the strongest
-            confounder found. ``estimate`` is the effect for each pair of shares.
-        """
-        effect = Estimate(
-            float(self.effect.estimate), float(self.effect.stderr), self.report["dof"]
-        )
-        model = robustness.Sensitivity(*self._regression, effect)
-        return diagnostics.sensitivity(model, self.confounders.values, self.settings["confidence"])
-
-    def placebo(self, draws: int = 999, *, random_state: int = 0) -> xr.Dataset:
-        """Re-estimate the effect with surrogate treatments that keep the autocorrelation.
-
-        Parameters
-        ----------
-        draws : int
-            The number of surrogates.
-        random_state : int
-            Seed.
-
-        Returns
-        -------
-        xarray.Dataset
-            ``null`` along ``draw`` with its range ``lower`` to ``upper``, the real ``estimate``,
-            and its two-sided ``pvalue`` among them.
-        """
-        check_integer("draws", draws, 1)
-        effects = robustness.placebo_effects(*self._regression, draws, random_state)
-        return diagnostics.placebo(effects, self.effect.estimate, self.settings["confidence"])
-
-    def compare(self, index: SeriesLike) -> xr.Dataset:
-        """Compare the confounders with a known index, less the same trend and season.
-
-        Parameters
-        ----------
-        index : xarray.DataArray or pandas.Series
-            Matched to the field's time by calendar period.
-
-        Returns
-        -------
-        xarray.Dataset
-            ``correlation`` with each confounder, the share ``variance_explained`` by all of them,
-            the number of shared ``samples``, and the standardised ``index``.
-        """
-        study = self._study
-        aligned = align(as_series(index, xr.Dataset(), "index"), study.whole, "index")
-        study.requiring(aligned)
-        return diagnostics.compare(self.confounders, aligned, self._baseline.design(study.whole))
-
-    def dose_response(self, **options: Any) -> CurveResult:
-        """Estimate a dose-response curve with the confounders as the proxy.
-
-        Parameters
-        ----------
-        **options
-            ``method``, ``at``, ``confidence``, ``second_proxy``, ``random_state`` and the kernels'
-            settings, as in `xpcf.dose_response`. The samples are those of the fit.
-
-        Returns
-        -------
-        CurveResult
-        """
-        kept = {key: self.settings[key] for key in ("covariates", "lag", "field_lag", "rank")}
-        if fixed := sorted(set(options) & set(kept)):
-            raise InputError(f"{fixed} are fixed by the fit; pass them to fit() instead.")
-        question, found = CurveOptions(**options, **kept), self.confounders.values
-        if found.shape[1] == 0 and question.method not in ("backdoor", "unadjusted"):
-            raise InputError(
-                f"The fit found no confounder to serve as the proxy of {question.method!r}; fit "
-                "again with n_confounders=1, or use method='backdoor'."
-            )
-        study = self._study
-        second = second_proxy(question.second_proxy, xr.Dataset(), study.whole)
-        adjusted = self._groups["samples"].principal_components.values
-        proxy = ProxySet.of_confounders(found, adjusted, fitted=self.method in ("shared", "pls"))
-        if second is not None:
-            study = study.requiring(second)
-        report = {
-            key: self.report[key] for key in ("fields", "rank", "gap", "field_variance", "overlap")
-        }
-        report |= {
-            "proxy": f"the {found.shape[1]} confounder(s) of a fit",
-            "notes": self.report["notes"],
-        }
-        return CurveResult.estimate(
-            study, self._baseline, proxy.take(study.rows), second, question, self.settings, report
-        )
+    def _summary(self) -> summary.Summary:
+        return summary.of_fit(self._members, self._meta)
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the first confounder's map and series, and the effects.
@@ -263,29 +132,3 @@ class FitResult(Saved):
         """Draw the causal graph with its coefficients, on ``ax`` if given; return the figure."""
         chosen = self.components.sel(component=self.confounders.component.values)
         return plot.graph(chosen, self.effect, self.report["spread"], ax)
-
-    def plot_sensitivity(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw `sensitivity`, on ``ax`` if given, and return the figure."""
-        return plot.sensitivity(self.sensitivity(), ax)
-
-    def plot_placebo(self, *, ax: "Axes | None" = None, **options: Any) -> "Figure":
-        """Draw `placebo` with its ``options``, on ``ax`` if given, and return the figure."""
-        return plot.placebo(self.placebo(**options), ax)
-
-    def plot_compare(self, index: SeriesLike, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw `compare` for ``index``, on ``ax`` if given, and return the figure."""
-        return plot.comparison(self.confounders, self.compare(index), ax)
-
-    @property
-    def _study(self) -> Study:
-        return read_study_dataset(self._groups["samples"], self.report)
-
-    @property
-    def _baseline(self) -> Baseline:
-        return Baseline(**self._meta["report"]["baseline"])
-
-    @property
-    def _regression(self) -> tuple[Samples, np.ndarray, Noise]:
-        samples = self._study.samples(self._baseline)
-        noise = Noise.at(np.array(self.report["partial_autocorrelations"]), samples.steps)
-        return samples, self._groups["samples"].principal_components.values, noise

@@ -1,90 +1,140 @@
-"""Save and open results as versioned trees that xarray alone can read."""
+"""The file format: results as versioned trees that xarray alone can read, and back."""
 
 import json
 import re
 from collections.abc import Mapping
-from copy import deepcopy
-from dataclasses import dataclass
-from importlib.metadata import version
-from typing import Any, ClassVar
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from xpcf.core.kernels import Curve
+from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.persistence import Noise
+from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
+from xpcf.field.reduction import Cells, Reduction
+from xpcf.inputs.space.grids import grid_of, restore
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.dims import holds_dates
-from xpcf.results.files import PathLike, read_tree, write_netcdf, write_zarr
+from xpcf.inputs.time.labels import axis_dataset, read_axis_dataset
+from xpcf.inputs.time.matching import Pairing
+from xpcf.proxy.components import Patterns
+from xpcf.proxy.reduced import ReducedField
+from xpcf.results.files import PathLike, read_tree
+from xpcf.study.study import Study
+from xpcf.study.terms import Term
 
 FORMAT = 1
-_LIBRARIES = ("xpcf", "numpy", "scipy", "scikit-learn", "xarray", "dask")
+Groups = dict[str, xr.Dataset]
+Meta = Mapping[str, dict[str, Any]]
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][\w.+-]*", re.ASCII)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Saved:
-    """Named Datasets, and metadata that JSON can hold."""
-
-    kind: ClassVar[str]
-    _groups: Mapping[str, xr.Dataset]
-    _meta: Mapping[str, dict[str, Any]]
-
-    def _group(self, name: str) -> xr.Dataset:
-        # A copy, so that arithmetic in place on a member cannot alter the result.
-        return self._groups[name].copy(deep=True)
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The keywords of the call."""
-        return deepcopy(self._meta["settings"])
-
-    @property
-    def report(self) -> dict[str, Any]:
-        """What the summary is made from: samples and cells dropped, choices made, and notes."""
-        return deepcopy(self._meta["report"])
-
-    @property
-    def versions(self) -> dict[str, str]:
-        """The versions of xpcf and its main libraries that made this."""
-        return dict(self._meta["versions"])
-
-    def to_datatree(self) -> xr.DataTree:
-        """Return the tree that is saved.
-
-        Returns
-        -------
-        xarray.DataTree
-            A group for each member, with the metadata as JSON in the root's attributes.
-        """
-        attrs = {"xpcf_format": FORMAT, "xpcf_kind": self.kind}
-        root = xr.Dataset(attrs=attrs | {key: json.dumps(v) for key, v in self._meta.items()})
-        groups = {name: _portable(group) for name, group in self._groups.items()}
-        return xr.DataTree.from_dict({"/": root, **groups})
-
-    def to_netcdf(self, path: PathLike) -> None:
-        """Save as netCDF. An earlier file is replaced only once the new one is whole.
-
-        Parameters
-        ----------
-        path : str or path
-            Read it back with `xpcf.open_result`.
-        """
-        write_netcdf(self.to_datatree(), path)
-
-    def to_zarr(self, path: PathLike) -> None:
-        """Save as Zarr. An earlier result is replaced only once the new one is whole.
-
-        Parameters
-        ----------
-        path : str or path
-            A new or empty folder, or that of an earlier result; no other is overwritten.
-        """
-        write_zarr(self.to_datatree(), path)
+def to_tree(kind: str, meta: Meta, members: Mapping[str, xr.Dataset], *parts: Any) -> xr.DataTree:
+    """Lay out a result, given the values of its fields."""
+    attrs = {"xpcf_format": FORMAT, "xpcf_kind": kind} | {k: json.dumps(v) for k, v in meta.items()}
+    groups = {**members, **_KINDS[kind][0](*parts)}
+    portable = {name: _portable(group) for name, group in groups.items()}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **portable})
 
 
-def metadata(settings: dict[str, Any], report: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Return the metadata of a new result, just as it will be after saving."""
-    versions = {name: version(name) for name in _LIBRARIES}
-    meta = {"settings": settings, "report": report, "versions": versions}
-    return json.loads(json.dumps(meta, default=lambda number: number.item()))
+def read(path: PathLike) -> tuple[str, tuple[Any, ...]]:
+    """Return the kind of a saved result, and the values of its fields."""
+    tree = read_tree(path)
+    if tree.attrs["xpcf_format"] > FORMAT:
+        raise InputError(
+            f"{path} is in format {tree.attrs['xpcf_format']}, and this xpcf reads up to {FORMAT}; "
+            "upgrade xpcf."
+        )
+    try:
+        kind = tree.attrs["xpcf_kind"]
+        groups = {str(name): _restored(node.to_dataset()) for name, node in tree.children.items()}
+        meta = {key: json.loads(tree.attrs[key]) for key in ("settings", "report", "versions")}
+        parts = _KINDS[kind][1](groups, meta)
+    except (AttributeError, KeyError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error
+    return kind, (meta, groups, *parts)
+
+
+def _write_fit(study: Study, regression: Regression, patterns: Patterns) -> Groups:
+    offsets = patterns.offsets.to_dataset()
+    return {"patterns": patterns.weights, "climatology": patterns.climatology, "offsets": offsets}
+
+
+def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
+    ds, report = groups["samples"], meta["report"]
+    axis = read_axis_dataset(ds)
+    pairing = Pairing(axis, axis, [])
+    terms = [
+        Term(str(v.name), v.attrs["long_name"], v.attrs.get("units", ""), v.values, pairing)
+        for v in (ds.treatment, ds.outcome)
+    ]
+    for i, name in enumerate(report["covariates"]):
+        terms.append(Term("covariate", name, "", ds.covariates.values[:, i], pairing))
+    study = Study.of(axis, Baseline(**report["baseline"]), terms, report["dropped"])
+    noise = Noise.at(np.array(report["partial_autocorrelations"]), study.index.steps)
+    components = ds.principal_components.values / np.sqrt(len(axis))
+    maps = groups.pop("patterns"), groups.pop("climatology"), groups.pop("offsets").offsets
+    return study, Regression(study.samples, components, noise), Patterns(*maps)
+
+
+def _write_curve(model: Curve) -> Groups:
+    arrays = model.to_arrays().items()
+    stored = {name: ([f"{name}_{i}" for i in range(v.ndim)], v) for name, v in arrays}
+    return {"model": xr.Dataset(stored)}
+
+
+def _read_curve(groups: Groups, meta: Meta) -> tuple[Curve]:
+    return (Curve.from_arrays({str(name): v.values for name, v in groups.pop("model").items()}),)
+
+
+def _write_proxies(field: ReducedField) -> Groups:
+    spectrum, group = field.reduction.spectrum, axis_dataset(field.axis)
+    group["vectors"] = ((group.period_number.dims[0], "component"), spectrum.vectors)
+    group["energy"] = ("component", spectrum.energy)
+    group["offsets"] = (("term", "mapped_mode"), field.reduction.offsets)
+    group.attrs = {"total": spectrum.total, "dof": spectrum.dof, "columns": spectrum.columns}
+    groups = {"spectrum": group}
+    for i, (grid, cells) in enumerate(zip(field.grids, field.reduction.variables, strict=True)):
+        arrays = {
+            "maps": restore(cells.maps, grid, "mapped_mode").assign_attrs(grid.attrs),
+            "bucket": restore(cells.bucket, grid),
+            "gain": restore(cells.gain, grid),
+            "projection": xr.DataArray(cells.projection, dims=("sketch_column", "mapped_mode")),
+        }
+        if cells.means is not None:
+            arrays["means"] = restore(cells.means, grid, "season_of_year")
+        groups[f"field_{i}"] = xr.Dataset(arrays)
+    return groups
+
+
+def _read_proxies(groups: Groups, meta: Meta) -> tuple[ReducedField]:
+    group, report = groups.pop("spectrum"), meta["report"]
+    numbers = float(group.attrs["total"]), int(group.attrs["dof"]), int(group.attrs["columns"])
+    spectrum = Spectrum(group.vectors.values, group.energy.values, *numbers)
+    grids, variables = [], []
+    for i, (name, counts) in enumerate(report["fields"].items()):
+        part = groups.pop(f"field_{i}")
+        grids.append(grid_of(part.maps, "mapped_mode").rename(name))
+        flat = {
+            k: v.values.reshape(-1, counts["cells"]) for k, v in part.items() if k != "projection"
+        }
+        arrays = flat["maps"], flat["bucket"][0], flat["gain"][0], part.projection.values
+        variables.append(Cells(*arrays, flat.get("means"), tuple(counts["codes"]), counts))
+    axis, baseline = read_axis_dataset(group), Baseline(**report["baseline"])
+    reduction = Reduction(np.ones(len(axis), bool), spectrum, variables, group.offsets.values)
+    weighting = [counts["weights"] for counts in report["fields"].values()]
+    described = weighting, meta["settings"], report["dropped"]
+    return (ReducedField(axis, baseline, grids, reduction, *described),)
+
+
+# For each kind, how the parts that are not members are written and read.
+_KINDS: dict[str, tuple[Any, Any]] = {
+    "fit": (_write_fit, _read_fit),
+    "curve": (_write_curve, _read_curve),
+    "proxies": (_write_proxies, _read_proxies),
+}
 
 
 def _portable(group: xr.Dataset) -> xr.Dataset:
@@ -119,24 +169,3 @@ def _restored(group: xr.Dataset) -> xr.Dataset:
         if "xpcf_units" in variable.attrs:
             variable.attrs["units"] = variable.attrs.pop("xpcf_units")
     return group.rename(json.loads(group.attrs.pop("xpcf_names", "{}")))
-
-
-def read(path: PathLike) -> tuple[str, dict[str, xr.Dataset], dict[str, dict[str, Any]]]:
-    """Load the kind, groups and metadata of a saved result, and close its file."""
-    tree = read_tree(path)
-    attrs = dict(tree.attrs)
-    _check_format(path, attrs)
-    try:
-        groups = {str(name): _restored(node.to_dataset()) for name, node in tree.children.items()}
-        meta = {key: json.loads(attrs[key]) for key in ("settings", "report", "versions")}
-    except (KeyError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error
-    return attrs["xpcf_kind"], groups, meta
-
-
-def _check_format(path: PathLike, attrs: dict[Any, Any]) -> None:
-    if attrs["xpcf_format"] > FORMAT:
-        raise InputError(
-            f"{path} is in format {attrs['xpcf_format']}, and this xpcf reads up to {FORMAT}; "
-            "upgrade xpcf."
-        )

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.naming import STABLE, TITLES
+from xpcf.core import kernels
+from xpcf.core.naming import METHODS, STABLE
 
 Groups = Mapping[str, xr.Dataset]
 Meta = Mapping[str, dict[str, Any]]
@@ -120,7 +121,9 @@ def of_fit(groups: Groups, meta: Meta) -> Summary:
     errors = f"whitened by an AR({memory}) model" if memory else "no persistence found"
     errors += "; robust to uneven variance"
     errors += "; corrected for noise in the components" if report["corrected"] else ""
-    facts = [("Method", f"{TITLES[report['method']]} ({report['method']}), {report['reason']}")]
+    facts = [
+        ("Method", f"{METHODS[report['method']].title} ({report['method']}), {report['reason']}")
+    ]
     facts += [*_data_facts(report, settings), ("Errors", errors)]
     blocks: list[str | Table] = [headline, table]
     apart = abs(effects.estimate.sel(adjustment="selected") - effect.estimate) > 2 * effect.stderr
@@ -196,7 +199,7 @@ def of_curve(groups: Groups, meta: Meta) -> Summary:
         )
         facts.append(("Determinism", noise))
         assumption += " The outcome is a function of treatment and confounder, with no noise."
-    if report["method"] == "unadjusted":
+    if not kernels.METHODS[report["method"]].adjusts:
         assumption = "There is no confounder."
     return Summary(f"Response of {y} to {x}", [table], facts + _closing(report, assumption))
 
@@ -212,6 +215,9 @@ def _data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[
     if report["dropped"]:
         samples += "; dropped: " + ", ".join(f"{n:,} {why}" for why, n in report["dropped"].items())
     facts = [("Samples", samples)]
+    periods = report.get("periods", {})
+    if set(periods.values()) - {report["span"]}:
+        facts.append(("Series", "; ".join(f"{name}: {span}" for name, span in periods.items())))
     if settings.get("lag") or settings.get("field_lag"):
         lags = f"the treatment leads the outcome by {_count(settings['lag'], 'step')}"
         facts.append(("Lags", f"{lags}; the field leads the treatment by {settings['field_lag']}"))

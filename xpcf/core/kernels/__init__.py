@@ -1,8 +1,31 @@
 """Kernel estimators of a dose-response curve, on plain arrays."""
 
 from xpcf.core.kernels.curve import Curve
-from xpcf.core.kernels.estimate import METHODS, estimate_curve
+from xpcf.core.kernels.estimate import estimate_curve
 from xpcf.core.kernels.inputs import CurveData, Tuning
+from xpcf.core.kernels.methods import (
+    BACK_DOOR,
+    METHODS,
+    SINGLE_PROXY,
+    UNADJUSTED,
+    Estimator,
+    choose,
+    named,
+)
 from xpcf.core.kernels.treatment import MIN_SUPPORT, support
 
-__all__ = ["METHODS", "MIN_SUPPORT", "Curve", "CurveData", "Tuning", "estimate_curve", "support"]
+__all__ = [
+    "BACK_DOOR",
+    "METHODS",
+    "MIN_SUPPORT",
+    "SINGLE_PROXY",
+    "UNADJUSTED",
+    "Curve",
+    "CurveData",
+    "Estimator",
+    "Tuning",
+    "choose",
+    "estimate_curve",
+    "named",
+    "support",
+]

@@ -1,12 +1,12 @@
 """The sampling error of a curve, for noise that may persist in time and vary in size."""
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from xpcf.core.arrays import Floats, orthonormal, residual
 from xpcf.core.kernels.design import Problem
 from xpcf.core.kernels.regression import Fit, residual_noise
-from xpcf.core.persistence import fit_noise
+from xpcf.core.regression.persistence import fit_noise
 
 # The penalties and bandwidths are themselves estimates. With the shrinkage taken at face value,
 # 95% bands cover about 90% in short or skewed records.
@@ -46,7 +46,7 @@ def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> F
     shrinkage = inverse[:, :k] * prior[:, None]
     root = np.asarray(np.linalg.qr(np.vstack([influence, shrinkage]), mode="r")).T
     dof = max(len(leverage) - leverage.sum(), 1)
-    return root * stats.t.ppf((1 + confidence) / 2, dof)
+    return root * special.stdtrit(dof, (1 + confidence) / 2)
 
 
 def _averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:

@@ -23,7 +23,7 @@ from xpcf.core.kernels.features import (
     strongest_pairs,
 )
 from xpcf.core.kernels.inputs import AUTOMATIC, Tuning
-from xpcf.core.kernels.regression import Fit, regress, solve
+from xpcf.core.kernels.regression import Fit, fit_design, regress
 from xpcf.core.kernels.ridge import OFF
 from xpcf.core.kernels.safeguards import drowned, reach
 from xpcf.core.kernels.smoother import Smoother
@@ -35,7 +35,7 @@ FULLER = 4.0
 
 UNINFORMATIVE = (
     "The outcome is nearly all noise and the proxy does not clearly predict it, so the curve is "
-    "not adjusted for the proxy. Confounding may remain; use method='backdoor'."
+    "not adjusted for the proxy. Confounding may remain; use the back door."
 )
 HELD_BACK = (
     "The outcome or the proxy is noisy, and one proxy cannot tell which, so the curve stops short "
@@ -162,7 +162,7 @@ def _simplest(problem: Problem, full: Bridge, tuning: Tuning) -> Bridge:
     """
     if "interaction" in tuning.regularization:
         return full
-    plain = solve(problem, full.plain.design, {**tuning.regularization, "interaction": OFF})
+    plain = fit_design(problem, full.plain.design, {**tuning.regularization, "interaction": OFF})
     additive = replace(full, plain=plain)
     larger, smaller = (bridge.fit(FULLER / len(problem.steps)) for bridge in (full, additive))
     change = np.mean((larger.curve - smaller.curve) ** 2)

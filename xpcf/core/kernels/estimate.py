@@ -9,11 +9,9 @@ from xpcf.core.kernels import bands
 from xpcf.core.kernels.bridge import single_proxy_bridge, two_proxy_bridge
 from xpcf.core.kernels.curve import Curve
 from xpcf.core.kernels.inputs import AUTOMATIC, CurveData, Tuning
+from xpcf.core.kernels.methods import choose
 from xpcf.core.kernels.posing import pose
 from xpcf.core.kernels.regression import Fit, regress
-from xpcf.errors import InputError
-
-METHODS = ("backdoor", "skpv", "spmmr", "kpv", "pmmr", "unadjusted")
 
 
 def estimate_curve(
@@ -28,9 +26,8 @@ def estimate_curve(
 
     Parameters
     ----------
-    method : {"backdoor", "skpv", "spmmr", "kpv", "pmmr", "unadjusted"}
-        The back door takes the proxy to be the confounder. SKPV and SPMMR allow for noise in the
-        proxy if the outcome has none; KPV and PMMR allow for both, given a second proxy.
+    method : str
+        One of `METHODS`.
     data : CurveData
     tuning : Tuning, optional
         Settings to fix.
@@ -48,20 +45,16 @@ def estimate_curve(
     InputError
         If there are too few samples, or the adjustments leave the treatment no variation.
     """
-    if method not in METHODS:
-        raise InputError(f"method is {method!r}; choose from {', '.join(METHODS)}.")
-    if confidence is not None and not 0 < confidence < 1:
-        raise InputError(f"confidence is {confidence!r}; give a level such as 0.95, or None.")
-    problem = pose(method, data, seed)
+    estimator = choose(method, data.second_proxy is not None)
+    problem = pose(estimator, data, seed)
 
-    note, two_stage = "", method in ("skpv", "kpv")
+    note, two_stage = "", estimator.two_stage
     residual_share = noise_bound = np.nan
-    if method in ("backdoor", "unadjusted"):
+    if estimator.instrument is None:
         # Whitening changes what a regression converges to unless it has adjusted for everything.
-        fit = regress(problem, tuning, whiten=method == "backdoor")
-    elif method in ("kpv", "pmmr"):
-        if data.second_proxy is None:
-            raise InputError(f"method {method!r} needs a second proxy; give one, or use 'skpv'.")
+        fit = regress(problem, tuning, whiten=estimator.adjusts)
+    elif estimator.two_proxies:
+        assert data.second_proxy is not None
         fit = two_proxy_bridge(problem, data.second_proxy, tuning, two_stage=two_stage)
     else:
         fit, errors, note = single_proxy_bridge(problem, tuning, two_stage=two_stage)
@@ -81,7 +74,7 @@ def estimate_curve(
         bandwidth=float(terms.bandwidth),
         coefficients=terms.weights @ coefficients,
         margin=problem.scale * terms.weights @ margin,
-        band_kind="confidence" if method in ("backdoor", "unadjusted") else "variability",
+        band_kind="variability" if estimator.instrument else "confidence",
         residual_share=float(residual_share),
         noise_bound=float(noise_bound),
         note=note,

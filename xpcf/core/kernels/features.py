@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy import linalg
-from scipy.spatial.distance import cdist
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.kernels.inputs import Tuning
@@ -35,7 +35,9 @@ class Features:
 
 def gaussian(points: Floats, centres: Floats, bandwidth: float) -> Floats:
     """Return the kernel between each point and each centre (both in rows)."""
-    return np.exp(cdist(points, centres, "sqeuclidean") / (-2 * bandwidth**2))
+    return np.exp(
+        scipy.spatial.distance.cdist(points, centres, "sqeuclidean") / (-2 * bandwidth**2)
+    )
 
 
 def spread(points: Floats) -> float:

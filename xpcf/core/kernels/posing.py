@@ -6,6 +6,7 @@ from xpcf.core.arrays import Floats, orthonormal, residual, standardize
 from xpcf.core.kernels.design import Problem, adjustment_basis
 from xpcf.core.kernels.features import gaussian_features, linear_features, spread
 from xpcf.core.kernels.inputs import AUTOMATIC, CurveData
+from xpcf.core.kernels.methods import Estimator
 from xpcf.core.kernels.smoother import Smoother
 from xpcf.core.kernels.treatment import MIN_REPEATS, find_levels
 from xpcf.errors import InputError
@@ -16,19 +17,19 @@ MIN_SAMPLES = 15
 FEW_DIMENSIONS = 3
 
 
-def pose(method: str, data: CurveData, seed: int) -> Problem:
-    """Turn the samples into the regression problem that ``method`` starts from."""
+def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
+    """Turn the samples into the regression problem that an estimator starts from."""
     n, levels = len(data.steps), find_levels(data.treatment)
-    controls = data.controls[:, : data.nuisance] if method == "unadjusted" else data.controls
-    confounders = (data.linear, data.leading) if method == "backdoor" else ()
+    controls = data.controls if estimator.adjusts else data.controls[:, : data.nuisance]
+    confounders = (data.linear, data.leading) if estimator.back_door else ()
     adjust = adjustment_basis(controls, *confounders)
     _check_samples(data, levels, adjust)
     known = orthonormal(np.column_stack([np.ones(n), adjustment_basis(controls)]))
 
     proxy = index = np.empty((n, 0))
-    if method == "backdoor":
+    if estimator.back_door:
         proxy = _kernel_confounders(data, known)
-    elif method != "unadjusted":
+    elif estimator.adjusts:
         proxy = data.proxy
         if proxy.shape[1] > FEW_DIMENSIONS:
             index = _proxy_index(data, known, seed)

@@ -11,7 +11,7 @@ from xpcf.core.kernels.design import Design, Problem
 from xpcf.core.kernels.features import Features
 from xpcf.core.kernels.inputs import AUTOMATIC, Tuning
 from xpcf.core.kernels.ridge import Ridge, fit_ridge
-from xpcf.core.persistence import Noise, fit_noise
+from xpcf.core.regression.persistence import Noise, fit_noise
 
 # Bandwidths are the variable's spread times a power of two in this range.
 OCTAVES = range(-3, 3)
@@ -68,12 +68,12 @@ def regress(problem: Problem, tuning: Tuning, *, whiten: bool = False) -> Fit:
     if whiten:
         # This first fit ignores the overrides, so that recorded settings reproduce a curve.
         design = Design.build(problem, problem.spreads, AUTOMATIC)
-        noise = residual_noise(problem, solve(problem, design, {}))
+        noise = residual_noise(problem, fit_design(problem, design, {}))
     design = Design.build(problem, _search_bandwidths(problem, tuning, noise), tuning)
-    return solve(problem, design, tuning.regularization, noise)
+    return fit_design(problem, design, tuning.regularization, noise)
 
 
-def solve(
+def fit_design(
     problem: Problem, design: Design, penalties: Mapping[str, float], noise: Noise | None = None
 ) -> Fit:
     """Fit the model on given features, tuning the penalties that are not given."""
@@ -106,7 +106,7 @@ def _search_bandwidths(problem: Problem, tuning: Tuning, noise: Noise | None) ->
     @cache
     def deviance(octaves: tuple[int, ...]) -> float:
         design = Design.build(sample, bandwidths(octaves), tuning)
-        return solve(sample, design, tuning.regularization, noise).ridge.deviance
+        return fit_design(sample, design, tuning.regularization, noise).ridge.deviance
 
     best = (0,) * len(names)
     for axis in reversed(range(len(names))):

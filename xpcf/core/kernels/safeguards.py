@@ -6,7 +6,7 @@ Each rule here compares two regressions: ``plain`` uses the proxy and ``blind`` 
 """
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from xpcf.core.arrays import Floats
 from xpcf.core.kernels.design import Problem
@@ -49,4 +49,4 @@ def noise_ceiling(treatment: Floats, residuals: Floats) -> float:
     count = int(np.clip(len(treatment) // MIN_BIN, 1, MAX_BINS))
     bins = np.array_split(residuals[np.argsort(treatment, kind="stable")], count)
     # An upper confidence limit in every bin, since the smallest of several is biased low.
-    return min(part @ part / stats.chi2.ppf(0.001, len(part)) for part in bins)
+    return min(part @ part / special.chdtri(len(part), 0.999) for part in bins)

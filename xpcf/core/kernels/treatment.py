@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg, stats
+from scipy import linalg
 
 from xpcf.core.arrays import Floats
 from xpcf.core.kernels.features import Features, gaussian
@@ -24,7 +24,7 @@ def find_levels(treatment: Floats) -> Floats:
 def typical_spread(treatment: Floats) -> float:
     """Return the standard deviation, or less where a long tail makes most of it."""
     # Distinct values, since most of a rainfall record may be zero.
-    return float(min(treatment.std(), stats.iqr(np.unique(treatment))))
+    return float(min(treatment.std(), np.ptp(np.quantile(np.unique(treatment), [0.25, 0.75]))))
 
 
 def support(treatment: Floats, values: ArrayLike) -> Floats:

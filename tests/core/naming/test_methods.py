@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import fit
+from sklearn.decomposition import FastICA
+
+from xpcf.core import naming
+from xpcf.core.arrays import orthonormal, standardize
+from xpcf.core.naming.methods import _log_cosh
+from xpcf.core.naming.rotations import independent_rotation, joint_diagonalizer
+from xpcf.core.regression.effect import Samples
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """White mixtures of four uniform sources, of which the first is the confounder."""
+    rng = np.random.default_rng(0)
+    sources = standardize(rng.uniform(size=(1500, 4)))
+    x = sources[:, 0] + sources[:, 1] + rng.standard_normal(1500)
+    y = sources[:, 0] + sources[:, 2] + rng.standard_normal(1500)
+    scores = orthonormal(sources @ rng.standard_normal((4, 4))) * np.sqrt(1500)
+    pair = standardize(np.c_[x, y, y]).T
+    search = naming.Search(
+        scores, np.arange(4.0, 0, -1), np.eye(4), 4, True, *pair, np.arange(1500), 0
+    )
+    return sources, search, Samples(x, y, orthonormal(np.ones((1500, 1))), search.steps)
+
+
+def candidates(mixed, method, confounding=1e-9):
+    tester = naming.Tester(mixed[2], 0.0, "calibrated")
+    return naming.Namer(mixed[1], tester, confounding, 0.05, "calibrated", None).candidates(method)
+
+
+def test_fastica_takes_the_steps_of_scikit_learn(mixed):
+    scores, start = mixed[1].scores, np.random.default_rng(2).standard_normal((4, 4))
+    theirs = FastICA(whiten=False, w_init=start, tol=2e-4).fit(scores).components_.T
+    np.testing.assert_allclose(independent_rotation(scores, _log_cosh, start), theirs, atol=1e-9)
+
+
+def test_joint_diagonalisation_separates_what_one_matrix_cannot():
+    truth = np.linalg.qr(np.random.default_rng(0).standard_normal((4, 4)))[0]
+    matrices = np.array([truth * d @ truth.T for d in ([1, 1, 2, 3], [2, 1, 1, 0])])
+    np.testing.assert_allclose(np.abs(truth.T @ joint_diagonalizer(matrices)).max(1), 1, atol=1e-5)
+
+
+def test_auto_separates_sources_that_are_far_from_gaussian(mixed):
+    found = candidates(mixed, "auto")
+    best = mixed[1].scores @ found.weights[:, found.order[0]]
+    assert (found.method, found.passed.sum()) == ("ica", 1)
+    assert np.corrcoef(best, mixed[0][:, 0])[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("method", ["pls", "shared"])
+@pytest.mark.parametrize(("confounding", "count"), [(0.01, 1), (0.2, 0)])
+def test_a_fitted_mode_passes_on_the_test_for_confounding_alone(mixed, method, confounding, count):
+    found = candidates(mixed, method, confounding)
+    assert found.passed.sum() == count
+    assert found.role.count("not tested") == len(found.role) - 1
+
+
+def test_candidates_without_a_link_to_the_treatment_keep_their_sign(grid):
+    single = grid.assign(field=grid.field.astype("float32"))
+    scores = [fit(ds, method="shared").components.scores for ds in (grid, single)]
+    xr.testing.assert_allclose(*scores, atol=1e-3)

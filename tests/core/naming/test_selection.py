@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from xpcf.core.arrays import orthonormal
+from xpcf.core.naming import selection
+from xpcf.core.regression.effect import Samples
+
+
+@pytest.fixture(scope="module")
+def world():
+    """An instrument, a confounder, a cause of the outcome and an idle source."""
+    z, noise = np.split(np.random.default_rng(1).standard_normal((600, 6)), [4], axis=1)
+    x = z[:, 0] + z[:, 1] + noise[:, 0]
+    y = 0.5 * x + z[:, 1] + z[:, 2] + noise[:, 1]
+    return z, Samples(x, y, orthonormal(np.ones((600, 1))), 5000 * np.arange(600))
+
+
+def judged(world, rule, confounding=0.0):
+    evidence = selection.Tester(world[1], 0.5, rule)(world[0])
+    return evidence, selection.passing(evidence, np.ones(4, bool), confounding, 0.05, rule)
+
+
+def test_each_source_gets_its_role(world):
+    evidence, passed = judged(world, "calibrated")
+    roles = selection.roles(evidence, passed, 0.05)
+    assert roles == ["instrument", "confounder", "outcome only", "neither"]
+
+
+def test_the_papers_rule_takes_an_instrument_for_a_confounder(world):
+    z, samples = world
+    evidence, passed = judged(world, "paper")
+    model = sm.OLS(samples.outcome, sm.add_constant(np.c_[z[:, 0], samples.treatment])).fit()
+    assert np.exp(evidence.outcome[0]) == pytest.approx(model.pvalues[1])
+    assert list(passed) == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("confounding", "count"), [(0.01, 1), (0.5, 0)])
+def test_modest_evidence_counts_only_if_there_is_confounding(confounding, count):
+    evidence = selection.Evidence(*np.log([[0.01, 0.02, 0.6], [0.01, 0.02, 0.6]]))
+    passed = selection.passing(evidence, np.ones(3, bool), confounding, 0.05, "calibrated")
+    assert list(np.flatnonzero(passed)) == [0] * count

@@ -1,0 +1,83 @@
+"""The checks on a fit. None of them reads the field."""
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import orthonormal, residual, standardize
+from xpcf.core.regression.robustness import Sensitivity, placebo_effects
+from xpcf.core.regression.solver import Estimate
+from xpcf.core.spectrum import require_samples
+from xpcf.results.fit import FitFindings
+from xpcf.study.terms import Term
+
+
+def sensitivity(fit: FitFindings) -> xr.Dataset:
+    """Tabulate the effect against the strength of a missed confounder."""
+    effect = Estimate(float(fit.effect.estimate), float(fit.effect.stderr), fit.report["dof"])
+    model, confidence = Sensitivity(fit._regression, effect), fit.settings["confidence"]
+    found = [model.benchmark(confounder) for confounder in fit.confounders.values.T]
+    strongest = max(found, key=np.prod, default=(np.nan, np.nan))
+    shares = np.linspace(0, 0.95, 96)
+    value = model.effect.value
+    adjusted = value - np.sign(value) * model.bias(shares[:, None], shares)
+    described = {
+        "robustness_value": (model.robustness(), "share of both series that removes the effect"),
+        "robustness_value_interval": (
+            model.robustness(confidence),
+            "share of both series that takes the interval to zero",
+        ),
+        "found_treatment_r2": (
+            strongest[0],
+            "share of the treatment, for a twin of the strongest found",
+        ),
+        "found_outcome_r2": (
+            strongest[1],
+            "share of the outcome, for a twin of the strongest found",
+        ),
+    }
+    return xr.Dataset(
+        {name: ((), number, {"long_name": text}) for name, (number, text) in described.items()}
+        | {
+            "estimate": (("treatment_r2", "outcome_r2"), adjusted, {"long_name": "adjusted effect"})
+        },
+        {"treatment_r2": shares, "outcome_r2": shares},
+    )
+
+
+def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
+    """Set the estimate beside the effects of surrogate treatments."""
+    effects, estimate = placebo_effects(fit._regression, draws, seed), fit.effect.estimate
+    confidence = fit.settings["confidence"]
+    extreme = np.count_nonzero(np.abs(effects) >= abs(float(estimate)))
+    lower, upper = np.quantile(effects, [(1 - confidence) / 2, (1 + confidence) / 2])
+    return xr.Dataset(
+        {
+            "null": ("draw", effects, estimate.attrs | {"long_name": "effect of a surrogate"}),
+            "estimate": estimate,
+            "lower": lower,
+            "upper": upper,
+            "pvalue": (1 + extreme) / (1 + len(effects)),
+        }
+    )
+
+
+def compare(fit: FitFindings, series: xr.DataArray) -> xr.Dataset:
+    """Correlate an index with the confounders, both less the same trend and season."""
+    confounders, index = fit.confounders, Term.of(series, fit._study.whole, "index")
+    study = fit._study.adding([index])
+    rows, basis = study.rows, study.calendar
+    require_samples(len(rows), basis.shape[1], f"are shared with {index.name!r}")
+    known = standardize(residual(index.values[rows], basis))
+    found = standardize(residual(confounders.values[rows], basis))
+    anomalies = np.full(len(confounders), np.nan)
+    anomalies[rows] = known
+    return xr.Dataset(
+        {
+            "correlation": ("confounder", known @ found / len(known)),
+            "variance_explained": 1 - residual(known, orthonormal(found)).var(),
+            "samples": len(known),
+            "index": (confounders.dims[0], anomalies, {"long_name": index.name}),
+        },
+        confounders.coords,
+        {"notes": " ".join(index.notes)} if index.notes else {},
+    )

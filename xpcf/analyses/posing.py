@@ -1,0 +1,57 @@
+"""The first steps of every analysis: line the series up, and bring the field to their samples."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.regression.overlap import surviving_share
+from xpcf.core.spectrum import check_components
+from xpcf.inputs.series import as_many, as_series
+from xpcf.inputs.time.order import require_causal_order
+from xpcf.options import Question
+from xpcf.proxy.components import Components
+from xpcf.proxy.fields import EMPTY, UnreadField
+from xpcf.proxy.reduced import ReducedField
+from xpcf.results.tables import study_report
+from xpcf.study.study import Study
+from xpcf.study.terms import Term
+
+Field: TypeAlias = UnreadField | ReducedField
+
+
+def gather(ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> list[xr.DataArray]:
+    """Return the treatment, the outcome and then any covariates, not yet loaded."""
+    pair = [as_series(treatment, ds, "treatment"), as_series(outcome, ds, "outcome")]
+    return pair + as_many(covariates, ds, "covariate")
+
+
+def line_up(
+    field: Field, series: list[xr.DataArray], question: Question, others: Iterable[Term] = ()
+) -> Study:
+    """Put the series of `gather` on the field's axis. Covariates keep step with the treatment."""
+    axis, shift = field.axis, question.field_lag
+    treatment = Term.of(series[0], axis, "treatment", shift)
+    outcome = Term.of(series[1], axis, "outcome", shift + question.lag)
+    require_causal_order(treatment.pairing, outcome.pairing, shift, question.lag)
+    covariates = [Term.of(each, axis, "covariate", shift) for each in series[2:]]
+    dropped = field.dropped if isinstance(field, ReducedField) else {}
+    return Study.of(axis, field.baseline, [treatment, outcome, *covariates, *others], dropped)
+
+
+def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Components]:
+    """Return the components on a study's samples, and the study less those where there are none."""
+    rows = study.rows
+    if isinstance(field, UnreadField):
+        check_components("rank", question.rank, study.dof, sum(field.buckets))
+        field = field.reduce(rows)
+        study, rows = study.keep(field.reduction.kept, EMPTY), np.arange(len(field.axis))
+    return study, Components.of(field, rows, study.dof, question.rank)
+
+
+def field_report(study: Study, components: Components) -> dict[str, Any]:
+    """Describe the samples, the field, and what adjusting leaves of the treatment."""
+    adjusted = np.hstack([study.covariates, components.adjusted])
+    overlap = surviving_share(study.samples.treatment, study.calendar, adjusted)
+    return study_report(study) | components.report() | {"overlap": overlap}

@@ -1,0 +1,174 @@
+"""Name the confounders: choose a method, then rank and test its candidates."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.naming.gradient import Descent, GradientSettings, descend
+from xpcf.core.naming.methods import METHODS, Search
+from xpcf.core.naming.selection import Evidence, Tester, passing, roles
+from xpcf.core.naming.stability import (
+    beyond_mixing,
+    memories_differ,
+    refits,
+    shape_identifies,
+    stability,
+)
+from xpcf.core.spectrum import fix_signs
+
+CHOICES = ("auto", *METHODS)
+# `auto` trusts a rotation with this many samples to a candidate, and this stability.
+SAMPLES_PER_CANDIDATE, STABLE = 10, 0.95
+# Where the field holds more than the candidates, they must carry this much of the bias.
+MOST_OF_BIAS = 0.7
+# A correlation with the treatment under this is too near rounding to give a candidate its sign.
+NO_LINK = 1e-6
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The candidates of one method.
+
+    Attributes
+    ----------
+    method : str
+    weights : ndarray, shape (k, c)
+        Of unit length, and signed so that each candidate rises with the treatment.
+    order : ndarray of int
+        Best first.
+    evidence : Evidence
+        NaN for candidates that are fitted to the series, to which ordinary tests do not apply.
+    pvalue, stability, passed, role
+        For each candidate.
+    reason : str
+        Why this method was used.
+    descent : Descent or None
+    """
+
+    method: str
+    weights: Floats
+    order: Ints
+    evidence: Evidence
+    pvalue: Floats
+    stability: Floats
+    passed: Bools
+    role: list[str]
+    reason: str = "as requested"
+    descent: Descent | None = None
+
+
+@dataclass(frozen=True)
+class Namer:
+    """Everything that naming needs. ``confounding`` is the p-value of there being none."""
+
+    search: Search
+    tester: Tester
+    confounding: float
+    threshold: float
+    rule: str
+    n_confounders: int | None
+    gradient: GradientSettings = field(default_factory=GradientSettings)
+
+    def candidates(self, method: str) -> Candidates:
+        """Run one of `CHOICES`."""
+        if method == "auto":
+            return self._auto()
+        if METHODS[method].descends:
+            return self._gradient_descent(method)
+        return self._assess(method, METHODS[method].weights(self.search))
+
+    def _assess(self, method: str, weights: Floats) -> Candidates:
+        if not METHODS[method].fitted:
+            weights = weights[:, np.argsort(-self.search.energy @ weights**2, kind="stable")]
+        return self._judge(method, weights, refits(self.search, METHODS[method]))
+
+    def _judge(self, method: str, weights: Floats, others: list[Floats]) -> Candidates:
+        scores, traits = self.search.scores, METHODS[method]
+        weights = weights / np.linalg.norm(weights, axis=0)
+        series = scores @ weights
+        link = self.search.treatment @ series / len(series)
+        fixed = np.sum(fix_signs(series) * series, axis=0)
+        weights *= np.sign(np.where(np.abs(link) > NO_LINK, link, fixed))
+        evidence = self.tester(scores @ weights)
+        order, pvalue = np.argsort(evidence.joint), np.minimum(np.exp(evidence.joint), 1)
+        stable = stability(weights, others)
+        distinct = np.ones(len(order), bool)
+        if traits.separates:
+            distinct = beyond_mixing(self.search, weights, stable)
+        passed = passing(evidence, distinct, self.confounding, self.threshold, self.rule)
+        role = roles(evidence, passed, self.threshold)
+        if traits.fitted and self.rule == "calibrated":
+            # Only the test of confounding as a whole is valid, and it speaks for one candidate.
+            order = np.arange(len(order)) if traits.ranked else order
+            evidence = Evidence(*np.full((2, len(order)), np.nan))
+            pvalue, role = np.full(len(order), np.nan), ["not tested"] * len(order)
+            pvalue[order[0]] = self.confounding
+            passed = pvalue <= self.threshold
+            role[order[0]] = "confounder" if passed.any() else "neither"
+        return Candidates(method, weights, order, evidence, pvalue, stable, passed, role)
+
+    def _auto(self) -> Candidates:
+        """Take the first rotation that the data pin down; failing that, the shared mode."""
+        n, k = len(self.search.steps), self.search.n_components
+        reasons = []
+        if k == 1:
+            reasons.append("there is a single candidate")
+        elif n < SAMPLES_PER_CANDIDATE * k:
+            reasons.append(f"{n} samples are too few to separate {k} sources")
+        else:
+            for method in ("ica", "sobi") if memories_differ(self.search) else ("ica",):
+                found = self._try(method)
+                if isinstance(found, Candidates):
+                    return found
+                reasons.append(found)
+        return replace(self.candidates("shared"), reason=f"chosen since {' and '.join(reasons)}")
+
+    def _try(self, method: str) -> Candidates | str:
+        """Return a rotation's candidates if they can be trusted, and otherwise why not."""
+        weights = METHODS[method].weights(self.search)
+        best = int(self.tester(self.search.scores @ weights).joint.argmin())
+        if method == "ica" and not shape_identifies(self.search, weights, best):
+            return "the sources are too nearly Gaussian for ICA"
+        found = self._assess(method, weights)
+        stable = found.stability[found.order[0]]
+        if stable < STABLE:
+            return f"{method.upper()} is unstable ({stable:.2f})"
+        if not self._carries_bias(found):
+            return f"{method.upper()} spreads the confounding over many sources"
+        return replace(found, reason=f"chosen since its best source is stable ({stable:.2f})")
+
+    def _carries_bias(self, found: Candidates) -> bool:
+        chosen = found.passed | (np.arange(len(found.order)) == found.order[0])
+        share = bias_shares(self.search, found.weights)[chosen].sum()
+        return self.search.closed or bool(MOST_OF_BIAS <= share <= 1 / MOST_OF_BIAS)
+
+    def _gradient_descent(self, method: str) -> Candidates:
+        search, others = self.search, refits(self.search, METHODS["ica"])
+        start = self._judge("ica", METHODS["ica"].weights(search), others)
+        descent = descend(
+            search.leading,
+            search.treatment,
+            search.outcome,
+            start.weights[: search.n_components, start.order],
+            settings=self.gradient,
+            seed=search.seed,
+            n_confounders=self.n_confounders or max(int(start.passed.sum()), 1),
+        )
+        found = self._judge(method, search.embed(descent.weights), others)
+        if self.rule == "calibrated" and start.passed.any():
+            # The ICA sources are not fitted to the series, so their tests say how many there are.
+            count = min(int(start.passed.sum()), len(found.order))
+            passed = np.arange(len(found.order)) < count
+            pvalue = np.where(passed, start.pvalue[start.order[: len(passed)]], np.nan)
+            role = ["confounder" if each else "not tested" for each in passed]
+            found = replace(found, passed=passed, pvalue=pvalue, role=role)
+        return replace(found, descent=descent)
+
+
+def bias_shares(search: Search, weights: Floats) -> Floats:
+    """Return the share of the gap between plain and adjusted slope that each candidate carries."""
+    x, rest = search.treatment, search.remainder
+    candidates = search.scores @ weights
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return (x @ candidates) * (rest @ candidates) / (len(x) * (x @ rest))

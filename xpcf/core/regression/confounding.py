@@ -1,0 +1,38 @@
+"""Test whether adjusting for the field moves the slope by more than chance."""
+
+import numpy as np
+
+from xpcf.core.arrays import Floats, orthonormal
+from xpcf.core.regression.effect import Samples
+from xpcf.core.regression.persistence import fit_noise
+from xpcf.core.regression.solver import Estimate, solve
+
+
+def confounding_pvalue(samples: Samples, components: Floats, ranks: set[int]) -> float:
+    """Test whether adjusting for the leading ``components`` moves the effect by more than chance.
+
+    Nothing here is fitted to the two series, so the test holds for any way of naming the
+    confounder. With several ``ranks`` the smallest p-value gets Bonferroni's correction.
+    """
+    noise = fit_noise(samples.outcome, np.c_[samples.controls, samples.treatment], samples.steps)
+    x, y, controls = map(noise.whiten, (samples.treatment, samples.outcome, samples.controls))
+    plain = solve(x, y, orthonormal(controls))
+    logs = []
+    for rank in ranks:
+        full = solve(x, y, orthonormal(controls, noise.whiten(components[:, :rank])))
+        # Chance enters twice: through the outcome's noise, which the two slopes weigh differently,
+        # and through the field's part of the outcome.
+        through_noise = (plain.weights - full.weights) * full.errors
+        through_field = plain.weights * (plain.residuals - full.residuals)
+        variance = through_noise @ through_noise + through_field @ through_field
+        variance *= _memory_factor(through_noise + through_field, samples)
+        dof = len(x) - full.leverage.sum()
+        logs.append(Estimate(plain.value - full.value, float(np.sqrt(variance)), dof).log_pvalue)
+    return min(1.0, len(logs) * float(np.exp(min(logs))))
+
+
+def _memory_factor(influence: Floats, samples: Samples) -> float:
+    """Return how much autocorrelation that survived whitening inflates the variance of a sum."""
+    ones = np.ones(len(influence))
+    weights = fit_noise(influence, ones[:, None], samples.steps).innovation_weights(ones)
+    return max(1.0, float(np.mean(weights**2)))

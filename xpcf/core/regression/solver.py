@@ -1,0 +1,133 @@
+"""The one least-squares solver: several treatments, many outcomes, and a sandwich covariance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from xpcf.core.arrays import Floats, residual
+
+_TINY = np.finfo(float).tiny
+# A sample whose leverage leaves less than this says too little of its own noise to restore it.
+LEAST_FREEDOM = 0.2
+# Each fitted lag of the noise adds this over the spare samples to the variance, as a share: half
+# is real, and half is missed by the estimate (Kackar and Harville 1984).
+LAG_COST = 4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Coefficients, their standard errors, and the degrees of freedom of their ratios.
+
+    The three are numbers, or arrays of one shape.
+    """
+
+    value: Any
+    stderr: Any
+    dof: Any
+
+    def __getitem__(self, index: Any) -> "Estimate":
+        return Estimate(self.value[index], self.stderr[index], self.dof[index])
+
+    @classmethod
+    def stack(cls, estimates: "list[Estimate]") -> "Estimate":
+        """Join estimates along a new first axis."""
+        parts = zip(*((each.value, each.stderr, each.dof) for each in estimates), strict=True)
+        return cls(*map(np.array, parts))
+
+    def interval(self, confidence: float) -> tuple[Any, Any]:
+        """Return the two ends of the confidence interval."""
+        half = special.stdtrit(self.dof, (1 + confidence) / 2) * self.stderr
+        return self.value - half, self.value + half
+
+    @property
+    def log_pvalue(self) -> Any:
+        """Natural logarithm of the two-sided p-value, which itself may underflow."""
+        size, dof = np.abs(self.value), self.dof
+        t = size / np.maximum(self.stderr, np.maximum(1e-15 * size, _TINY))
+        tail = special.stdtr(dof, -t)
+        with np.errstate(divide="ignore"):
+            density = -special.betaln(dof / 2, 0.5) - np.log(dof) / 2
+            density = density - (dof + 1) / 2 * np.log1p(t**2 / dof)
+            return np.where(tail > 1e-300, np.log(2 * tail), density + np.log(2 / t + 2 * t / dof))
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Fitted coefficients. The axes ``p`` of treatments and ``m`` of outcomes may be absent.
+
+    Attributes
+    ----------
+    value : ndarray, shape (p, m)
+        ``weights.T @ outcomes``.
+    weights : ndarray, shape (n, p)
+    residuals : ndarray, shape (n, m)
+    leverage : ndarray, shape (n,)
+        The diagonal of the hat matrix, which shrinks each residual.
+    """
+
+    value: Any
+    weights: Floats
+    residuals: Floats
+    leverage: Floats
+
+    @property
+    def errors(self) -> Floats:
+        """The residuals, restored to the size of the noise."""
+        return (self.residuals.T / np.sqrt(np.maximum(1 - self.leverage, 1e-8))).T
+
+    def covariance(self) -> Floats:
+        """Return the HC2 covariance of each outcome's coefficients, of shape (p, p, m)."""
+        weights = self.weights.reshape(len(self.weights), -1)
+        return np.tensordot(weights[:, :, None] * weights[:, None], self.errors**2, (0, 0))
+
+    def estimate(self, memory: int = 0) -> Estimate:
+        """Attach a sandwich error, after whitening by a model with ``memory`` fitted lags."""
+        squares, noise = self.weights.T**2, self.errors**2
+        n, used = len(self.leverage), self.leverage.sum()
+        spare = max(n - used, 1)
+        variance = squares @ noise
+        # HC2 is exact for even noise. With many regressors each residual also borrows noise from
+        # the others, which hides part of any excess at the samples that weigh most; restore it.
+        borrowed = self.leverage / np.maximum(1 - self.leverage, LEAST_FREEDOM)
+        hidden = squares * borrowed @ (noise - np.sum(self.residuals**2, axis=0) / spare)
+        stderr = np.sqrt((variance + np.maximum(hidden, 0)) * (1 + LAG_COST * memory / spare))
+        return Estimate(self.value, stderr, sandwich_dof(squares, noise, used))
+
+
+def sandwich_dof(squares: Floats, noise: Floats, used: float) -> Any:
+    """Return Satterthwaite's degrees of freedom for the variance ``squares @ noise``.
+
+    It is uncertain if a few samples carry most of the weight, or most of the weighted noise.
+    """
+    n = len(noise)
+    squares = squares / squares.sum(axis=-1, keepdims=True)
+    noise = noise / np.maximum(noise.mean(axis=0), _TINY)
+    of_weights = np.multiply.outer(np.sum(squares**2, axis=-1), np.ones(noise.shape[1:]))
+    # The fourth moment of Gaussian noise is 3.
+    of_noise = squares**2 @ noise**2 / np.maximum((squares @ noise) ** 2, _TINY) / 3
+    return 1 / (np.maximum(of_weights, of_noise) + used / (n * max(n - used, 1)))
+
+
+def solve(treatments: Floats, outcomes: Floats, basis: Floats) -> Solution:
+    """Regress each outcome on all the treatments, given an orthonormal ``basis`` of controls."""
+    x, y = residual(treatments, basis), residual(outcomes, basis)
+    return solve_partialled(x, y, np.einsum("ij,ij->i", basis, basis), x, y)
+
+
+def solve_partialled(
+    x: Floats, y: Floats, leverage: Floats, treatments: Floats, outcomes: Floats
+) -> Solution:
+    """Solve with ``x`` and ``y``, what controls of that ``leverage`` leave of the series.
+
+    After a correction for noisy controls that is no projection, so the series are needed too.
+    """
+    columns, original = x.reshape(len(x), -1), treatments.reshape(len(x), -1)
+    weights = columns @ np.linalg.inv(columns.T @ original)
+    value = weights.T @ outcomes
+    own = np.einsum("ij,ij->i", columns @ np.linalg.inv(columns.T @ columns), columns)
+    shape = x.shape[1:] + y.shape[1:]
+    return Solution(
+        value.reshape(shape)[()], weights.reshape(x.shape), y - columns @ value, leverage + own
+    )

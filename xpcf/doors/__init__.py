@@ -1,0 +1,1 @@
+"""The doors: all that a user calls to start an analysis, with its keywords spelt out."""

@@ -1,0 +1,45 @@
+"""The ``.pcf`` accessor: a stateless door to the package's functions."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Concatenate, Generic
+
+import xarray as xr
+
+from xpcf.doors import functions
+from xpcf.inputs.axes import Data
+from xpcf.inputs.space.means import area_mean
+from xpcf.inputs.space.regions import Range
+from xpcf.inputs.time.seasons import seasonal_mean
+from xpcf.options import P, R
+
+
+def _method(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """Make a method of a function, such that `help` and editors see its keywords."""
+
+    @wraps(function)
+    def method(self: "PCFAccessor[Any]", /, *args: P.args, **keywords: P.kwargs) -> R:
+        return function(self._data, *args, **keywords)
+
+    return method
+
+
+@xr.register_dataset_accessor("pcf")
+@xr.register_dataarray_accessor("pcf")
+class PCFAccessor(Generic[Data]):
+    """``ds.pcf.fit(...)`` is ``xpcf.fit(ds, ...)``, and so on for each method."""
+
+    def __init__(self, data: Data) -> None:
+        self._data: Data = data
+
+    fit = _method(functions.fit)
+    dose_response = _method(functions.dose_response)
+    proxies = _method(functions.proxies)
+
+    def area_mean(self, lat: Range = None, lon: Range = None) -> Data:
+        """Average over a box; see `xpcf.area_mean`."""
+        return area_mean(self._data, lat=lat, lon=lon)
+
+    def seasonal_mean(self, season: str, *, dim: str | None = None) -> Data:
+        """Average each year's season; see `xpcf.seasonal_mean`."""
+        return seasonal_mean(self._data, season, dim=dim)

@@ -1,0 +1,141 @@
+"""The result of a fit, with the further questions that it can answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from xpcf import plot
+from xpcf.analyses import checks
+from xpcf.analyses.dose_response import curve_of_fit
+from xpcf.core.kernels import BACK_DOOR
+from xpcf.inputs.series import SeriesLike, as_series
+from xpcf.options import CurveOptions, check_integer, refusing
+from xpcf.results.curve import CurveResult
+from xpcf.results.fit import FitFindings
+from xpcf.results.transform import transform
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitResult(FitFindings):
+    """The confounders of two series, their maps, and the effect of one series on the other.
+
+    Made by `xpcf.fit`. It is frozen and in memory; its members are plain xarray objects.
+    """
+
+    def transform(
+        self, data: xr.Dataset | xr.DataArray, *, progress: bool | None = None
+    ) -> xr.DataArray:
+        """Find the confounders in new data, with the fitted weights, mask, trend and climatology.
+
+        Parameters
+        ----------
+        data : xarray.Dataset or xarray.DataArray
+            The same variables, cells, units and frequency as in the fit.
+        progress : bool, optional
+            As in `xpcf.fit`.
+
+        Returns
+        -------
+        xarray.DataArray
+            Like `confounders`; NaN at steps that are mostly missing.
+        """
+        fitted = self._patterns.weights, self._patterns.climatology, self._patterns.offsets
+        found = transform(data, *fitted, self._study.whole, self.report, progress)
+        like = self._members["confounders"].confounders
+        return found.assign_coords(component=like.component).assign_attrs(like.attrs)
+
+    def sensitivity(self) -> xr.Dataset:
+        """Ask how strong a confounder outside the field must be to explain the effect away.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``robustness_value`` is the share of the remaining variance of both series that it
+            must explain, and ``robustness_value_interval`` the share that takes the interval to
+            zero. ``found_treatment_r2`` and ``found_outcome_r2`` bound the shares of one as strong
+            as the strongest found. ``estimate`` is the effect for each pair of shares.
+        """
+        return checks.sensitivity(self)
+
+    def placebo(self, draws: int = 999, *, random_state: int = 0) -> xr.Dataset:
+        """Re-estimate the effect with surrogate treatments that keep the autocorrelation.
+
+        Parameters
+        ----------
+        draws : int
+            The number of surrogates.
+        random_state : int
+            Seed.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``null`` along ``draw`` with its range ``lower`` to ``upper``, the real ``estimate``,
+            and its two-sided ``pvalue`` among them.
+        """
+        check_integer("draws", draws, 1)
+        return checks.placebo(self, draws, random_state)
+
+    def compare(self, index: SeriesLike) -> xr.Dataset:
+        """Compare the confounders with a known index, less the same trend and season.
+
+        Parameters
+        ----------
+        index : xarray.DataArray or pandas.Series
+            Matched to the field's time by calendar period.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``correlation`` with each confounder, the share ``variance_explained`` by all of them,
+            the number of shared ``samples``, and the standardised ``index``.
+        """
+        return checks.compare(self, as_series(index, xr.Dataset(), "index"))
+
+    @refusing("covariates", "lag", "field_lag", "rank", fixed_by="fit")
+    def dose_response(
+        self,
+        *,
+        method: str = BACK_DOOR,
+        at: ArrayLike | None = None,
+        confidence: float | None = 0.95,
+        second_proxy: Any = None,
+        bandwidth: Mapping[str, float] | None = None,
+        regularization: Mapping[str, float] | None = None,
+        tolerance: float = CurveOptions.tolerance,
+        max_rank: int = CurveOptions.max_rank,
+        random_state: int = 0,
+    ) -> CurveResult:
+        """Estimate a dose-response curve on the fit's samples, with its confounders as the proxy.
+
+        Parameters
+        ----------
+        method, at, confidence, second_proxy, bandwidth, regularization, tolerance, max_rank, random_state
+            As in `xpcf.dose_response`.
+
+        Returns
+        -------
+        CurveResult
+        """  # noqa: E501
+        return curve_of_fit(self, CurveOptions.of(self.settings | locals()))
+
+    def plot_sensitivity(self, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw `sensitivity`, on ``ax`` if given, and return the figure."""
+        return plot.sensitivity(self.sensitivity(), ax)
+
+    def plot_placebo(
+        self, *, draws: int = 999, random_state: int = 0, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw `placebo`, on ``ax`` if given, and return the figure."""
+        return plot.placebo(self.placebo(draws, random_state=random_state), ax)
+
+    def plot_compare(self, index: SeriesLike, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw `compare` for ``index``, on ``ax`` if given, and return the figure."""
+        return plot.comparison(self.confounders, self.compare(index), ax)

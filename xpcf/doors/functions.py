@@ -1,0 +1,243 @@
+"""The functions that start from a Dataset or a DataArray."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from xpcf.analyses import dose_response as curves
+from xpcf.analyses import fit as linear
+from xpcf.analyses.kernel_proxy import find_proxies
+from xpcf.analyses.posing import gather
+from xpcf.core.kernels import BACK_DOOR
+from xpcf.core.naming import GradientSettings
+from xpcf.doors.fit_result import FitResult
+from xpcf.doors.proxies import Proxies
+from xpcf.inputs.fields import Exclude, Names, Weights, as_dataset
+from xpcf.inputs.series import ManySeries, SeriesLike
+from xpcf.options import CurveOptions, FieldOptions, FitOptions
+from xpcf.proxy.fields import UnreadField
+from xpcf.results import storage
+from xpcf.results.curve import CurveResult
+from xpcf.results.files import PathLike
+
+
+def fit(
+    data: xr.Dataset | xr.DataArray,
+    treatment: SeriesLike,
+    outcome: SeriesLike,
+    *,
+    variables: Names | None = None,
+    dim: str | None = None,
+    method: str = "auto",
+    n_components: int | None = None,
+    n_confounders: int | None = None,
+    threshold: float = 0.05,
+    selection: str = "calibrated",
+    gradient: GradientSettings | None = None,
+    rank: int | None = None,
+    covariates: ManySeries | None = None,
+    lag: int = 0,
+    field_lag: int = 0,
+    exclude: Exclude | None = None,
+    weights: Weights | None = "area",
+    detrend: bool = True,
+    deseason: bool = True,
+    buckets: int | None = None,
+    confidence: float = 0.95,
+    random_state: int = 0,
+    progress: bool | None = None,
+) -> FitResult:
+    """Find the confounders of two series in a field, and estimate the linear effect.
+
+    Parameters
+    ----------
+    data : xarray.Dataset or xarray.DataArray
+        The field: in memory, on disk or as dask arrays. It is read twice and never modified.
+    treatment, outcome : str, xarray.DataArray or pandas.Series
+        The two series, matched to the field by calendar period.
+    variables : str or list of str, optional
+        The fields to use, each with equal total variance. By default every variable with the
+        sample dimension and at least one more.
+    dim : str, optional
+        The sample dimension. By default the field's time axis.
+    method : {"auto", "pca", "pls", "ica", "shared", "sobi", "varimax", "gd"}
+        How confounders are named. It never changes the effect.
+    n_components : int, optional
+        How many candidates the method makes. By default the number of sources above the noise if
+        that is clear, else 10. PLS makes two at most.
+    n_confounders : int, optional
+        Exactly this many, best first. By default all that pass, possibly none.
+    threshold : float
+        The level of the tests that a confounder must pass.
+    selection : {"calibrated", "paper", "symmetric"}
+        The default keeps false alarms near ``threshold``. ``"paper"`` takes every candidate whose
+        two p-values sum to less; ``"symmetric"`` is its form for an unknown causal direction.
+    gradient : GradientSettings, optional
+        The settings of ``method="gd"``.
+    rank : int, optional
+        How many principal components the effect adjusts for. By default up to a clear gap in the
+        spectrum; else a third of the samples (at most 300), and more if signal leaks past those.
+    covariates : series, or a list, dict or Dataset of them, optional
+        Measured confounders, taken at the treatment's time.
+    lag, field_lag : int
+        Steps by which the treatment leads the outcome, and the field leads the treatment.
+    exclude : dict, xarray.DataArray or a list of them, optional
+        Cells to leave out: a box ``{"lat": (south, north), "lon": (west, east)}``, or a mask that
+        is True there.
+    weights : "area", xarray.DataArray or None
+        Area weights where the grid is known, your own areas (not their roots), or none.
+    detrend, deseason : bool
+        Remove a linear trend, and the seasonal cycle, from field and series alike.
+    buckets : int, optional
+        The width of the sketch. By default from 32,768 for short records to 2,048 for long ones.
+    confidence : float
+        The level of the intervals.
+    random_state : int
+        Seeds the sketch and the methods that start at random.
+    progress : bool, optional
+        Show a bar. By default one appears after two seconds of reading.
+
+    Returns
+    -------
+    FitResult
+
+    Raises
+    ------
+    InputError
+        For any mistake in the input, and if the field contains the treatment or the outcome.
+    """
+    options = FitOptions.of(locals())
+    reading = FieldOptions.of(locals() | {"n_components": n_components or n_confounders or None})
+    ds = as_dataset(data)
+    series = gather(ds, treatment, outcome, covariates)
+    return FitResult(**vars(linear.fit(UnreadField.of(ds, reading, series), series, options)))
+
+
+def dose_response(
+    data: xr.Dataset | xr.DataArray,
+    treatment: SeriesLike,
+    outcome: SeriesLike,
+    *,
+    method: str = BACK_DOOR,
+    at: ArrayLike | None = None,
+    confidence: float | None = 0.95,
+    second_proxy: Any = None,
+    bandwidth: Mapping[str, float] | None = None,
+    regularization: Mapping[str, float] | None = None,
+    tolerance: float = CurveOptions.tolerance,
+    max_rank: int = CurveOptions.max_rank,
+    variables: Names | None = None,
+    dim: str | None = None,
+    rank: int | None = None,
+    covariates: ManySeries | None = None,
+    lag: int = 0,
+    field_lag: int = 0,
+    exclude: Exclude | None = None,
+    weights: Weights | None = "area",
+    detrend: bool = True,
+    deseason: bool = True,
+    buckets: int | None = None,
+    random_state: int = 0,
+    progress: bool | None = None,
+) -> CurveResult:
+    """Estimate how the outcome responds to the treatment, without assuming a straight line.
+
+    Both series keep their own values and units; trend and season are adjusted for.
+
+    Parameters
+    ----------
+    data : xarray.Dataset or xarray.DataArray
+        The proxy of the confounder: a field, images, or series. A Dataset with no field uses its
+        other series.
+    treatment, outcome : str, xarray.DataArray or pandas.Series
+        The treatment may be continuous, binary, or take a few levels.
+    method : {"backdoor", "skpv", "spmmr", "kpv", "pmmr", "unadjusted"}
+        The back door suits a precise proxy and a noisy outcome. SKPV and SPMMR suit a noisy proxy
+        and an outcome without noise. KPV and PMMR allow noise in both, given a second proxy.
+    at : array_like, optional
+        Treatment values. By default a grid over the observed range, or the levels.
+    confidence : float or None
+        The level of the pointwise band; None skips it.
+    second_proxy : str, dict, xarray.DataArray, xarray.Dataset or pandas.Series, optional
+        For KPV and PMMR: another variable, series or field, or a box of the field. A variable or
+        box of ``data`` is taken out of the first proxy.
+    bandwidth, regularization : dict, optional
+        Values to use in place of the tuned ones, with the keys of `CurveResult.tuning`.
+    tolerance : float
+        The largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
+    max_rank : int
+        The most features for one kernel; it takes precedence over ``tolerance``.
+    variables, dim, rank, covariates, lag, field_lag, exclude, weights, detrend, deseason, buckets, random_state, progress
+        As in `fit`.
+
+    Returns
+    -------
+    CurveResult
+
+    Raises
+    ------
+    InputError
+        For any mistake in the input, and if the field contains the treatment.
+    """  # noqa: E501
+    options, reading = CurveOptions.of(locals()), FieldOptions.of(locals())
+    ds = as_dataset(data)
+    series = gather(ds, treatment, outcome, covariates)
+    field, second = find_proxies(ds, reading, series, second_proxy)
+    return curves.dose_response(field, ds, series, second, options)
+
+
+def proxies(
+    data: xr.Dataset | xr.DataArray,
+    *,
+    variables: Names | None = None,
+    dim: str | None = None,
+    n_components: int | None = None,
+    exclude: Exclude | None = None,
+    weights: Weights | None = "area",
+    detrend: bool = True,
+    deseason: bool = True,
+    buckets: int | None = None,
+    random_state: int = 0,
+    progress: bool | None = None,
+) -> Proxies:
+    """Reduce a field once, for many pairs of series.
+
+    Parameters
+    ----------
+    data : xarray.Dataset or xarray.DataArray
+        The field. Series in a Dataset are kept, so that later calls can name them.
+    n_components : int, optional
+        The most candidates that a later fit will ask for. By default at least 20 are mapped.
+    variables, dim, exclude, weights, detrend, deseason, buckets, random_state, progress
+        As in `fit`.
+
+    Returns
+    -------
+    Proxies
+    """
+    reading = FieldOptions.of(locals())
+    return Proxies._of(UnreadField.of(as_dataset(data), reading))
+
+
+def open_result(path: PathLike) -> FitResult | CurveResult | Proxies:
+    """Open what ``to_netcdf`` or ``to_zarr`` saved.
+
+    Parameters
+    ----------
+    path : str or path
+        The file or store. It is read whole and closed.
+
+    Returns
+    -------
+    FitResult, CurveResult or Proxies
+
+    Raises
+    ------
+    InputError
+        If it is not a result, is damaged, or was saved by a later version of xpcf.
+    """
+    kind, values = storage.read(path)
+    kinds: dict[str, Any] = {each.kind: each for each in (FitResult, CurveResult, Proxies)}
+    return kinds[kind](*values)

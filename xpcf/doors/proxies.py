@@ -1,0 +1,145 @@
+"""A reduced field as an object: many questions, one reduction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from xpcf.analyses import dose_response as curves
+from xpcf.analyses import fit as linear
+from xpcf.analyses.posing import gather
+from xpcf.core.kernels import BACK_DOOR
+from xpcf.core.naming import GradientSettings
+from xpcf.doors.fit_result import FitResult
+from xpcf.inputs.axes import data_names
+from xpcf.inputs.series import ManySeries, SeriesLike
+from xpcf.inputs.space.regions import describing
+from xpcf.inputs.time.labels import time_coords
+from xpcf.options import CurveOptions, FitOptions, refusing
+from xpcf.proxy.components import Components
+from xpcf.proxy.fields import UnreadField
+from xpcf.proxy.reduced import ReducedField
+from xpcf.results import summary, tables
+from xpcf.results.base import Result, metadata
+from xpcf.results.curve import CurveResult
+from xpcf.study.study import Study
+
+_FIXED = ("variables", "dim", "exclude", "weights", "detrend", "deseason", "buckets")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Proxies(Result):
+    """A reduced field. Its methods never read the field again, and it can be saved.
+
+    Made by `xpcf.proxies`.
+    """
+
+    kind = "proxies"
+    _field: ReducedField
+
+    @classmethod
+    def _of(cls, unread: UnreadField) -> "Proxies":
+        field, ds, dim = unread.reduce(), unread.ds, unread.dim
+        series = {
+            name: (dim, np.array(ds[name]).ravel(), describing(ds[name]))
+            for name in data_names(ds)
+            if dim in ds[name].dims and ds[name].size == ds.sizes[dim]
+        }
+        study = Study.of(field.axis, field.baseline, [], field.dropped)
+        components = Components.of(field, study.rows, study.dof, None)
+        meta = metadata(field.settings, tables.study_report(study) | components.report())
+        return cls(meta, {"series": xr.Dataset(series, time_coords(unread.axis))}, field)
+
+    @property
+    def scores(self) -> xr.DataArray:
+        """The principal components, of variance 1, with their ``variance_share``."""
+        spectrum, axis = self._field.reduction.spectrum, self._field.axis
+        share = {"variance_share": ("component", spectrum.energy / spectrum.total)}
+        scores, dims = spectrum.vectors * np.sqrt(len(axis)), (axis.coord.dims[0], "component")
+        return xr.DataArray(scores, time_coords(axis) | share, dims, "scores")
+
+    def _summary(self) -> summary.Summary:
+        return summary.of_proxies(self._meta)
+
+    def _seeded(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        seed = keywords["random_state"]
+        return keywords | {"random_state": self.settings["random_state"] if seed is None else seed}
+
+    @refusing(*_FIXED, fixed_by="proxies")
+    def fit(
+        self,
+        treatment: SeriesLike,
+        outcome: SeriesLike,
+        *,
+        method: str = "auto",
+        n_components: int | None = None,
+        n_confounders: int | None = None,
+        threshold: float = 0.05,
+        selection: str = "calibrated",
+        gradient: GradientSettings | None = None,
+        rank: int | None = None,
+        covariates: ManySeries | None = None,
+        lag: int = 0,
+        field_lag: int = 0,
+        confidence: float = 0.95,
+        random_state: int | None = None,
+        progress: bool | None = None,
+    ) -> FitResult:
+        """Find the confounders of two series, and the linear effect.
+
+        The keywords are those of `xpcf.fit`. The seed is by default that of the reduction.
+
+        Parameters
+        ----------
+        treatment, outcome : str, xarray.DataArray or pandas.Series
+            They may cover part of the field's record.
+
+        Returns
+        -------
+        FitResult
+        """
+        options = FitOptions.of(self._seeded(locals()))
+        series = gather(self._members["series"], treatment, outcome, covariates)
+        return FitResult(**vars(linear.fit(self._field, series, options)))
+
+    @refusing(*_FIXED, fixed_by="proxies")
+    def dose_response(
+        self,
+        treatment: SeriesLike,
+        outcome: SeriesLike,
+        *,
+        method: str = BACK_DOOR,
+        at: ArrayLike | None = None,
+        confidence: float | None = 0.95,
+        second_proxy: Any = None,
+        bandwidth: Mapping[str, float] | None = None,
+        regularization: Mapping[str, float] | None = None,
+        tolerance: float = CurveOptions.tolerance,
+        max_rank: int = CurveOptions.max_rank,
+        rank: int | None = None,
+        covariates: ManySeries | None = None,
+        lag: int = 0,
+        field_lag: int = 0,
+        random_state: int | None = None,
+        progress: bool | None = None,
+    ) -> CurveResult:
+        """Estimate a dose-response curve.
+
+        The keywords are those of `xpcf.dose_response`, but a second proxy cannot be a box. The
+        seed is by default that of the reduction.
+
+        Parameters
+        ----------
+        treatment, outcome : str, xarray.DataArray or pandas.Series
+            They may cover part of the field's record.
+
+        Returns
+        -------
+        CurveResult
+        """
+        options, ds = CurveOptions.of(self._seeded(locals())), self._members["series"]
+        series = gather(ds, treatment, outcome, covariates)
+        return curves.dose_response(self._field, ds, series, second_proxy, options)

@@ -1,0 +1,1 @@
+"""The field as a proxy: before it is read, once reduced, and on the samples of a study."""

@@ -1,0 +1,133 @@
+"""The principal components of a reduced field on some of its samples, and their maps."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import Floats, Ints, orthonormal
+from xpcf.core.spectrum import SPARE_DOF, Spectrum, check_components, restrict
+from xpcf.inputs.space.grids import restore
+from xpcf.proxy.reduced import ReducedField
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """What makes some series from a field: its cells times ``weights``, less a baseline.
+
+    Attributes
+    ----------
+    weights : xarray.Dataset
+    climatology : xarray.Dataset
+        The means that fill gaps.
+    offsets : xarray.DataArray
+        The coefficients of the baseline's columns.
+    """
+
+    weights: xr.Dataset
+    climatology: xr.Dataset
+    offsets: xr.DataArray
+
+
+@dataclass(frozen=True)
+class Components:
+    """A field's components on the samples of a study.
+
+    Attributes
+    ----------
+    field : ReducedField
+    rows : ndarray of int
+        Where the samples lie in it.
+    spectrum : Spectrum
+        All of the components.
+    modes : Spectrum
+        The leading ones, whose maps are known.
+    mixing : ndarray
+        ``modes`` as combinations of the field's own mapped components.
+    rank : int
+        How many to adjust for.
+    """
+
+    field: ReducedField
+    rows: Ints
+    spectrum: Spectrum
+    modes: Spectrum
+    mixing: Floats
+    rank: int
+
+    @classmethod
+    def of(cls, field: ReducedField, rows: Ints, dof: int, rank: int | None) -> "Components":
+        """Decompose anew if ``rows`` are part of the record, and choose a rank to suit ``dof``."""
+        spectrum, k = field.reduction.spectrum, field.reduction.offsets.shape[1]
+        modes = replace(spectrum, vectors=spectrum.vectors[:, :k], energy=spectrum.energy[:k])
+        mixing = np.eye(k)
+        if len(rows) < len(field.axis):
+            basis = orthonormal(field.baseline.design(field.axis.take(rows)))
+            modes, mixing = restrict(modes, rows, basis)
+            spectrum = modes if k == len(spectrum) else restrict(spectrum, rows, basis)[0]
+        check_components("rank", rank, dof, len(spectrum))
+        rank = min(spectrum.default_rank(), dof - SPARE_DOF) if rank is None else rank
+        return cls(field, rows, spectrum, modes, mixing, rank)
+
+    @property
+    def adjusted(self) -> Floats:
+        """The components to adjust for, orthonormal."""
+        return self.spectrum.vectors[:, : self.rank]
+
+    def maps(self, weights: Floats) -> list[np.ndarray]:
+        """Regress each variable's cells on standardised combinations of `modes`."""
+        reduction, series = self.field.reduction, self.modes.vectors @ weights
+        padded = np.zeros((len(self.field.axis), series.shape[1]))
+        padded[self.rows] = series / np.sqrt(len(self.rows))
+        shares = padded.T @ reduction.spectrum.vectors[:, : len(self.mixing)]
+        return [shares.astype(cells.maps.dtype) @ cells.maps for cells in reduction.variables]
+
+    def leading_maps(self, count: int) -> list[np.ndarray]:
+        """Return the maps of the first `modes` up to one factor, without a copy if possible."""
+        if len(self.rows) == len(self.field.axis):
+            return [cells.maps[:count] for cells in self.field.reduction.variables]
+        return self.maps(np.eye(len(self.modes), count))
+
+    def loadings(self, weights: Floats) -> xr.Dataset:
+        """Return `maps` on the fields' grids, along ``confounder``."""
+        loadings = {}
+        for grid, maps in zip(self.field.grids, self.maps(weights), strict=True):
+            attrs = {key: grid.attrs[key] for key in ("units", "grid_mapping") if key in grid.attrs}
+            attrs["long_name"] = f"{grid.name} per standard deviation of the confounder"
+            loadings[grid.name] = restore(maps, grid, "confounder").assign_attrs(attrs)
+        return xr.Dataset(loadings, {"confounder": np.arange(weights.shape[1])})
+
+    def patterns(self, weights: Floats, design: Floats) -> Patterns:
+        """Return what finds standardised combinations of `modes` in other data."""
+        reduction, weights = self.field.reduction, weights * np.sqrt(len(self.rows))
+        original, index = self.mixing @ weights, {"confounder": np.arange(weights.shape[1])}
+        # On part of the record, the series have lost a trend and season of their own.
+        whole = reduction.spectrum.vectors[:, : len(original)] @ original
+        removed = whole[self.rows] - self.modes.vectors @ weights
+        offsets = reduction.offsets @ original + np.linalg.lstsq(design, removed, 1e-10)[0]
+        maps, means = {}, {}
+        for grid, cells in zip(self.field.grids, reduction.variables, strict=True):
+            maps[grid.name] = restore(cells.patterns(original), grid, "confounder")
+            if "units" in grid.attrs:
+                maps[grid.name].attrs["field_units"] = grid.attrs["units"]
+            if cells.means is not None:
+                means[grid.name] = restore(cells.means, grid, "season_of_year")
+        labelled = xr.DataArray(offsets, index, ("term", "confounder"), "offsets")
+        return Patterns(xr.Dataset(maps, index), xr.Dataset(means), labelled)
+
+    def notes(self) -> list[str]:
+        """Return a note if the components leave enough of the field to bias the effect."""
+        if not self.spectrum.leaks(self.rank):
+            return []
+        return [
+            f"{self.rank} components miss about {self.spectrum.leak(self.rank):.0%} of a typical "
+            "cell's variance, so part of a confounder may remain in the effect. See whether "
+            "effect_by_rank has levelled off, and cut the field to the region that matters."
+        ]
+
+    def report(self) -> dict[str, Any]:
+        """Describe the field, and the part of it that is adjusted for."""
+        share = float(self.spectrum.energy[: self.rank].sum() / self.spectrum.total)
+        facts = {"rank": self.rank, "gap": self.spectrum.gap, "field_variance": share}
+        return {"fields": self.field.report(), **facts}

@@ -1,0 +1,90 @@
+"""What all results share: their metadata, their summary, and being saved."""
+
+import json
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, fields
+from importlib.metadata import version
+from typing import Any, ClassVar
+
+import xarray as xr
+
+from xpcf.results import storage
+from xpcf.results.files import PathLike, write_netcdf, write_zarr
+from xpcf.results.summary import Summary
+
+_LIBRARIES = ("xpcf", "numpy", "scipy", "xarray", "dask")
+
+
+def metadata(settings: dict[str, Any], report: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return the metadata of a new result, in plain Python types."""
+    versions = {name: version(name) for name in _LIBRARIES}
+    meta = {"settings": settings, "report": report, "versions": versions}
+    return json.loads(json.dumps(meta, default=lambda number: number.item()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Metadata that JSON can hold, and the Datasets that a user sees."""
+
+    kind: ClassVar[str]
+    _meta: Mapping[str, dict[str, Any]]
+    _members: Mapping[str, xr.Dataset]
+
+    def _member(self, name: str) -> xr.Dataset:
+        # A copy, so that arithmetic in place on a member cannot alter the result.
+        return self._members[name].copy(deep=True)
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords of the call."""
+        return deepcopy(self._meta["settings"])
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What the summary is made from: samples and cells dropped, choices made, and notes."""
+        return deepcopy(self._meta["report"])
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of xpcf and its main libraries that made this."""
+        return dict(self._meta["versions"])
+
+    def to_datatree(self) -> xr.DataTree:
+        """Return the tree that is saved.
+
+        Returns
+        -------
+        xarray.DataTree
+            A group for each member, with the metadata as JSON in the root's attributes.
+        """
+        return storage.to_tree(self.kind, *(getattr(self, each.name) for each in fields(self)))
+
+    def to_netcdf(self, path: PathLike) -> None:
+        """Save as netCDF. An earlier file is replaced only once the new one is whole.
+
+        Parameters
+        ----------
+        path : str or path
+            Read it back with `xpcf.open_result`.
+        """
+        write_netcdf(self.to_datatree(), path)
+
+    def to_zarr(self, path: PathLike) -> None:
+        """Save as Zarr. An earlier result is replaced only once the new one is whole.
+
+        Parameters
+        ----------
+        path : str or path
+            A new or empty folder, or that of an earlier result; no other is overwritten.
+        """
+        write_zarr(self.to_datatree(), path)

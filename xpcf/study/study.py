@@ -1,0 +1,187 @@
+"""The samples that the field and every series share, and why the others were dropped."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
+from xpcf.core.regression.effect import Samples
+from xpcf.core.regression.overlap import surviving_share
+from xpcf.core.spectrum import require_samples
+from xpcf.errors import InputError
+from xpcf.inputs.time.axis import TimeAxis
+from xpcf.inputs.time.baseline import Baseline
+from xpcf.inputs.time.matching import Pairing
+from xpcf.study.index import SampleIndex
+from xpcf.study.terms import Term
+
+# Shares of variance under which what is left of a series is rounding, in float32 and in float64.
+NOTHING_LEFT, COPY = 1e-6, 1e-12
+
+
+@dataclass(frozen=True)
+class Study:
+    """Terms on a field's time axis.
+
+    Attributes
+    ----------
+    whole : TimeAxis
+        The field's axis, with which every term is paired.
+    baseline : Baseline
+    rows : ndarray of int
+        The samples in use, in order of time.
+    terms : tuple of Term
+    dropped : dict
+        How many of the field's samples went, by reason.
+    """
+
+    whole: TimeAxis
+    baseline: Baseline
+    rows: Ints
+    terms: tuple[Term, ...]
+    dropped: dict[str, int]
+
+    @classmethod
+    def of(
+        cls, axis: TimeAxis, baseline: Baseline, terms: Iterable[Term], dropped: dict[str, int]
+    ) -> "Study":
+        """Keep the samples at which every term has a value."""
+        study = cls(axis, baseline, np.argsort(axis.count), tuple(terms), dropped)
+        for term in study.terms:
+            study = study._requiring(term)
+        return study
+
+    def _requiring(self, term: Term) -> "Study":
+        study = self.keep(term.covered[self.rows], f"outside the record of {term.name}")
+        absent = np.isnan(term.values.reshape(len(self.whole), -1).sum(axis=1))
+        study = study.keep(~absent[study.rows], f"missing in {term.name}")
+        values = term.values[study.rows]
+        if len(values) == 0:
+            raise InputError(
+                f"There is no shared period: of the field's samples, {study.losses}. Select "
+                "records that overlap."
+            )
+        if len(values) > 1 and not np.ptp(values, axis=0).any():
+            raise InputError(
+                f"{term.name!r} is constant ({values.flat[0]:g}) over the {len(values)} shared "
+                "samples; pass a series that varies."
+            )
+        return study
+
+    def adding(self, terms: Iterable[Term]) -> "Study":
+        """Ask a further question of the samples of a `detached` study."""
+        return Study.of(self.whole, self.baseline, (*self.terms, *terms), self.dropped)
+
+    def keep(self, wanted: Bools, reason: str) -> "Study":
+        """Keep some of the samples in use, and count the others under ``reason``."""
+        if wanted.all():
+            return self
+        lost = self.dropped.get(reason, 0) + int((~wanted).sum())
+        return replace(self, rows=self.rows[wanted], dropped=self.dropped | {reason: lost})
+
+    def detached(self) -> "Study":
+        """Return the samples in use and nothing else, which is what a result keeps."""
+        pairing = Pairing(self.axis, self.axis, [])
+        terms = tuple(
+            Term(term.role, term.name, term.units, term.values[self.rows], pairing)
+            for term in self.terms
+        )
+        return replace(self, whole=self.axis, rows=np.arange(len(self.rows)), terms=terms)
+
+    def playing(self, *roles: str) -> list[Term]:
+        """List the terms that have one of these roles."""
+        return [term for term in self.terms if term.role in roles]
+
+    def columns(self, role: str, later: int = 0) -> Floats:
+        """Return the terms of one role side by side, so many steps after the samples in use."""
+        parts = (term.at(later)[self.rows] for term in self.playing(role))
+        return np.column_stack([np.empty((len(self.rows), 0)), *parts])
+
+    @property
+    def treatment(self) -> Term:
+        """The first treatment."""
+        return self.playing("treatment")[0]
+
+    @property
+    def outcome(self) -> Term:
+        """The outcome."""
+        return self.playing("outcome")[0]
+
+    @property
+    def losses(self) -> str:
+        """The dropped samples, in words."""
+        return ", ".join(f"{count} are {reason}" for reason, count in self.dropped.items())
+
+    @cached_property
+    def axis(self) -> TimeAxis:
+        """The time axis of the samples in use."""
+        return self.whole.take(self.rows)
+
+    @cached_property
+    def index(self) -> SampleIndex:
+        """The member and period of the samples in use."""
+        return SampleIndex(np.zeros(len(self.rows), np.int64), self.axis.steps)
+
+    @cached_property
+    def design(self) -> Floats:
+        """The columns of the baseline."""
+        return self.baseline.design(self.axis)
+
+    @cached_property
+    def calendar(self) -> Floats:
+        """An orthonormal basis of `design`."""
+        return orthonormal(self.design)
+
+    @cached_property
+    def covariates(self) -> Floats:
+        """The covariates, as centred columns."""
+        columns = self.columns("covariate")
+        return columns - columns.mean(axis=0)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader should know about how the series were read."""
+        return list(dict.fromkeys(note for term in self.terms for note in term.notes))
+
+    @cached_property
+    def controls(self) -> Floats:
+        """An orthonormal basis of baseline and covariates, which must leave room for an effect."""
+        controls = orthonormal(self.calendar, self.covariates)
+        which = f"are shared by field and series{f' ({self.losses})' if self.dropped else ''}"
+        require_samples(len(self.rows), controls.shape[1], which)
+        for term in self.playing("treatment", "outcome"):
+            self._check(term)
+        return controls
+
+    @property
+    def dof(self) -> int:
+        """Samples, less the terms for mean, trend, season and covariates."""
+        return len(self.rows) - self.controls.shape[1]
+
+    @property
+    def samples(self) -> Samples:
+        """The arrays of a regression."""
+        x, y = (term.values[self.rows] for term in (self.treatment, self.outcome))
+        return Samples(x, y, self.controls, self.index.steps)
+
+    def _check(self, term: Term) -> None:
+        """Refuse a treatment or outcome of which the baseline, or another term, leaves nothing."""
+        values = term.values[self.rows]
+        if np.linalg.norm(residual(values, self.calendar)) <= 1e-7 * np.linalg.norm(values):
+            raise InputError(
+                f"{term.name!r} is constant apart from its trend and seasonal cycle; pass a "
+                "series that varies, or detrend=False, deseason=False."
+            )
+        if surviving_share(values, self.calendar, self.covariates) < NOTHING_LEFT:
+            raise InputError(f"The covariates contain {term.name!r}; take it out of them.")
+        for other in self.playing("outcome", "proxy", "second proxy"):
+            columns = other.values[self.rows].reshape(len(values), -1)
+            if other is term or columns.shape[1] >= len(values) - self.calendar.shape[1]:
+                continue
+            if surviving_share(values, self.calendar, columns - columns.mean(axis=0)) < COPY:
+                raise InputError(
+                    f"The {other.role} {other.name!r} is a copy of the {term.role} {term.name!r}, "
+                    "up to units; pass different series, or name the true proxies with variables=."
+                )

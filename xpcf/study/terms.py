@@ -1,0 +1,73 @@
+"""A series with the part that it plays, and its place in time against the field."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import Bools, Floats
+from xpcf.inputs.space.regions import Range, source_box
+from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.matching import Pairing, match
+from xpcf.inputs.values import series_values
+
+
+@dataclass(frozen=True)
+class Term:
+    """One series of a study, or several columns that play one part.
+
+    Attributes
+    ----------
+    role : {"treatment", "outcome", "covariate", "proxy", "second proxy", "index"}
+    name, units : str
+    record : ndarray
+        The values along the series' own time axis.
+    pairing : Pairing
+        Of that axis with the field's.
+    shift : int
+        How many steps after each sample of the field the series is taken.
+    notes : list of str
+    box : dict or None
+        The box of which it is the mean, if it says so.
+    """
+
+    role: str
+    name: str
+    units: str
+    record: Floats
+    pairing: Pairing
+    shift: int = 0
+    notes: list[str] = field(default_factory=list)
+    box: dict[str, Range] | None = None
+
+    @classmethod
+    def of(cls, series: xr.DataArray, axis: TimeAxis, role: str, shift: int = 0) -> "Term":
+        """Load a series, and pair it with the field's ``axis``."""
+        name, units = str(series.name), str(series.attrs.get("units", ""))
+        owner = f"the {role} {name!r}" if name != role else f"the {role}"
+        own = read_axis(series, str(series.dims[0]), owner, axis.frequency)
+        pairing = match(axis, own, shift)
+        record, damage = series_values(series, owner, own.label)
+        notes = pairing.notes + damage
+        return cls(role, name, units, record, pairing, shift, notes, source_box(series))
+
+    def at(self, later: int) -> Floats:
+        """Return, for each sample of the field, the value so many steps after `values`, or NaN."""
+        rows = self.pairing.rows(self.shift + later)
+        return np.where(rows >= 0, self.record[rows].T, np.nan).T
+
+    @cached_property
+    def values(self) -> Floats:
+        """The value for each sample of the field, or NaN."""
+        return self.at(0)
+
+    @property
+    def covered(self) -> Bools:
+        """Where the series has a period at all."""
+        return self.pairing.rows(self.shift) >= 0
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The attributes that name the series."""
+        return {"long_name": self.name} | ({"units": self.units} if self.units else {})
