@@ -10,16 +10,17 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.sources import blocks_for
 from xpcf.inputs.time.decoding import decode_times
+from xpcf.inputs.time.dims import holds_dates
 
 
-def open_dataset(path: str | os.PathLike[str]) -> xr.Dataset:
+def open_dataset(path: str | os.PathLike[str], use_cftime: bool | None = None) -> xr.Dataset:
     """Open one netCDF file or Zarr store, without reading its data."""
     if not Path(path).exists():
         raise InputError(f"{path} does not exist; check the path.")
     engine = "zarr" if Path(path).is_dir() else "netcdf4"
     try:
-        return decode_times(xr.open_dataset(path, engine=engine, decode_times=False))
-    except (OSError, ValueError) as error:
+        return decode_times(xr.open_dataset(path, engine=engine, decode_times=False), use_cftime)
+    except (OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
 
 
@@ -31,7 +32,7 @@ def open_fields(patterns: Iterable[str]) -> xr.Dataset:
         if not found:
             raise InputError(f"No file matches {pattern}; check the path.")
         paths += found
-    parts = [_chunked(open_dataset(path)) for path in dict.fromkeys(paths)]
+    parts = [_chunked(part) for part in _in_one_calendar(list(dict.fromkeys(paths)))]
     if len(parts) == 1:
         return parts[0]
     for name in {name for part in parts for name in part.data_vars}:
@@ -56,6 +57,27 @@ def open_fields(patterns: Iterable[str]) -> xr.Dataset:
         ) from error
     assert isinstance(combined, xr.Dataset)
     return combined
+
+
+def _in_one_calendar(paths: list[str]) -> list[xr.Dataset]:
+    """Open files with dates of one type. xarray turns to cftime for those that pass 2262."""
+    for use_cftime in (None, True):
+        parts = [open_dataset(path, use_cftime) for path in paths]
+        calendars = {
+            getattr(index, "calendar", "standard" if use_cftime else None): path
+            for path, part in zip(paths, parts, strict=True)
+            for name, index in part.indexes.items()
+            if holds_dates(part[name])
+        }
+        if len(calendars) < 2 or len(parts) == 1:
+            return parts
+        for part in parts:
+            part.close()
+    found = " and ".join(f"{calendar} ({path})" for calendar, path in calendars.items())
+    raise InputError(
+        f"The field files use different calendars: {found}. Convert them to one, as with "
+        'xarray\'s .convert_calendar("noleap") or cdo setcalendar.'
+    )
 
 
 def _chunked(ds: xr.Dataset) -> xr.Dataset:

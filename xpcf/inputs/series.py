@@ -10,6 +10,7 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, is_ensemble
 from xpcf.inputs.time.bounds import END, START, with_periods
+from xpcf.inputs.time.dates import index_without_zone
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.values import unpacked
 
@@ -68,8 +69,8 @@ def _from_pandas(series: pd.Series, role: str) -> xr.DataArray:
     if isinstance(index, pd.PeriodIndex):
         coords = {START: (dim, index.start_time), END: (dim, (index + 1).start_time)}
         index = index.start_time
-    elif isinstance(index, pd.DatetimeIndex):
-        index = index.tz_localize(None)
+    elif isinstance(index, pd.DatetimeIndex) and index.tz is not None and not index.hasnans:
+        index = pd.DatetimeIndex(index_without_zone(index))
     try:
         values = series.to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:

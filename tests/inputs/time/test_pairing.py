@@ -139,7 +139,7 @@ def test_other_yearly_means_pair_by_calendar_year(freq, other):
         ("D", "MS", r'resample\(time="MS"\).mean\(\)'),
         ("MS", "YS", r'seasonal_mean\("JJA"\).*resample\(time="YS"\)'),
         ("D", "6h", r'resample\(time="1D"\)'),
-        ("QS-DEC", "MS", r'resample\(time="3MS"\)'),
+        ("QS-DEC", "MS", r'resample\(time="QS-DEC"\)'),
     ],
 )
 def test_different_frequencies_show_the_resampling_call(field, series, call):
@@ -204,15 +204,12 @@ def test_a_record_cut_from_a_file_is_judged_by_that_files_bounds(grid, result, t
     ds = xr.load_dataset(tmp_path / "model.nc").sel(time=slice("1982", "1997"))
     fitted = ds.pcf.fit(grid.treatment, grid.outcome, n_confounders=1)
     np.testing.assert_allclose(fitted.transform(ds.isel(time=5)), fitted.confounders[[5]])
+    alone = ds.field.pcf.fit(grid.treatment, grid.outcome, n_confounders=1)
+    assert shift(alone, fitted) < 1e-6
+    assert alone.report["notes"] == []
+    np.testing.assert_allclose(fitted.transform(ds.field), fitted.confounders)
     if stamps == "early":
-        assert ds.field.pcf.fit(grid.treatment, grid.outcome).report["notes"] == []
         return
-    for call in (
-        lambda: ds.field.pcf.fit(grid.treatment, grid.outcome),
-        lambda: fitted.transform(ds.field),
-    ):
-        with pytest.raises(xpcf.InputError, match="whole Dataset"):
-            call()
     with pytest.raises(xpcf.InputError, match="same stamps"):
         ds.pcf.fit(grid.treatment.sel(time=slice("1982", "1997")), grid.outcome)
 

@@ -9,15 +9,16 @@ from datetime import datetime
 
 import numpy as np
 
-from xpcf.inputs.series_files.labels import month_number
 from xpcf.inputs.series_files.numbers import Column
 from xpcf.inputs.series_files.options import Options
+from xpcf.inputs.time.calendars import without_zone
+from xpcf.inputs.time.months import month_number
 
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"{_PART}(?:[-/., ]+|(?<=\d{{4}})m){_PART}(?:[-/., ]+{_PART})?"
     r"(?:[t ](?P<hour>\d\d?)(?::(?P<minute>\d\d))?(?::(?P<second>\d\d)(?:\.\d+)?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|[-+]\d\d:?\d\d)?)?",
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<hours>[-+]\d\d):?(?P<minutes>\d\d)?)?)?",
     re.I,
 )
 
@@ -30,7 +31,7 @@ def is_date(cell: str) -> bool:
 
 
 def parse_dates(column: Column, options: Options) -> np.ndarray:
-    """Return the dates of a column as ``datetime64[s]``, with the clock time as written."""
+    """Return the dates of a column as ``datetime64[s]``; see `without_zone` for UTC offsets."""
     matches = []
     for row, cell in enumerate(column.cells):
         if not (is_date(cell) and (match := _DATE.fullmatch(cell))):
@@ -54,7 +55,16 @@ def parse_dates(column: Column, options: Options) -> np.ndarray:
             dates.append(datetime(year, month_number(month) or int(month), int(day), *_time(match)))
         except ValueError:
             raise column.error(row, "is not a valid date. Write it like 2000-01-31.") from None
-    return np.array(dates, dtype="datetime64[s]")
+    local = np.array(dates, dtype="datetime64[s]")
+    if not any(match["hours"] for match in matches):
+        return local
+    return without_zone(local, local - np.array([_offset(match) for match in matches], "m8[m]"))
+
+
+def _offset(match: re.Match[str]) -> int:
+    """Return the minutes by which a clock is ahead of UTC."""
+    hours = match["hours"] or "+0"
+    return 60 * int(hours) + int(hours[0] + (match["minutes"] or "0"))
 
 
 def _parts(match: re.Match[str]) -> list[str]:

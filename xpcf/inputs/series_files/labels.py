@@ -1,13 +1,9 @@
-"""The words that tables use for times, months and seasons."""
+"""The words that tables use for times and seasons."""
 
 import re
 
-MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-_MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(MONTHS, 1) for n in range(3, 10)}
-_INITIALS = "JFMAMJJASOND" * 2
+from xpcf.inputs.time.months import Season
+
 _TIME_NAMES = {
     "date": ("date", "dates", "datetime", "timestamp", "datum", "fecha", "yyyymm", "yyyymmdd"),
     "year": ("year", "years", "yr", "yyyy", "jahr", "año", "année", "år"),
@@ -31,22 +27,12 @@ def time_role(name: str) -> str | None:
     return _ROLES.get(split_units(name)[0].casefold())
 
 
-def month_number(label: str) -> int | None:
-    """Return 1 to 12 for an English month name or its abbreviation."""
-    return _MONTH_NUMBERS.get(label.casefold().rstrip("."))
-
-
-def season_months(label: str) -> range | None:
-    """Return the months of a label such as ``"DJF"``, with January 0 and the December before -1."""
-    start = _INITIALS.find(label.upper()) if 3 <= len(label) <= 12 else -1
-    if start < 0:
-        return None
-    if start + len(label) > 12:
-        start -= 12
-    return range(start, start + len(label))
+def season_of(label: str) -> Season | None:
+    """Return the season that a label names. Two initials, such as ``"ND"``, are too often words."""
+    return Season.find(label) if len(label) > 2 else None
 
 
 def centre_month(label: str) -> int | None:
     """Return 1 to 12 for the middle month of a three-month season."""
-    months = season_months(label) if len(label) == 3 else None
-    return months[1] % 12 + 1 if months else None
+    season = season_of(label)
+    return season.first % 12 + 1 if season and season.length == 3 else None

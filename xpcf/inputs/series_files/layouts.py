@@ -9,19 +9,16 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.fill_values import mask_codes, stands_apart
 from xpcf.errors import InputError
-from xpcf.inputs.series_files.labels import (
-    MONTHS,
-    centre_month,
-    month_number,
-    season_months,
-    split_units,
-)
+from xpcf.inputs.series_files.labels import centre_month, season_of, split_units
 from xpcf.inputs.series_files.notes import declared_codes, description, is_cru
 from xpcf.inputs.series_files.numbers import Column, decimal_mark, is_missing, to_floats
 from xpcf.inputs.series_files.options import Options, choose
 from xpcf.inputs.series_files.seasons import infer_winter_year, misfits, unknown_winter
 from xpcf.inputs.series_files.table import Table
-from xpcf.inputs.series_files.times import month_starts, read_times, split_years
+from xpcf.inputs.series_files.times import read_times, season_column, split_years
+from xpcf.inputs.time.bounds import END, START
+from xpcf.inputs.time.calendars import month_starts
+from xpcf.inputs.time.months import MONTHS, month_number
 
 # Codes of index files that are too small to be taken for codes in a gridded field.
 _SMALL_CODES = (-9.99, -9.999)
@@ -36,7 +33,7 @@ def from_table(table: Table, options: Options) -> xr.DataArray:
         columns = _name_months(table, times, columns, options)
     months = _month_columns(columns) if yearly else []
     if months and options.column is None:
-        stamps = month_starts(times[:, None], np.arange(1, 13)).ravel()
+        stamps = month_starts(12 * times[:, None] + np.arange(12)).ravel()
         values = _values(table, months, options).ravel()
         return xr.DataArray(values, {"time": stamps}, "time", attrs=attrs)
 
@@ -47,7 +44,15 @@ def from_table(table: Table, options: Options) -> xr.DataArray:
     dim = "year" if yearly else "time"
     values = _values(table, [column], options)[:, 0]
     series = xr.DataArray(values, {dim: times}, dim, None if name.isdigit() else name, attrs)
-    return _label_season(series, table, months, options) if yearly else series
+    if yearly:
+        return _label_season(series, table, months, options)
+    seasons = season_column(table.columns)
+    if seasons and len(set(seasons.cells)) < 12:
+        # Without the other seasons, a stamp on the first of a month would seem to open its own.
+        centres = times.astype("M8[M]")
+        edges = {START: centres - np.timedelta64(1, "M"), END: centres + np.timedelta64(2, "M")}
+        return series.assign_coords({k: (dim, v.astype("M8[s]")) for k, v in edges.items()})
+    return series
 
 
 def _values(table: Table, columns: list[Column], options: Options) -> Floats:
@@ -128,8 +133,10 @@ def _label_season(
 ) -> xr.DataArray:
     """Give a yearly series its season, January's year if it is a winter, and true units."""
     name, years = str(series.name), series["year"].values
-    season = season_months(name)
-    span = season or {"win": range(-1, 2), "winter": range(-1, 2)}.get(name.casefold())
+    season = season_of(name)
+    span = (
+        season.months if season else range(-1, 2) if name.casefold() in ("win", "winter") else None
+    )
     overlapping = bool(months and centre_month(months[0].name))
     monthly = _values(table, months, options) if months and not overlapping else None
 

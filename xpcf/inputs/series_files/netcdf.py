@@ -15,6 +15,7 @@ from xpcf.inputs.series_files.numbers import Column
 from xpcf.inputs.series_files.options import Options, choose
 from xpcf.inputs.series_files.times import numeric_times, refuse_duplicates
 from xpcf.inputs.time.bounds import with_periods
+from xpcf.inputs.time.dates import time_coordinate
 from xpcf.inputs.time.dims import holds_dates
 
 
@@ -49,7 +50,7 @@ def _with_time_axis(series: xr.DataArray) -> xr.DataArray:
     (dim,) = series.dims
     coords = [series[name] for name in sorted(series.coords, key=lambda name: name != dim)]
     coords = [coord for coord in coords if coord.dims == (dim,)]
-    dated = [coord for coord in coords if holds_dates(coord)]
+    dated = [coord for coord in (time_coordinate(series, dim), *coords) if holds_dates(coord)]
     named = [c for c in coords if time_role(str(c.name)) in ("year", "date", "time")]
     named += [c for c in coords if "year" in str(c.name).casefold()]
     if not (dated or named):

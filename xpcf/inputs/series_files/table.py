@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from xpcf.errors import InputError
 from xpcf.inputs.series_files.dates import is_date
-from xpcf.inputs.series_files.labels import centre_month, month_number, time_role
+from xpcf.inputs.series_files.labels import centre_month, time_role
 from xpcf.inputs.series_files.numbers import Column, is_missing, is_number
+from xpcf.inputs.time.months import month_number
 
 _SEPARATORS = "\t;,| "
 _PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})

@@ -2,18 +2,19 @@
 
 import re
 from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
-from xpcf.core.arrays import Floats, Ints
+from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.series_files.dates import is_date, parse_dates
-from xpcf.inputs.series_files.labels import centre_month, month_number, time_role
+from xpcf.inputs.series_files.labels import centre_month, time_role
 from xpcf.inputs.series_files.numbers import Column, is_number
 from xpcf.inputs.series_files.options import Options, choose
 from xpcf.inputs.series_files.seasons import unknown_winter
+from xpcf.inputs.time.calendars import decimal_months, month_starts, packed_dates
+from xpcf.inputs.time.months import month_number
 
 _PARTS = {"month": range(1, 13), "day": range(1, 32), "hour": range(24)}
 
@@ -30,10 +31,10 @@ def read_times(columns: list[Column], options: Options) -> tuple[np.ndarray, lis
         times = numeric_times(lead, are_years=_names_years(lead) or options.time is not None)
 
     if times.dtype.kind == "i":
-        seasons = [c for c in others if _mostly([centre_month(cell) for cell in c.cells])]
-        parts = seasons[:1] or _calendar_parts(lead, others)
+        seasons = season_column(others)
+        parts = [seasons] if seasons else _calendar_parts(lead, others)
         if seasons:
-            times = _season_centres(times, seasons[0], options.winter_year)
+            times = _season_centres(times, seasons, options.winter_year)
         elif parts:
             times = _combine(times, parts)
         used += parts
@@ -42,9 +43,9 @@ def read_times(columns: list[Column], options: Options) -> tuple[np.ndarray, lis
     return times, [c for c in others if c.name not in names and not time_role(c.name)]
 
 
-def month_starts(years: Ints, months: Ints) -> np.ndarray:
-    """Return the first day of each month, with January 1."""
-    return ((years - 1970) * 12 + months - 1).astype("datetime64[M]").astype("datetime64[s]")
+def season_column(columns: list[Column]) -> Column | None:
+    """Return the column that names a three-month season in each row, if there is one."""
+    return next((c for c in columns if _mostly([centre_month(cell) for cell in c.cells])), None)
 
 
 def refuse_duplicates(times: np.ndarray, places: list[int], unit: str) -> None:
@@ -67,8 +68,10 @@ def numeric_times(column: Column, *, are_years: bool) -> np.ndarray:
     values = np.array([float(cell.replace(",", ".")) for cell in column.cells])
     whole = values.astype(np.int64)
     if np.median(values) >= 100_000 and (whole == values).all():
-        spelled = [re.sub(r"^(....)(..)(..)?$", r"\1-\2-\3", str(n)).rstrip("-") for n in whole]
-        return _from_iso(column, spelled)
+        dates = packed_dates(whole)
+        if np.isnat(dates).any():
+            raise column.error(int(np.isnat(dates).argmax()), "is not a valid YYYYMM or YYYYMMDD.")
+        return dates
     low, high = (-9999, 9999) if are_years else (1000, 2999)
     if (outside := np.flatnonzero((whole < low) | (whole > high))).size:
         raise column.error(
@@ -76,33 +79,15 @@ def numeric_times(column: Column, *, are_years: bool) -> np.ndarray:
             "is not a year or a date. Save spreadsheet day numbers as dates like 2000-01-31, "
             "or pass time= the column that holds the years or dates.",
         )
-    return _decimal_years(column, values)
-
-
-def _from_iso(column: Column, spelled: list[str]) -> np.ndarray:
-    times = np.empty(len(spelled), dtype="datetime64[s]")
-    for row, text in enumerate(spelled):
-        try:
-            times[row] = datetime.fromisoformat(text if len(text) > 7 else f"{text}-01")
-        except ValueError:
-            raise column.error(row, f"gives {text}, which is not a valid date.") from None
-    return times
-
-
-def _decimal_years(column: Column, values: Floats) -> np.ndarray:
-    years = np.floor(values).astype(np.int64)
-    months = 12 * (values - years)
-    if (months == 0).all() or (months == 6).all():
-        return years
-    # Starts or middles of months, allowing for two decimals and for months of unequal length.
-    misses = [abs(months - offset - np.round(months - offset)) > 0.13 for offset in (0, 0.5)]
-    for offset, miss in zip((0, 0.5), misses, strict=True):
-        if not miss.any():
-            return month_starts(years, np.round(months - offset).astype(np.int64) + 1)
-    raise column.error(
-        int(min(misses, key=np.sum).argmax()),
-        "is a decimal year that does not mark a month. Write dates like 2000-01-31.",
-    )
+    if (values % 1 == 0).all() or (values % 1 == 0.5).all():
+        return np.floor(values).astype(np.int64)
+    dates, misses = decimal_months(values)
+    if misses.any():
+        raise column.error(
+            int(misses.argmax()),
+            "is a decimal year that does not mark a month. Write dates like 2000-01-31.",
+        )
+    return dates
 
 
 def split_years(column: Column) -> Ints | None:
@@ -199,10 +184,11 @@ def _combine(years: Ints, parts: list[Column]) -> np.ndarray:
             if value not in allowed:
                 raise part.error(row, f"is not a valid {role}.")
         numbers.append(np.array(values))
-    times = month_starts(years, numbers[0])
+    months = 12 * years + numbers[0] - 1
+    times = month_starts(months)
     if len(numbers) > 1:
         times = times + (numbers[1] - 1).astype("timedelta64[D]")
-        if (late := np.flatnonzero(times >= month_starts(years, numbers[0] + 1))).size:
+        if (late := np.flatnonzero(times >= month_starts(months + 1))).size:
             raise parts[1].error(late[0], "is not a day of that month.")
     return times + numbers[2].astype("timedelta64[h]") if len(numbers) > 2 else times
 
@@ -212,11 +198,11 @@ def _season_centres(years: Ints, seasons: Column, winter_year: str | None) -> np
     centres = [centre_month(cell) for cell in seasons.cells]
     if None in centres:
         raise seasons.error(centres.index(None), "is not a three-month season such as DJF.")
-    months = np.array(centres)
+    months = np.array(centres) - 1
     readings = {
-        "centre": month_starts(years, months),
-        "december": month_starts(years + (months == 1), months),
-        "january": month_starts(years - (months == 12), months),
+        "centre": month_starts(12 * years + months),
+        "december": month_starts(12 * (years + (months == 0)) + months),
+        "january": month_starts(12 * (years - (months == 11)) + months),
     }
     if winter_year or not {1, 12} & set(centres):
         return readings[winter_year or "centre"]

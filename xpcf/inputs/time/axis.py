@@ -1,45 +1,25 @@
-"""The periods that a record's samples stand for."""
+"""The periods that a record's samples cover."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import link
-from xpcf.inputs.time.bounds import END, START
-from xpcf.inputs.time.dates import DAY, Dates, interpret
-from xpcf.inputs.time.dims import holds_dates
+from xpcf.inputs.axes import Labelled
+from xpcf.inputs.time.bounds import NO_ORIGIN, Bounds, Origin, find_bounds
+from xpcf.inputs.time.calendars import DAY, Dates
+from xpcf.inputs.time.dates import interpret, time_coordinate
+from xpcf.inputs.time.doubts import lost_bounds, require_valid_times, resampled_late
+from xpcf.inputs.time.frequency import MONTHLY, YEARLY, Frequency, frequency_of, usual_step
 from xpcf.inputs.time.months import Season
+
+__all__ = ["MONTHLY", "YEARLY", "Frequency", "TimeAxis", "read_axis"]
 
 # Counters may be fractional; they are compared to this many parts in one.
 _GRAIN = 1000
-
-
-@dataclass(frozen=True)
-class Frequency:
-    """The length of a step: ``stride`` years, months, seconds, or thousandths of a counter."""
-
-    unit: str
-    stride: int = 1
-
-    def __str__(self) -> str:
-        if self.unit == "count":
-            return "numbered, without dates"
-        if self.unit != "second":
-            return f"{self.unit}ly" if self.stride == 1 else f"{self.stride}-{self.unit}ly"
-        size, word = next(u for u in _SPANS if self.stride % u[0] == 0)
-        return word if self.stride == size else f"{self.stride // size}-{word}"
-
-    @property
-    def days(self) -> float:
-        """The rough length in days."""
-        return self.stride * {"year": 365.0, "month": 30.0}.get(self.unit, 1 / DAY)
-
-
-_SPANS = ((DAY, "daily"), (3600, "hourly"), (60, "minutely"), (1, "secondly"))
-YEARLY, MONTHLY = Frequency("year"), Frequency("month")
 
 
 @dataclass(frozen=True)
@@ -61,6 +41,12 @@ class TimeAxis:
         Whether ``dates`` come from bounds.
     labelled : bool
         False if the dimension has no coordinate.
+    season : Season or None
+        The months that each sample of a yearly record covers, if they are known.
+    origin : Origin
+        What the coordinate tells of the file that it came from.
+    doubt : str
+        If the periods may lie one step before ``count``, why, and what settles it.
     """
 
     owner: str
@@ -70,6 +56,9 @@ class TimeAxis:
     dates: Dates | None
     bounded: bool = False
     labelled: bool = True
+    season: Season | None = None
+    origin: Origin = NO_ORIGIN
+    doubt: str = ""
 
     def __len__(self) -> int:
         return len(self.count)
@@ -107,20 +96,24 @@ class TimeAxis:
         return self.dates.parts()[0] % 12
 
     @property
-    def season(self) -> Season | None:
-        """The months that each sample of a yearly record covers, if they are known."""
-        return Season.find(self.coord.attrs.get("season")) if self.frequency == YEARLY else None
+    def stamps(self) -> Dates | None:
+        """The labels as dates."""
+        if not self.bounded:
+            return self.dates
+        stamps = interpret(self.coord, self.owner)
+        return stamps if isinstance(stamps, Dates) else None
 
     @property
-    def lost_bounds(self) -> bool:
-        """Whether the coordinate points to bounds that did not come with it."""
-        return not self.bounded and bool(link(self.coord, "bounds"))
+    def bounds(self) -> Bounds | None:
+        """The bounds from which the periods were read."""
+        stamps = self.stamps if self.bounded else None
+        return Bounds.attached(self.coord, stamps) if stamps else None
 
     def label(self, index: int) -> str:
         """Spell the period of one sample."""
         if self.dates is None or self.frequency.unit == "year":
             return f"{self.time[index]:.10g}"
-        one = Dates(self.dates.seconds[[index]], self.dates.calendar)
+        one = self.dates.take(np.array([index]))
         (months,), (day,) = one.parts()
         text = f"{months // 12:04d}-{months % 12 + 1:02d}"
         if self.frequency.unit == "second":
@@ -136,7 +129,7 @@ class TimeAxis:
 
     def take(self, rows: np.ndarray) -> "TimeAxis":
         """Keep some samples."""
-        dates = self.dates and Dates(self.dates.seconds[rows], self.dates.calendar)
+        dates = self.dates and self.dates.take(rows)
         return replace(self, coord=self.coord[rows], count=self.count[rows], dates=dates)
 
     @property
@@ -146,7 +139,17 @@ class TimeAxis:
 
     def as_years(self) -> "TimeAxis":
         """Read a counter as years."""
-        return replace(self, frequency=YEARLY, count=self.count // _GRAIN)
+        season = _declared_season(self.coord)
+        return replace(self, frequency=YEARLY, count=self.count // _GRAIN, season=season)
+
+    def as_months(self, month: int) -> "TimeAxis":
+        """Read a yearly record as one month of each year, counted from 1."""
+        count = 12 * self.count + month - 1
+        return replace(self, frequency=MONTHLY, count=count, dates=Dates.month_starts(count))
+
+    def with_bounds(self, bounds: Bounds) -> "TimeAxis":
+        """Read the periods again, from bounds that were found elsewhere."""
+        return _dated_axis(self.owner, self.coord, bounds.stamps, bounds, self.frequency)
 
 
 def read_axis(
@@ -155,69 +158,79 @@ def read_axis(
     """Work out the periods along ``dim``. ``expect`` serves if there are too few to tell."""
     if obj.sizes[dim] == 0:
         raise InputError(f"Too few samples: {owner} has none along {dim!r}; check its selection.")
-    dated = [c for c in obj.coords.values() if c.dims == (dim,) and holds_dates(c)]
-    coord = dated[0] if dim not in obj.coords and dated else obj[dim]
+    coord = time_coordinate(obj, dim)
     known = expect if obj.sizes[dim] < 3 else None
     values = interpret(coord, owner)
     if isinstance(values, Dates):
-        bounded = START in obj.coords and obj[START].dims == (dim,)
-        edges = (Dates.of(obj[START].values), Dates.of(obj[END].values)) if bounded else None
-        axis = _dated_axis(owner, coord, values, edges if _hold(edges, values) else None, known)
+        axis = _read_dates(obj, coord, values, owner, known)
     else:
         count = np.rint(values * _GRAIN).astype(np.int64)
-        frequency = known if known and known.unit == "count" else Frequency("count", _stride(count))
-        axis = TimeAxis(owner, coord, frequency, count, None, labelled=coord.name in obj.coords)
+        counted = (
+            known if known and known.unit == "count" else Frequency("count", usual_step(count))
+        )
+        axis = TimeAxis(owner, coord, counted, count, None, labelled=coord.name in obj.coords)
         if axis.whole and _are_years(values, dim):
             axis = axis.as_years()
     _require_distinct(axis, dim)
     return axis
 
 
-def _hold(edges: tuple[Dates, Dates] | None, stamps: Dates) -> bool:
-    """Tell whether bounds still belong to their stamps. Relabelling or resampling parts them."""
-    if edges is None or edges[0].calendar != stamps.calendar:
-        return False
-    start, end = edges[0].seconds, edges[1].seconds
-    return bool((abs(2 * stamps.seconds - start - end) <= 1.2 * (end - start)).all())
+def _read_dates(
+    obj: Labelled, coord: xr.DataArray, stamps: Dates, owner: str, known: Frequency | None
+) -> TimeAxis:
+    bounds = find_bounds(obj, coord, stamps)
+    if isinstance(coord.dtype, pd.DatetimeTZDtype):
+        # Results are labelled with the dates as they were read, since files hold no time zone.
+        naive = xr.Variable(coord.dims, stamps.values, coord.attrs)
+        coord = coord.assign_coords({coord.name: naive})[coord.name]
+    axis = _dated_axis(owner, coord, stamps, bounds if bounds and bounds.hold else None, known)
+    require_valid_times(coord, axis.frequency, owner)
+    if bounds is None:
+        return replace(axis, doubt=lost_bounds(obj, coord, stamps, axis.frequency))
+    # The mean of two periods' bounds still holds the stamp. A season's may look the same.
+    may_be_means = not axis.bounded or axis.frequency.unit == "second"
+    if may_be_means and (doubt := resampled_late(coord, bounds, axis.frequency)):
+        return replace(_dated_axis(owner, coord, stamps, None, known), doubt=doubt)
+    return axis
 
 
 def _are_years(values: Floats, dim: str) -> bool:
     return "year" in dim.lower() or bool(values.min() >= 1500 and values.max() <= 2500)
 
 
-def _stride(count: Ints) -> int:
-    """Return the usual step. A low quantile sees through gaps, yet not to one stray stamp."""
-    steps = np.diff(np.unique(count))
-    return int(np.sort(steps)[(len(steps) - 1) // 4]) if steps.size else 1
+def _declared_season(coord: xr.DataArray) -> Season | None:
+    return Season.find(coord.attrs.get("season"))
 
 
 def _dated_axis(
     owner: str,
     coord: xr.DataArray,
     stamps: Dates,
-    edges: tuple[Dates, Dates] | None,
+    bounds: Bounds | None,
     frequency: Frequency | None,
 ) -> TimeAxis:
-    dates = edges[0].plus((edges[1].seconds - edges[0].seconds) // 2) if edges else stamps
-    months, stride = dates.parts()[0], _stride(dates.seconds)
-    # A period that spans New Year carries January's year.
-    last_day = np.minimum(DAY, (edges[1].seconds - edges[0].seconds) // 2) if edges else 0
-    years = (edges[1].plus(-last_day - 1).parts()[0] if edges else months) // 12
-    if frequency is None:
-        if stride < 27 * DAY:
-            frequency = Frequency("second", stride if stride < DAY else round(stride / DAY) * DAY)
-        elif stride >= 330 * DAY and len(np.unique(years)) == len(np.unique(months)):
-            frequency = YEARLY
-        else:
-            frequency = Frequency("month", max(int(np.gcd.reduce(months - months[0])), 1))
-    if frequency.unit == "month" and not edges:
-        # Count several months by the middle one, whether the stamp opens or closes them.
-        if not stamps.parts()[1].any():
+    dates = bounds.middle if bounds else stamps
+    first, last = bounds.months if bounds else 2 * (stamps.parts()[0],)
+    # Several months count as the middle one, and a year as that of its last month.
+    months, years = (first + last) // 2, last // 12
+    frequency = frequency or frequency_of(dates.seconds, months, years)
+    season = None
+    if frequency.unit == "month" and not bounds:
+        if stamps.first_days:
             months = months + (frequency.stride - 1) // 2
-        elif not stamps.plus(DAY).parts()[1].any():
+        elif stamps.last_days:
             months = months - frequency.stride // 2
+    elif frequency == YEARLY and (season := _declared_season(coord)):
+        # 31 December labels its own year; any other stamp may lie before the season's New Year.
+        if bounds or not stamps.last_days or (months % 12 < 11).any():
+            years = (months - min(season.months.start, 0)) // 12
+    elif frequency == YEARLY and bounds and (length := int(np.median(last - first)) + 1) <= 12:
+        season = Season(int(np.bincount(first % 12).argmax()) + 1, length)
     count = {"year": years, "month": months}.get(frequency.unit, dates.seconds)
-    return TimeAxis(owner, coord, frequency, count, dates, bounded=edges is not None)
+    coord = bounds.attach(coord) if bounds else coord
+    return TimeAxis(
+        owner, coord, frequency, count, dates, bool(bounds), season=season, origin=Origin.of(coord)
+    )
 
 
 def _require_distinct(axis: TimeAxis, dim: str) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpcf.core.arrays import Floats
 from xpcf.inputs.time.axis import Frequency, TimeAxis
-from xpcf.inputs.time.dates import DAY
+from xpcf.inputs.time.calendars import DAY
 
 ANNUAL_HARMONICS, DAILY_HARMONICS = 4, 3
 

@@ -1,21 +1,150 @@
-"""Carry time bounds as one-dimensional coordinates, so that they survive on a DataArray."""
+"""Time bounds: from a Dataset, from the coordinates that carry them, or from a record's file."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 import xarray as xr
 
-from xpcf.inputs.axes import bounds_of
-from xpcf.inputs.time.dims import holds_dates
+from xpcf.core.arrays import Ints
+from xpcf.errors import InputError
+from xpcf.inputs.axes import Labelled, bounds_of, link
+from xpcf.inputs.files import open_dataset
+from xpcf.inputs.time.calendars import DAY, Dates, locate
+from xpcf.inputs.time.dates import interpret, time_coordinate
+from xpcf.inputs.time.decoding import decoded
+from xpcf.inputs.time.dims import holds_dates, is_encoded
 
 START, END = "period_start", "period_end"
+# A period that reaches less far than this into a month does not count as covering it.
+_MARGIN = 5 * DAY
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The name of the bounds that a coordinate points to, and the units in which it was stored."""
+
+    bounds: str = ""
+    units: str = ""
+
+    @classmethod
+    def of(cls, coord: xr.DataArray) -> "Origin":
+        """Read both from the attributes or the encoding."""
+        return cls(link(coord, "bounds"), link(coord, "units"))
+
+
+NO_ORIGIN = Origin()
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The start and the end of the period that each stamp stands for."""
+
+    stamps: Dates
+    start: Dates
+    end: Dates
+
+    @classmethod
+    def attached(cls, coord: xr.DataArray, stamps: Dates) -> "Bounds | None":
+        """Read the bounds that `with_periods` or `attach` left on a coordinate."""
+        edges = [coord.coords[name] for name in (START, END) if name in coord.coords]
+        if len(edges) < 2 or not all(e.dims == coord.dims and holds_dates(e) for e in edges):
+            return None
+        if any(edge.isnull().any() for edge in edges):
+            return None
+        start, end = (Dates.of(edge.values) for edge in edges)
+        return cls(stamps, start, end) if start.calendar == stamps.calendar else None
+
+    def attach(self, coord: xr.DataArray) -> xr.DataArray:
+        """Return the coordinate with these bounds beside it."""
+        edges = {START: self.start, END: self.end}
+        return coord.assign_coords({name: (coord.dims, e.values) for name, e in edges.items()})
+
+    @property
+    def width(self) -> Ints:
+        """The length of each period in seconds."""
+        return self.end.seconds - self.start.seconds
+
+    @property
+    def middle(self) -> Dates:
+        """The middle of each period."""
+        return self.start.plus(self.width // 2)
+
+    @property
+    def months(self) -> tuple[Ints, Ints]:
+        """The first and the last month of each period, from January of year 0."""
+        margin = np.minimum(_MARGIN, self.width // 2)
+        return self.start.plus(margin).parts()[0], self.end.plus(-margin).parts()[0]
+
+    @property
+    def hold(self) -> bool:
+        """Whether each period holds its stamp, or nearly. Relabelling or resampling parts them."""
+        return bool((abs(self.stamps.seconds - self.middle.seconds) <= 0.6 * self.width).all())
+
+    @property
+    def stamped_at_end(self) -> bool:
+        """Whether each stamp is the instant at which the next period starts."""
+        closed = (self.stamps.seconds == self.end.seconds) & (self.width > 0)
+        # A model's first period is often cut short, and stamped otherwise.
+        return bool(closed.mean() > 0.5)
+
+    def at(self, stamps: Dates) -> "Bounds":
+        """Return the bounds of other stamps of the same record, which may reach beyond these."""
+        rows = locate(stamps.seconds, self.stamps.seconds)
+        edges = []
+        for edge in (self.start, self.end):
+            beyond = stamps.plus(int(np.median(edge.seconds - self.stamps.seconds)))
+            if edge.first_days and np.median(self.width) >= 27 * DAY:
+                beyond = Dates.month_starts(beyond.plus(_MARGIN).parts()[0], stamps.calendar)
+            seconds = np.where(rows < 0, beyond.seconds, edge.seconds[rows])
+            edges.append(Dates(seconds, stamps.calendar))
+        return Bounds(stamps, *edges)
 
 
 def with_periods(ds: xr.Dataset) -> xr.Dataset:
-    """Attach ``period_start`` and ``period_end`` to a time axis that has bounds."""
+    """Attach time bounds as ``period_start`` and ``period_end``, which a DataArray keeps."""
     for dim in ds.dims:
-        bounds = bounds_of(ds, dim) if dim in ds.coords and holds_dates(ds[dim]) else None
-        if bounds is None or bounds.ndim != 2 or dim not in bounds.dims:
+        coord = time_coordinate(ds, dim)
+        bounds = bounds_of(ds, coord.name) if holds_dates(coord) or is_encoded(coord) else None
+        if bounds is None or bounds.ndim != 2 or dim not in bounds.dims or not bounds.size:
             continue
         bounds = bounds.transpose(dim, ...).compute()
-        if holds_dates(bounds) and not bounds.isnull().any():
-            edges = bounds.values
+        if bounds.isnull().any():
+            continue
+        if is_encoded(coord) and bounds.dtype.kind in "fiu":
+            try:
+                bounds = decoded(bounds, coord.attrs | bounds.attrs)
+            except (ValueError, OverflowError):
+                continue  # Reading the stamps will say what is wrong with their units.
+        if holds_dates(bounds):
+            edges = np.sort(bounds.values, axis=1)
             return ds.assign_coords({START: (dim, edges[:, 0]), END: (dim, edges[:, -1])})
     return ds
+
+
+def find_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates) -> Bounds | None:
+    """Return the bounds that came with a record or, if they are named but gone, its file's."""
+    if isinstance(obj, xr.Dataset) and START not in obj.coords:
+        coord = with_periods(obj)[coord.name]
+    return Bounds.attached(coord, stamps) or _from_file(coord, stamps)
+
+
+def _from_file(coord: xr.DataArray, stamps: Dates) -> Bounds | None:
+    source, name = coord.encoding.get("source"), link(coord, "bounds")
+    if not (name and source and Path(source).is_file()):
+        return None
+    try:
+        with open_dataset(source, use_cftime=stamps.calendar is not None) as ds:
+            owners = [n for n, c in ds.coords.items() if link(c, "bounds") == name and c.ndim == 1]
+            stored = with_periods(ds)[owners[0]].load() if owners else None
+            found = stored if stored is None else interpret(stored, source)
+    except InputError:
+        return None
+    if stored is None or not isinstance(found, Dates) or found.calendar != stamps.calendar:
+        return None
+    # open_mfdataset names its first file, so the record may go on after that file's last stamp.
+    within = stamps.seconds[stamps.seconds <= found.seconds.max()]
+    bounds = Bounds.attached(stored, found)
+    if not (bounds and bounds.hold and np.isin(within, found.seconds).all()):
+        return None
+    return bounds.at(stamps)

@@ -1,66 +1,58 @@
 """Read a time coordinate, however it is spelt, as dates or as plain numbers."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Hashable
 
-import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xpcf.core.arrays import Floats, Ints
+from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.time.decoding import decode_times
-from xpcf.inputs.time.dims import holds_dates
+from xpcf.inputs.axes import Labelled
+from xpcf.inputs.time.calendars import Dates, decimal_months, packed_dates, without_zone
+from xpcf.inputs.time.decoding import decoded
+from xpcf.inputs.time.dims import holds_dates, is_encoded
 
-DAY = 86400
-_EPOCH = "seconds since 1970-01-01"
+__all__ = [
+    "Dates",
+    "index_without_zone",
+    "interpret",
+    "is_forecast_start",
+    "resampling_rule",
+    "time_coordinate",
+]
+
+_OFFSET = r"(?<=:\d\d)(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
 
-@dataclass(frozen=True)
-class Dates:
-    """Instants in one calendar, as whole seconds since 1970; ``calendar`` is None for NumPy's."""
+def time_coordinate(obj: Labelled, dim: Hashable) -> xr.DataArray:
+    """Return the coordinate that dates the samples along ``dim``.
 
-    seconds: Ints
-    calendar: str | None = None
+    That of a forecast holds its start, and another one the date for which it is valid.
+    """
+    along = [c for c in obj.coords.values() if dim in c.dims and c.size == obj.sizes[dim]]
+    dated = [c.squeeze([d for d in c.dims if d != dim]) for c in along if _is_dated(c)]
+    valid = [c for c in dated if c.name == "valid_time"]
+    if is_forecast_start(obj[dim]):
+        valid += [c for c in dated if c.attrs.get("standard_name") == "time"]
+    return (valid or (dated if dim not in obj.coords else []) or [obj[dim]])[0]
 
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Dates":
-        """Convert NumPy or cftime dates, rounding away the noise of times stored as floats."""
-        if values.dtype.kind == "M":
-            seconds, calendar = values.astype("datetime64[s]").astype(np.int64), None
-        else:
-            calendar = values.flat[0].calendar
-            seconds = np.asarray(cftime.date2num(values, _EPOCH, calendar), float).round()
-        seconds = seconds.astype(np.int64)
-        if len(seconds) < 2 or np.median(np.abs(np.diff(seconds))) >= 600:
-            seconds = (seconds + 30) // 60 * 60
-        return cls(seconds, calendar)
 
-    def plus(self, seconds: int | Ints) -> "Dates":
-        """Move along the calendar."""
-        return Dates(self.seconds + seconds, self.calendar)
+def is_forecast_start(coord: xr.DataArray) -> bool:
+    """Tell whether a coordinate holds the times at which forecasts were started."""
+    # valid_time inherits the attributes of the start to which a step was added.
+    name = coord.attrs.get("standard_name")
+    return name == "forecast_reference_time" and coord.name != "valid_time"
 
-    def parts(self) -> tuple[Ints, Ints]:
-        """Return months since January of year 0, and the day of the month from 0."""
-        if self.calendar is None:
-            days = (self.seconds // DAY).astype("datetime64[D]")
-            months = days.astype("datetime64[M]")
-            return months.astype(np.int64) + 1970 * 12, (days - months).astype(np.int64)
-        epoch = cftime.datetime(1970, 1, 1, calendar=self.calendar)
-        days, inverse = np.unique(self.seconds // DAY, return_inverse=True)
-        dates = (epoch + timedelta(days=day) for day in days.tolist())
-        table = np.array([(12 * d.year + d.month - 1, d.day - 1) for d in dates])
-        return table[inverse, 0], table[inverse, 1]
 
-    def years(self) -> Floats:
-        """Return decimal years, which mean the same in every calendar."""
-        months, day = self.parts()
-        days = day + self.seconds % DAY / DAY
-        if self.calendar == "360_day":
-            return (months + days / 30) / 12
-        starts = np.cumsum([0, 31, 28.25, 31, 30, 31, 30, 31, 31, 30, 31, 30])
-        return months // 12 + (starts[months % 12] + days) / 365.25
+def resampling_rule(coord: xr.DataArray) -> str:
+    """Return the frequency that the index was made or resampled to, such as "YE-DEC", if any."""
+    rule = getattr(coord.indexes.get(coord.name), "freq", None)
+    return str(getattr(rule, "rule_code", rule or ""))
+
+
+def _is_dated(coord: xr.DataArray) -> bool:
+    return holds_dates(coord) or is_encoded(coord)
 
 
 def interpret(coord: xr.DataArray, owner: str) -> Dates | Floats:
@@ -70,18 +62,16 @@ def interpret(coord: xr.DataArray, owner: str) -> Dates | Floats:
             f"The coordinate {coord.name!r} of {owner} has missing values; drop those steps with "
             f".isel({coord.dims[0]}=data[{coord.name!r}].notnull())."
         )
-    if " since " in str(coord.attrs.get("units", "")) and coord.dtype.kind in "fiu":
-        undecoded = xr.Dataset(coords={"time": ("time", coord.values, coord.attrs)})
-        try:
-            coord = decode_times(undecoded).time
-        except ValueError as error:
-            raise InputError(
-                f"The time units {coord.attrs['units']!r} of {owner} cannot be decoded; set real "
-                "dates with .assign_coords()."
-            ) from error
-    values = coord.values
+    try:
+        coord = decoded(coord, coord.attrs) if is_encoded(coord) else coord
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"The time units {coord.attrs['units']!r} of {owner} cannot be decoded; set real "
+            "dates with .assign_coords()."
+        ) from error
     if isinstance(coord.dtype, pd.DatetimeTZDtype):
-        return Dates.of(pd.DatetimeIndex(coord.to_index()).tz_localize(None).to_numpy())
+        return Dates.of(index_without_zone(pd.DatetimeIndex(coord.to_index())))
+    values = coord.values
     if holds_dates(coord):
         return Dates.of(values)
     if values.dtype.kind == "m":
@@ -92,38 +82,38 @@ def interpret(coord: xr.DataArray, owner: str) -> Dates | Floats:
         text = pd.Index(values).astype(str)
         if text.str.fullmatch(r"\d+").all():
             return _numbers(text.astype(float).to_numpy(), owner)
-        return Dates.of(pd.to_datetime(text, format="ISO8601").tz_localize(None).to_numpy())
+        local, utc = (
+            pd.to_datetime(each, format="ISO8601", utc=True).tz_localize(None).to_numpy()
+            for each in (text.str.replace(_OFFSET, "", regex=True), text)
+        )
     except ValueError as error:
         raise InputError(
             f"The labels of {owner} along {coord.dims[0]!r}, such as {str(values[0])!r}, are not "
             "dates, years or counters; convert them with pandas.to_datetime."
         ) from error
+    return Dates.of(without_zone(local, utc))
+
+
+def index_without_zone(index: pd.DatetimeIndex) -> np.ndarray:
+    """Return `without_zone` of an index that has a time zone."""
+    return without_zone(index.tz_localize(None).to_numpy(), index.tz_convert(None).to_numpy())
 
 
 def _numbers(values: Floats, owner: str) -> Dates | Floats:
     """Recognise YYYYMMDD, YYYYMM and decimal years."""
-    low, high = values.min(), values.max()
     if (values == values.round()).all():
-        whole = values.astype(np.int64)
-        if low > 1000_00 and high < 3000_00:
-            whole = whole * 100 + 1
-        month, day = whole // 100 % 100, whole % 100
-        plausible = (whole > 1000_00_00) & (whole < 3000_00_00) & (month >= 1) & (month <= 12)
-        if (plausible & (day >= 1) & (day <= 31)).all():
-            return _dates(12 * (whole // 10000) + month - 1, day - 1)
-        return values
-    years, step = low > 1000 and high < 3000, np.diff(np.unique(values)).min(initial=np.inf)
+        dates = packed_dates(values.clip(0, 1e9).astype(np.int64))
+        return values if np.isnat(dates).any() else Dates.of(dates)
+    years = values.min() > 1000 and values.max() < 3000
     if years and np.ptp(values % 1) < 1e-3:
         return np.floor(values)
-    if (years or abs(12 * step - 1) < 0.1) and np.ptp((12 * values + 0.1) % 1) < 0.2:
-        return _dates(np.floor(12 * values + 0.1).astype(np.int64), 0)
+    monthly = abs(12 * np.diff(np.unique(values)).min(initial=np.inf) - 1) < 0.1
+    dates, misses = decimal_months(values)
+    if (years or monthly) and not misses.any():
+        return Dates.of(dates)
     if years:
         raise InputError(
             f"The labels of {owner} look like decimal years, but not of months or whole years; "
             "set real dates with .assign_coords()."
         )
     return values
-
-
-def _dates(months: Ints, day: Ints | int) -> Dates:
-    return Dates.of((months - 1970 * 12).astype("datetime64[M]")).plus(day * DAY)

@@ -6,9 +6,7 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.axes import (
-    Labelled,
-)
+from xpcf.inputs.axes import Labelled
 
 TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
 
@@ -18,6 +16,12 @@ def holds_dates(variable: xr.DataArray) -> bool:
     if variable.dtype == object and variable.size:
         return isinstance(np.asarray(variable).flat[0], cftime.datetime)
     return variable.dtype.kind == "M"
+
+
+def is_encoded(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds numbers whose units make them dates."""
+    units = str(variable.attrs.get("units", ""))
+    return variable.dtype.kind in "fiu" and (" since " in units or " as %Y" in units)
 
 
 def time_dims(obj: Labelled, among: Iterable[Hashable] | None = None) -> list[str]:
@@ -30,5 +34,5 @@ def time_dims(obj: Labelled, among: Iterable[Hashable] | None = None) -> list[st
         if dim.lower() in TIME_NAMES
         or obj[dim].attrs.get("axis") == "T"
         or obj[dim].attrs.get("standard_name") == "time"
-        or " since " in str(obj[dim].attrs.get("units", ""))
+        or is_encoded(obj[dim])
     ]

@@ -1,21 +1,22 @@
 """A time axis as the labels of a result, and back."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import xarray as xr
 
 from xpcf.inputs.space.grids import clean
-from xpcf.inputs.time.axis import Frequency, TimeAxis
-from xpcf.inputs.time.bounds import END, START
-from xpcf.inputs.time.dates import Dates
+from xpcf.inputs.time.axis import YEARLY, Frequency, TimeAxis
+from xpcf.inputs.time.bounds import END, START, Origin
+from xpcf.inputs.time.calendars import Dates
+from xpcf.inputs.time.months import Season
 
 
 def time_coords(axis: TimeAxis) -> dict[Any, xr.Variable]:
     """Return the coordinates that label samples."""
     coord = axis.coord
-    bounds = {name: clean(coord[name]) for name in (START, END) if axis.bounded}
-    return {coord.name: clean(coord), **bounds}
+    names = [dim for dim in coord.dims if dim in coord.coords] + [START, END] * axis.bounded
+    return {name: clean(coord[name]) for name in names} | {coord.name: clean(coord)}
 
 
 def axis_dataset(axis: TimeAxis) -> xr.Dataset:
@@ -23,6 +24,8 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
     dim = axis.coord.dims[0]
     attrs = {"coordinate": str(axis.coord.name), **asdict(axis.frequency)}
     attrs |= {"bounded": int(axis.bounded), "labelled": int(axis.labelled)}
+    attrs |= {f"origin_{key}": value for key, value in asdict(axis.origin).items() if value}
+    attrs |= {key: str(value) for key in ("season", "doubt") if (value := getattr(axis, key))}
     ds = xr.Dataset({"period_number": (dim, axis.count, attrs)}, time_coords(axis))
     if axis.dates is not None:
         ds["period_instant"] = (
@@ -40,7 +43,22 @@ def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
         calendar = ds.period_instant.attrs["counted_in"]
         dates = Dates(ds.period_instant.values, None if calendar == "numpy" else calendar)
     frequency = Frequency(attrs["unit"], int(attrs["stride"]))
-    flags = bool(attrs["bounded"]), bool(attrs["labelled"])
-    return TimeAxis(
-        "the field", ds[attrs["coordinate"]], frequency, ds.period_number.values, dates, *flags
+    coord = ds[attrs["coordinate"]]
+    axis = TimeAxis(
+        "the field",
+        coord,
+        frequency,
+        ds.period_number.values,
+        dates,
+        bool(attrs["bounded"]),
+        bool(attrs["labelled"]),
+        Season.find(attrs.get("season", coord.attrs.get("season")))
+        if frequency == YEARLY
+        else None,
+        Origin(attrs.get("origin_bounds", ""), attrs.get("origin_units", "")),
+        attrs.get("doubt", ""),
     )
+    # 0.1.0 saved the bounds of a season, but not its name.
+    if frequency == YEARLY and not axis.season and (bounds := axis.bounds):
+        return replace(axis, season=axis.with_bounds(bounds).season)
+    return axis

@@ -6,6 +6,10 @@ from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.inputs.time.matching import Pairing
+from xpcf.inputs.time.months import MONTHS
+from xpcf.inputs.time.years import months_of
+
+_EXAMPLE_YEAR = 2000
 
 
 def describe(axis: TimeAxis, rows: Ints) -> str:
@@ -26,16 +30,49 @@ def require_causal_order(treatment: Pairing, outcome: Pairing, field_lag: int, l
     """
     if YEARLY not in (treatment.series.frequency, outcome.series.frequency):
         return
-    field, cause, effect = (_months(a) for a in (treatment.field, treatment.series, outcome.series))
-    needed = {}
-    if field and cause and field.start >= cause.stop + 12 * field_lag:
-        needed["field_lag"] = (field.start - cause.stop) // 12 + 1
-    if cause and effect and cause.start >= effect.stop + 12 * lag:
-        needed["lag"] = (cause.start - effect.stop) // 12 + 1
-    if needed:
+    if treatment.series.frequency != outcome.series.frequency:
+        _require_one_unit(treatment, outcome, field_lag, lag)
+    field, cause = _months(treatment, field_lag)
+    effect = _months(outcome, field_lag + lag)[1]
+    faults, needed = [], {}
+    if field.start >= cause.stop:
+        faults.append(f"{_when(treatment.field, field)} follows {_when(treatment.series, cause)}")
+        needed["field_lag"] = field_lag + (field.start - cause.stop) // 12 + 1
+    if cause.start >= effect.stop:
+        faults.append(f"{_when(outcome.series, effect)} precedes {_when(treatment.series, cause)}")
+        step = 12 if outcome.series.frequency == YEARLY else 1
+        needed["lag"] = lag + (cause.start - effect.stop) // step + 1
+    if faults:
         call = ", ".join(f"{name}={value}" for name, value in needed.items())
-        raise InputError(f"The seasons are not in causal order. Pass {call}.")
+        raise InputError(
+            f"Paired by year, with a winter carrying January's, {' and '.join(faults)}. Pass "
+            f"{call}, and leave the years as they are. If these are not the records' months, "
+            "correct the attribute 'season' of their time coordinates."
+        )
 
 
-def _months(axis: TimeAxis) -> range | None:
-    return axis.season.months if axis.season else None
+def _require_one_unit(treatment: Pairing, outcome: Pairing, field_lag: int, lag: int) -> None:
+    """Refuse lags that would count years for one series and months for the other."""
+    for pairing, shift in ((treatment, field_lag), (outcome, field_lag + lag)):
+        if shift and pairing.series.frequency == YEARLY:
+            raise InputError(
+                f"The lags would count years for {pairing.series.owner}, but months for the other "
+                "series. Pass both with all their months, or both with one value a year."
+            )
+
+
+def _months(pairing: Pairing, shift: int) -> tuple[range, range]:
+    """Return the months of a field's sample and of its partner, counted in the former's year."""
+    if pairing.field.frequency != YEARLY:
+        month = int(pairing.field.count[0] % 12)
+        return range(month, month + 1), range(month + shift, month + shift + 1)
+    months = months_of(pairing.series)
+    return months_of(pairing.field), range(months.start + 12 * shift, months.stop + 12 * shift)
+
+
+def _when(axis: TimeAxis, months: range) -> str:
+    """Name a record with its months, such as "the outcome (Dec 1999 to Feb 2000)"."""
+    ends = dict.fromkeys((months[0], months[-1]))
+    spelt = [f"{MONTHS[month % 12][:3]} {_EXAMPLE_YEAR + month // 12}" for month in ends]
+    known = axis.season or axis.frequency != YEARLY
+    return f"{axis.owner} ({'say ' if known else 'by its stamps, about '}{' to '.join(spelt)})"

@@ -1,6 +1,5 @@
 """Seasonal means, one to a year."""
 
-import cftime
 import numpy as np
 import xarray as xr
 
@@ -10,13 +9,14 @@ from xpcf.inputs.axes import Data, bounds_of, data_names
 from xpcf.inputs.space.regions import describing
 from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
 from xpcf.inputs.time.bounds import with_periods
-from xpcf.inputs.time.dates import DAY
+from xpcf.inputs.time.calendars import DAY
 from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.stamps import require_known_periods
 from xpcf.inputs.values import unpacked, without_damage
 
-_INITIALS = "JFMAMJJASOND"
-_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+# Records in the standard calendar often leave out 29 February.
+_DAYS = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
 
 def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
@@ -38,14 +38,14 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
         Along ``year``; a winter carries January's year. Each step counts equally. Incomplete
         seasons are dropped; where only some cells or variables lack a value, those are NaN.
     """
-    first, length = _parse(season)
+    wanted = Season.parse(season)
     whole = unpacked(with_periods(data) if isinstance(data, xr.Dataset) else data)
     found = time_dims(data) if dim is None else [dim] * (dim in data.dims)
     if len(found) != 1:
         raise InputError(f"Cannot tell which of {list(data.dims)} is time; pass one as dim=.")
     axis = read_axis(whole, str(found[0]), "the data")
     require_known_periods(axis)
-    years, rows = _complete_seasons(axis, first, length, season)
+    years, rows = _complete_seasons(axis, wanted)
     coord = xr.Variable("year", years, {"long_name": "year", "season": season.upper()})
     if isinstance(whole, xr.DataArray):
         mean = _average(whole, found[0], rows).assign_coords(year=coord)
@@ -60,45 +60,23 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
     return static.assign(means).assign_coords(year=coord)
 
 
-def _parse(season: str) -> tuple[int, int]:
-    """Return the first month, from 0, and the number of months."""
-    text = str(season).upper()
-    if text == "ANN":
-        return 0, 12
-    if text in _NAMES:
-        return _NAMES.index(text), 1
-    if 2 <= len(text) <= 12 and text in 2 * _INITIALS:
-        return (2 * _INITIALS).index(text), len(text)
-    raise InputError(
-        f"The season {season!r} is not known. Pass the initials of consecutive months, such as "
-        "'JJA' or 'NDJFM', one month such as 'Jan', or 'ANN'."
-    )
-
-
-def _complete_seasons(
-    axis: TimeAxis, first: int, length: int, season: str
-) -> tuple[Ints, list[Ints]]:
+def _complete_seasons(axis: TimeAxis, season: Season) -> tuple[Ints, list[Ints]]:
     if axis.dates is None or not (axis.frequency == MONTHLY or axis.frequency.days <= 1):
         raise InputError(
             f"A seasonal mean needs monthly or daily dates, but the data are {axis.frequency}. "
             "If they are seasonal means already, use them as they are."
         )
-    years, place = np.divmod(axis.dates.parts()[0] - first, 12)
-    groups = {}
-    for year in np.unique(years[place < length]).tolist():
-        rows, expected = np.flatnonzero((years == year) & (place < length)), length
-        if axis.frequency != MONTHLY:
-            calendar = axis.dates.calendar or "proleptic_gregorian"
-            start, end = (
-                cftime.datetime(year + month // 12, month % 12 + 1, 1, calendar=calendar)
-                for month in (first, first + length)
-            )
-            # Records in the standard calendar often leave out 29 February.
-            february = (1 - first) % 12 < length
-            leap = february and cftime.is_leap_year(year + (first > 1), calendar)
-            expected = ((end - start).days - leap) * DAY // axis.frequency.stride
-        if len(rows) >= expected:
-            groups[year + (first + length > 12)] = rows
+    months = axis.count if axis.frequency == MONTHLY else axis.dates.parts()[0]
+    years, place = np.divmod(months - season.months.start, 12)
+    expected = season.length
+    if axis.frequency != MONTHLY:
+        days = (
+            30 * season.length if axis.dates.calendar == "360_day" else _DAYS[season.months].sum()
+        )
+        expected = int(days) * DAY // axis.frequency.stride
+    inside = place < season.length
+    groups = {year: np.flatnonzero(inside & (years == year)) for year in np.unique(years[inside])}
+    groups = {year: rows for year, rows in groups.items() if len(rows) >= expected}
     if not groups:
         raise InputError(f"The data ({axis.span}) hold no complete {season}; use a longer record.")
     return np.array(list(groups)), list(groups.values())

@@ -1,114 +1,99 @@
-"""Means that are stamped at the start of the next period, once their bounds have been lost.
-
-A DataArray does not keep its Dataset's bounds, and without them 1 February could be January.
-"""
+"""Settle, between two records, the periods that one of them cannot tell on its own."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import link
-from xpcf.inputs.files import open_dataset
-from xpcf.inputs.time.axis import MONTHLY, YEARLY, TimeAxis, read_axis
-from xpcf.inputs.time.bounds import END, with_periods
-from xpcf.inputs.time.dates import DAY, Dates, interpret
+from xpcf.inputs.time.axis import YEARLY, TimeAxis
+from xpcf.inputs.time.bounds import START
+from xpcf.inputs.time.calendars import DAY
+from xpcf.inputs.time.doubts import moving, on_edges
 
-
-def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis, list[str]]:
-    """Return two axes whose periods can be compared, and notes on what had to be assumed."""
-    pair = _share_bounds(field, series)
-    late = [_stamped_late(axis) for axis in pair]
-    # Two records from one model share the shift, so they pair rightly.
-    if late[0] == late[1] and all(_in_doubt(axis) for axis in pair):
-        return *pair, []
-    for axis in pair:
-        require_known_periods(axis)
-    notes = [
-        f"The stamps of {axis.owner} were taken to open their periods; its time bounds were lost."
-        for axis, verdict in zip(pair, late, strict=True)
-        if verdict is None and axis.frequency == MONTHLY
-    ]
-    return *pair, notes
+_DESCRIPTIONS = ("long_name", "standard_name", "axis")
 
 
 def require_known_periods(axis: TimeAxis, like: TimeAxis | None = None) -> None:
-    """Refuse a record that has lost its bounds and is stamped late, or is ``like`` one that was."""
-    if _stamped_late(axis) or (like is not None and _in_doubt(axis) and _shifted(like)):
-        raise InputError(
-            f"The means of {axis.owner} seem to be stamped at the end of their periods, and the "
-            f"bounds {link(axis.coord, 'bounds')!r} that would tell did not come with them. Pass "
-            "the whole Dataset instead; or, if the stamps are right, remove 'bounds' from the "
-            f"attributes of {axis.coord.name!r}."
-        )
+    """Refuse a record whose periods are in doubt.
+
+    New data are taken to be stamped ``like`` the record that was fitted, unless that could put the
+    two one step apart.
+    """
+    if like is not None and like.doubt and stamped_at_end(axis):
+        axis = like
+    elif like is not None and (like.doubt or not stamped_at_end(like)):
+        return
+    if axis.doubt:
+        raise InputError(f"Cannot tell which periods {axis.owner} covers: {axis.doubt}")
 
 
-def _in_doubt(axis: TimeAxis) -> bool:
-    """Tell whether bounds were lost, and every stamp lies on the edge between two periods."""
-    if not axis.lost_bounds or axis.dates is None:
+def stamped_at_end(axis: TimeAxis) -> bool:
+    """Tell whether bounds show that the stamps name the periods after their own."""
+    bounds = axis.bounds
+    if not (bounds and bounds.stamped_at_end):
         return False
-    months, day = axis.dates.parts()
-    if axis.frequency.unit == "second":
-        return not (axis.dates.seconds % min(axis.frequency.stride, DAY)).any()
-    new_year = axis.frequency.unit != "year" or not (months % 12).any()
-    return bool(new_year and not day.any() and not (axis.dates.seconds % DAY).any())
+    # Some files end a period with its last sample, which still lies in it.
+    if axis.frequency.days == 1:
+        return bool((bounds.stamps.seconds // DAY > axis.steps).any())
+    return on_edges(bounds.stamps, axis.frequency)
 
 
-def _stamped_late(axis: TimeAxis) -> bool | None:
-    """Tell whether stamps close their periods, from the record's own file if possible."""
-    if not _in_doubt(axis):
-        return False
-    source = axis.coord.encoding.get("source")
-    if source and Path(source).is_file():
-        with open_dataset(source) as stored:
-            ds, name = with_periods(stored), axis.coord.name
-            if END in ds.coords and name in ds.coords:
-                return bool((ds[name] == ds[END]).all())
-    whole_years = axis.count.min() % 12 == 1 and axis.count.max() % 12 == 0
-    return True if axis.frequency == MONTHLY and whole_years else None
-
-
-def _stamps(axis: TimeAxis) -> list[tuple[str | None, int]]:
-    """Return the stamps in a form that is equal whatever their resolution."""
-    dates = interpret(axis.coord, axis.owner)
-    assert isinstance(dates, Dates)
-    return [(dates.calendar, second) for second in dates.seconds.tolist()]
-
-
-def _shifted(axis: TimeAxis) -> bool:
-    """Tell whether bounds put a record's samples in other periods than its stamps would."""
-    if not axis.bounded:
-        return False
-    stamps = axis.coord.reset_coords(drop=True)
-    bare = read_axis(stamps, str(stamps.dims[0]), axis.owner, axis.frequency)
-    return bool((bare.keys() != axis.keys()).any())
-
-
-def _share_bounds(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
-    """Lend bounds to a record that was cut from the same file and lost them on the way."""
-    if field.bounded == series.bounded or field.dates is None or series.dates is None:
+def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
+    """Return two records whose periods are known, or are in doubt by the same amount."""
+    if field.dates is None or series.dates is None:
+        for axis in (field, series):
+            # Only on New Year's Day does it change the year whether a stamp starts or ends one.
+            if axis.dates and not (axis.frequency == YEARLY and (axis.dates.parts()[0] % 12).all()):
+                require_known_periods(axis)
         return field, series
-    lender, other = (field, series) if field.bounded else (series, field)
-    stamps = {stamp: i for i, stamp in enumerate(_stamps(lender))}
-    rows = np.array([stamps.get(stamp, -1) for stamp in _stamps(other)])
-    if (rows < 0).any() or not _shifted(lender):
+    if field.bounded and series.bounded:
         return field, series
-    twins = len(other) == len(lender) and not other.lost_bounds
-    same_file = other.lost_bounds and link(other.coord, "bounds") == link(lender.coord, "bounds")
-    if lender.frequency == YEARLY:
-        # Stamps that agree once a year are no accident.
-        same_file = same_file or twins
-    elif _stamped_late(other) is False:
-        same_file = False
-    if same_file:
-        borrowed = replace(lender.take(rows), owner=other.owner)
-        return (field, borrowed) if field.bounded else (borrowed, series)
-    if twins:
-        raise InputError(
-            f"The stamps of {other.owner} equal those of {lender.owner}, whose bounds put each "
-            f"mean in the period before its stamp. If {other.owner} is stamped the same way, pass "
-            "it as a variable of that Dataset. If its stamps open their periods, pass its whole "
-            "record, not one cut to the same stamps."
-        )
+    if _same_source(field, series):
+        return _like(field, series), _like(series, field)
+    for axis, other in ((field, series), (series, field)):
+        require_known_periods(axis)
+        if other.bounded and same_stamps(axis, other) and stamped_at_end(other):
+            raise InputError(
+                f"Cannot tell which periods {axis.owner} covers: it has no bounds, and the same "
+                f"stamps as {other.owner}, whose bounds put each mean before its stamp. Pass it "
+                f"as a variable of that Dataset, or {moving(axis.coord, axis.frequency)}"
+            )
     return field, series
+
+
+def same_stamps(a: TimeAxis, b: TimeAxis) -> bool:
+    """Tell whether two records have the same dates for labels, in any order."""
+    return len(a) == len(b) and stamps_within(a, b)
+
+
+def stamps_within(part: TimeAxis, whole: TimeAxis) -> bool:
+    """Tell whether every stamp of one record is a stamp of the other."""
+    some, every = part.stamps, whole.stamps
+    if some is None or every is None or some.calendar != every.calendar:
+        return False
+    return bool(np.isin(some.seconds, every.seconds).all())
+
+
+def _same_source(a: TimeAxis, b: TimeAxis) -> bool:
+    """Tell whether two records were cut from one, so that their stamps mean the same.
+
+    The name of the bounds alone is no proof: most files call them ``time_bnds``.
+    """
+    if not a.origin.bounds or a.origin.bounds != b.origin.bounds:
+        return False
+    if any(a.coord.attrs.get(key) != b.coord.attrs.get(key) for key in _DESCRIPTIONS):
+        return False
+    # Bounds that show only one of them to have been resampled wrongly set them apart.
+    if bool(a.doubt) != bool(b.doubt) and START in (a if a.doubt else b).coord.coords:
+        return False
+    if a.origin.units and b.origin.units:
+        return a.origin.units == b.origin.units and (stamps_within(a, b) or stamps_within(b, a))
+    return same_stamps(a, b)
+
+
+def _like(axis: TimeAxis, other: TimeAxis) -> TimeAxis:
+    """Read a record's stamps as those of ``other`` were read."""
+    bounds, stamps = other.bounds, axis.stamps
+    if bounds and stamps:
+        return axis.with_bounds(bounds.at(stamps))
+    return axis if other.doubt else replace(axis, doubt="")

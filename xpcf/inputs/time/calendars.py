@@ -1,0 +1,144 @@
+"""Instants in any calendar, and the numbers and time zones that spell them."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import cftime
+import numpy as np
+
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.errors import InputError
+
+DAY = 86400
+_EPOCH = "seconds since 1970-01-01"
+# In months: allows for two decimals of a year, and for months of unequal length.
+_DECIMAL_SLACK = 0.13
+
+
+@dataclass(frozen=True)
+class Dates:
+    """Instants in one calendar, as whole seconds since 1970; ``calendar`` is None for NumPy's."""
+
+    seconds: Ints
+    calendar: str | None = None
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Dates":
+        """Convert NumPy or cftime dates, rounding away the noise of times stored as floats."""
+        if values.dtype.kind == "M":
+            seconds, calendar = values.astype("datetime64[s]").astype(np.int64), None
+        else:
+            calendars = {getattr(value, "calendar", "NumPy's") for value in values.flat}
+            if len(calendars) > 1:
+                raise InputError(
+                    f"The dates mix the calendars {sorted(calendars)}. Give the parts one calendar "
+                    'before joining them, as with .convert_calendar("noleap").'
+                )
+            calendar = values.flat[0].calendar
+            seconds = np.asarray(cftime.date2num(values, _EPOCH, calendar), float).round()
+        seconds = seconds.astype(np.int64)
+        if len(seconds) < 2 or np.median(np.abs(np.diff(seconds))) >= 600:
+            seconds = (seconds + 30) // 60 * 60
+        return cls(seconds, calendar)
+
+    @classmethod
+    def month_starts(cls, months: Ints, calendar: str | None = None) -> "Dates":
+        """Return the first instant of each month, counted from January of year 0."""
+        if calendar is None:
+            return cls(month_starts(months).astype(np.int64))
+        starts = [cftime.datetime(m // 12, m % 12 + 1, 1, calendar=calendar) for m in months.flat]
+        return cls.of(np.array(starts))
+
+    @property
+    def values(self) -> np.ndarray:
+        """The instants as NumPy or cftime dates."""
+        if self.calendar is None:
+            return self.seconds.astype("datetime64[s]")
+        return np.asarray(cftime.num2date(self.seconds, _EPOCH, self.calendar))
+
+    def take(self, rows: np.ndarray) -> "Dates":
+        """Keep some instants."""
+        return Dates(self.seconds[rows], self.calendar)
+
+    def plus(self, seconds: int | Ints) -> "Dates":
+        """Move along the calendar."""
+        return Dates(self.seconds + seconds, self.calendar)
+
+    def parts(self) -> tuple[Ints, Ints]:
+        """Return months since January of year 0, and the day of the month from 0."""
+        if self.calendar is None:
+            days = (self.seconds // DAY).astype("datetime64[D]")
+            months = days.astype("datetime64[M]")
+            return months.astype(np.int64) + 1970 * 12, (days - months).astype(np.int64)
+        epoch = cftime.datetime(1970, 1, 1, calendar=self.calendar)
+        days, inverse = np.unique(self.seconds // DAY, return_inverse=True)
+        dates = (epoch + timedelta(days=day) for day in days.tolist())
+        table = np.array([(12 * d.year + d.month - 1, d.day - 1) for d in dates])
+        return table[inverse, 0], table[inverse, 1]
+
+    @property
+    def first_days(self) -> bool:
+        """Whether every instant lies on the first day of a month."""
+        return not self.parts()[1].any()
+
+    @property
+    def last_days(self) -> bool:
+        """Whether every instant lies on the last day of a month."""
+        return self.plus(DAY).first_days
+
+    def years(self) -> Floats:
+        """Return decimal years, which mean the same in every calendar."""
+        months, day = self.parts()
+        days = day + self.seconds % DAY / DAY
+        if self.calendar == "360_day":
+            return (months + days / 30) / 12
+        starts = np.cumsum([0, 31, 28.25, 31, 30, 31, 30, 31, 31, 30, 31, 30])
+        return months // 12 + (starts[months % 12] + days) / 365.25
+
+
+def locate(wanted: Ints, among: Ints) -> Ints:
+    """Return the place of each of ``wanted`` in ``among``, or -1."""
+    order = np.argsort(among)
+    nearest = order[np.searchsorted(among[order], wanted).clip(max=len(among) - 1)]
+    return np.where(among[nearest] == wanted, nearest, -1)
+
+
+def month_starts(months: Ints) -> np.ndarray:
+    """Return the first day of each month, counted from January of year 0, as NumPy dates."""
+    return (months - 1970 * 12).astype("datetime64[M]").astype("datetime64[s]")
+
+
+def packed_dates(numbers: Ints) -> np.ndarray:
+    """Read YYYYMMDD or YYYYMM as NumPy dates, with NaT for what is no date."""
+    full = 100 * numbers + 1 if np.median(numbers) < 1_000_000 else numbers
+    year, month, day = full // 10_000, full // 100 % 100, full % 100
+    dates = month_starts(12 * year + month - 1) + (day - 1).astype("timedelta64[D]")
+    valid = (year >= 1000) & (year < 3000) & (month >= 1) & (month <= 12) & (day >= 1)
+    valid &= dates < month_starts(12 * year + month)
+    return np.where(valid, dates, np.datetime64("NaT", "s"))
+
+
+def decimal_months(years: Floats) -> tuple[np.ndarray, Bools]:
+    """Read decimal years that mark the starts or the middles of months.
+
+    Returns the first day of each month, and which values mark none.
+    """
+    readings = [12 * years - offset for offset in (0, 0.5)]
+    misses = [abs(months - months.round()) > _DECIMAL_SLACK for months in readings]
+    best = int(misses[1].sum() < misses[0].sum())
+    return month_starts(readings[best].round().astype(np.int64)), misses[best]
+
+
+def without_zone(local: np.ndarray, utc: np.ndarray) -> np.ndarray:
+    """Choose between the local and the UTC reading of dates that have a time zone.
+
+    Steps within a day are instants, and are compared in UTC. Days, months and years go by their
+    local date, unless the clock shows that they were stamped in UTC and converted.
+    """
+    steps = np.diff(np.unique(utc))
+    # The day on which summer time starts has 23 hours.
+    if steps.size and np.median(steps) < np.timedelta64(23, "h"):
+        return utc
+    local_clock, utc_clock = (np.unique(each - each.astype("M8[D]")) for each in (local, utc))
+    converted = len(utc_clock) == 1 and (len(local_clock) > 1 or not utc_clock.any())
+    return utc if converted else local

@@ -1,0 +1,99 @@
+"""Records without usable bounds whose stamps may name the period after the one they cover."""
+
+import re
+
+import numpy as np
+import xarray as xr
+
+from xpcf.errors import InputError
+from xpcf.inputs.axes import Labelled, link
+from xpcf.inputs.time.bounds import Bounds
+from xpcf.inputs.time.calendars import DAY, Dates
+from xpcf.inputs.time.dates import is_forecast_start, resampling_rule
+from xpcf.inputs.time.frequency import Frequency
+
+# NOAA PSL's files carry these attributes of time, and stamp each mean at the start of its period.
+_PSL_MARKS = {"avg_period", "delta_t", "prev_avg_period"}
+# In steps before resampling: more than months of unequal length can move the middle of a period.
+_CENTRING = 0.15
+
+
+def lost_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates, frequency: Frequency) -> str:
+    """Say what settles a record that needs the bounds it names; or nothing, if it does not."""
+    name = link(coord, "bounds")
+    # Resampling drops the encoding. What it stamps on last days may have come from edges too.
+    resampled = resampling_rule(coord) and not link(coord, "units")
+    doubtful = on_edges(stamps, frequency) or (resampled and on_edges(stamps.plus(DAY), frequency))
+    if not name or not doubtful or _PSL_MARKS & set(coord.attrs):
+        return ""
+    if isinstance(obj, xr.DataArray):
+        methods = [link(obj, "cell_methods")]
+    else:
+        methods = [link(v, "cell_methods") for v in obj.values() if coord.dims[0] in v.dims]
+    if methods and all(re.search(r"\btime: point", each) for each in methods):
+        return ""
+    return (
+        f"the bounds {name!r} that tell whether its stamps start or end their periods did not "
+        f"come with it. Pass the whole Dataset, or {moving(coord, frequency)} If it was "
+        "resampled, do either before resampling."
+    )
+
+
+def on_edges(stamps: Dates, frequency: Frequency) -> bool:
+    """Tell whether every stamp is the instant at which one period ends and the next starts."""
+    if frequency.unit == "second":
+        return not (stamps.seconds % min(frequency.stride, DAY)).any()
+    return stamps.first_days and not (stamps.seconds % DAY).any()
+
+
+def moving(coord: xr.DataArray, frequency: Frequency) -> str:
+    """Spell the calls that move stamps from the edges of their periods to the inside."""
+    return (
+        f"move the stamps into their periods: {move(coord, frequency.days * DAY, '-')} if each "
+        "marks the end, as in CESM's history files, or else the same with +."
+    )
+
+
+def move(coord: xr.DataArray, step: float, sign: str) -> str:
+    """Spell the call that moves stamps just off the edges of periods of ``step`` seconds."""
+    by = "1h" if step > 3600 else f"{step / 2:.0f}s"
+    index = f'data["{coord.name}"].to_index() {sign} pd.Timedelta("{by}")'
+    return f'.assign_coords({coord.name}=("{coord.dims[0]}", {index}))'
+
+
+def resampled_late(coord: xr.DataArray, bounds: Bounds, frequency: Frequency) -> str:
+    """Say what settles a record that was resampled while stamped at the end; or else nothing.
+
+    `resample` averages the bounds, which then show where the middle of each group really lay.
+    """
+    stamps, step = bounds.stamps, float(np.median(bounds.width))
+    if not 0 < step < 0.75 * frequency.days * DAY:
+        return ""
+    start, end = stamps.seconds, stamps.seconds + frequency.stride
+    if frequency.unit != "second":
+        length = frequency.stride * (12 if frequency.unit == "year" else 1)
+        # The first period may start before year 1, which not every calendar has.
+        first = (stamps.parts()[0] - (length - 1) * stamps.last_days).clip(12)
+        start, end = (Dates.month_starts(first + i, stamps.calendar).seconds for i in (0, length))
+    # Either each period took in the last step of the one before, or it is the one before.
+    early = (start + end) / 2 - bounds.middle.seconds
+    if min(abs(np.median(early - by)) for by in (step, end - start)) > _CENTRING * step:
+        return ""
+    call = move(coord, step, "-")
+    return (
+        "it was resampled while its stamps marked the ends of their periods, which puts means "
+        f"into the wrong period. Move the stamps first, with {call}, and then resample; or use "
+        ".pcf.seasonal_mean()."
+    )
+
+
+def require_valid_times(coord: xr.DataArray, frequency: Frequency, owner: str) -> None:
+    """Refuse forecasts that are dated by their start alone, and valid in another period."""
+    step = coord.coords.get("step", coord.coords.get("forecast_period"))
+    if not is_forecast_start(coord) or step is None or step.dtype.kind != "m":
+        return
+    if (step >= np.timedelta64(round(frequency.days * DAY / 2), "s")).any():
+        raise InputError(
+            f"The times of {owner} are the starts of forecasts. Select one step, and date it with "
+            f'.assign_coords(valid_time=data["{coord.name}"] + data["{step.name}"]).'
+        )

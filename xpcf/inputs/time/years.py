@@ -1,0 +1,142 @@
+"""Yearly records: the year that each sample carries, and the months that it may cover.
+
+A sample carries the year of its last month. Bounds or a named season give that year. A stamp gives
+it only if the period does not go on past the following New Year.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xpcf.errors import InputError
+from xpcf.inputs.time.axis import TimeAxis
+from xpcf.inputs.time.calendars import DAY, locate
+from xpcf.inputs.time.dates import resampling_rule
+from xpcf.inputs.time.months import MONTHS
+from xpcf.inputs.time.stamps import same_stamps, stamps_within
+
+_WHOLE_YEAR = range(12)
+_MARCH, _JULY, _OCTOBER = 2, 6, 9
+
+
+@dataclass(frozen=True)
+class _Stamp:
+    """Where the stamps of a yearly record lie, if nothing else tells its months.
+
+    ``month`` counts from 0 for January of the year that they carry, and ``day`` from 1.
+    """
+
+    month: int
+    day: int
+    closes: bool
+    noon: bool
+
+    @classmethod
+    def of(cls, axis: TimeAxis) -> "_Stamp | None":
+        if axis.dates is None or axis.bounded or axis.season:
+            return None
+        months, days = axis.dates.parts()
+        month, day = int(np.median(months - 12 * axis.count)), int(np.median(days)) + 1
+        # Stamps made for a calendar of 360 days, or without leap days, close their months too.
+        closes = day >= (28 if month == 1 else 30)
+        return cls(month, day, closes, bool((axis.dates.seconds % DAY == DAY // 2).any()))
+
+    @property
+    def may_label_year(self) -> bool:
+        """Whether it lies where annual means are stamped: at either end, or in the middle."""
+        place = self.month, self.day
+        return place == (0, 1) or (5, 15) <= place <= (6, 3) or place >= (11, 30)
+
+
+def months_of(axis: TimeAxis) -> range:
+    """Return the months that a sample covers, as `Season.months` counts them.
+
+    A stamp alone is taken for three months that it opens, closes or centres, or else for the year.
+    """
+    if axis.season:
+        return axis.season.months
+    stamp = _Stamp.of(axis)
+    if stamp is None or stamp.may_label_year or axis.doubt:
+        return _WHOLE_YEAR
+    first = stamp.month - (2 if stamp.closes else 0 if stamp.day == 1 else 1)
+    return range(first, first + 3)
+
+
+def single_month(axis: TimeAxis, monthly: TimeAxis, *, by_stamp: bool) -> int | None:
+    """Return the month, from 1, of a yearly record that holds one month of each year.
+
+    With ``by_stamp``, stamps count as such if they were picked from those of ``monthly``.
+    """
+    if axis.season:
+        return axis.season.first if axis.season.length == 1 else None
+    stamp = _Stamp.of(axis)
+    if not by_stamp or stamp is None or stamp.may_label_year:
+        return None
+    # cftime's index reports the frequency that it infers, which tells nothing.
+    if axis.dates is None or (
+        not axis.dates.calendar and resampling_rule(axis.coord)[:1] in ("Y", "Q")
+    ):
+        return None
+    shared = axis.take(np.isin(axis.dates.parts()[0], monthly.count))
+    return stamp.month + 1 if len(shared) and stamps_within(shared, monthly) else None
+
+
+def naming_season(axis: TimeAxis, season: str) -> str:
+    """Spell the call that says which months a yearly record covers."""
+    name = axis.coord.name
+    return f'.assign_coords({name}=data["{name}"].assign_attrs(season="{season}"))'
+
+
+def settle_years(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis, list[str]]:
+    """Return two yearly records that cannot be paired off by a year, and notes on bare years."""
+    if same_stamps(field, series):
+        return _counted_like(field, series), _counted_like(series, field), []
+    for axis, other in ((field, series), (series, field)):
+        if (stamp := _Stamp.of(axis)) and _may_end_next_year(stamp, other):
+            raise InputError(
+                f"The yearly values of {axis.owner} are stamped in {MONTHS[stamp.month]}. If their "
+                f"periods go on past New Year, they would pair with those of {other.owner} off by "
+                f"one year. Name their months, as in {naming_season(axis, 'DJF')}; a year from "
+                'October is "ONDJFMAMJJAS". A pandas Series takes .to_xarray() first.'
+            )
+    bare, dated = sorted((field, series), key=lambda axis: axis.dates is not None)
+    if dated.dates is None or bare.dates is not None or bare.season:
+        return field, series, []
+    note = (
+        f"The bare years of {bare.owner} were paired by calendar year, a winter carrying "
+        f"January's: {dated.label(0)} with the stamp {str(dated.coord.values[0])[:10]}."
+    )
+    return field, series, [note]
+
+
+def _counted_like(axis: TimeAxis, other: TimeAxis) -> TimeAxis:
+    """Give stamps the years that they are known to carry in another record."""
+    own, known = axis.stamps, other.stamps
+    if _Stamp.of(axis) is None or own is None or known is None:
+        return axis
+    return replace(axis, count=other.count[locate(own.seconds, known.seconds)])
+
+
+def _mark_one_year(early: _Stamp, late: _Stamp) -> bool:
+    """Tell whether stamps either side of New Year may be the start, middle or end of one period."""
+    if early.day == 1 and late.closes:
+        return late.month < early.month
+    days = 365 / 12 * (late.month + 12 - early.month) + late.day - early.day
+    # Two first days are more likely two seasons, and months differ in length by a few days.
+    return (late.closes or early.day == 1 != late.day) and abs(days - 365 / 2) < 4
+
+
+def _may_end_next_year(stamp: _Stamp, other: TimeAxis) -> bool:
+    """Tell whether a stamp may open the period that ``other`` counts in the following year."""
+    # The middle of a year may be noon on the last day of a month.
+    if stamp.month == 0 or (stamp.closes and not stamp.noon):
+        return False
+    partner, months = _Stamp.of(other), months_of(other)
+    if other.season and stamp.month - 12 in months:
+        return stamp.day == 1 or not stamp.may_label_year or len(months) == 12
+    if partner and _mark_one_year(stamp, partner):
+        return True
+    if stamp.closes or stamp.month < _OCTOBER or (partner and partner.month >= _JULY):
+        return False
+    # Late in the year, only the middle of October is more likely an autumn than a winter's start.
+    return stamp.month > _OCTOBER or stamp.day == 1 or months.stop <= _MARCH + 2
