@@ -9,6 +9,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, is_ensemble
+from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.bounds import END, START, with_periods
 from xpcf.inputs.time.dates import index_without_zone
 from xpcf.inputs.time.dims import time_dims
@@ -37,7 +38,7 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
             f"The {role} is of type {type(given).__name__}, but samples are matched by their "
             "labels: pass one variable's name, a DataArray, or a pandas Series indexed by time."
         )
-    series = unpacked(given).rename(role if given.name is None else str(given.name))
+    series = tidied(unpacked(given)).rename(role if given.name is None else str(given.name))
     if series.ndim > 1:
         series = series.squeeze()
     if series.ndim != 1:

@@ -378,3 +378,33 @@ def test_seasons_listed_in_a_file_keep_their_months(tmp_path):
     (tmp_path / "autumns.txt").write_text("\n".join(rows[2::4]))
     assert paired(record("QS-DEC", bounds=False), xpcf.read_series(tmp_path / "all.txt")) == {0}
     assert read(xpcf.read_series(tmp_path / "autumns.txt"))[1].season.name == "SON"
+
+
+def test_a_fit_names_its_seasons_and_keeps_them_in_order(grid):
+    autumn, winter = grid.pcf.seasonal_mean("OND"), grid.outcome.pcf.seasonal_mean("DJF")
+    with pytest.raises(xpcf.InputError, match=r"outcome.*precedes.*Pass lag=1"):
+        autumn.pcf.fit("treatment", winter, rank=1)
+    summary = str(autumn.pcf.fit("treatment", winter, rank=1, lag=1))
+    assert "OND 1980 to 1998" in summary
+    assert "DJF 1981 to 1999" in summary
+
+
+@pytest.mark.parametrize("route", ["forecast", "undecoded", "time zone"])
+def test_a_field_gives_the_same_fit_by_any_route(grid, result, tmp_path, route):
+    starts = grid.indexes["time"]
+    ends = starts + pd.offsets.MonthBegin()
+    field = grid[["field"]]
+    if route == "forecast":
+        field = field.assign_coords(time=starts - pd.Timedelta("6h"), valid_time=("time", starts))
+    elif route == "time zone":
+        field = field.assign_coords(time=starts.tz_localize("Asia/Tokyo"))
+    else:
+        field = field.assign_coords(time=("time", ends, {"bounds": "edges"}))
+        field["edges"] = (("time", "nv"), np.column_stack([starts, ends]))
+        field = undecoded(field, tmp_path / "field", "days since 1900-01-01")
+    field.pcf.proxies().to_netcdf(tmp_path / "proxies.nc")
+    proxies = xpcf.open_result(tmp_path / "proxies.nc")
+    fitted = proxies.fit(grid.treatment, grid.outcome, n_confounders=1)
+    assert shift(fitted, result) < 1e-3
+    found = fitted.transform(field)[:, 0]
+    assert paired(found.copy(data=np.arange(240)), grid.outcome.copy(data=np.arange(240))) == {0}

@@ -6,8 +6,6 @@ import cftime
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.axes import Labelled
-
 TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
 
 
@@ -24,7 +22,7 @@ def is_encoded(variable: xr.DataArray) -> bool:
     return variable.dtype.kind in "fiu" and (" since " in units or " as %Y" in units)
 
 
-def time_dims(obj: Labelled, among: Iterable[Hashable] | None = None) -> list[str]:
+def time_dims(obj: xr.Dataset | xr.DataArray, among: Iterable[Hashable] | None = None) -> list[str]:
     """List the dimensions that look like time: those with dates or, failing that, by name."""
     dims = [str(dim) for dim in (obj.dims if among is None else among) if obj.sizes[dim] > 1]
     dims = dims or [str(dim) for dim in (obj.dims if among is None else among)]

@@ -54,6 +54,11 @@ def moving(coord: xr.DataArray, frequency: Frequency) -> str:
     )
 
 
+def for_pandas(coord: xr.DataArray) -> str:
+    """Say how to apply to a pandas Series the calls that messages spell for xarray."""
+    return f'A pandas Series takes .rename_axis("{coord.name}").to_xarray() first.'
+
+
 def move(coord: xr.DataArray, step: float, sign: str) -> str:
     """Spell the call that moves stamps just off the edges of periods of ``step`` seconds."""
     by = "1h" if step > 3600 else f"{step / 2:.0f}s"

@@ -8,7 +8,7 @@ from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import MONTHLY, YEARLY, TimeAxis
 from xpcf.inputs.time.calendars import DAY, locate
-from xpcf.inputs.time.doubts import move
+from xpcf.inputs.time.doubts import for_pandas, move
 from xpcf.inputs.time.months import MONTHS
 from xpcf.inputs.time.stamps import settle, stamped_at_end
 from xpcf.inputs.time.years import naming_season, settle_years, single_month
@@ -92,7 +92,7 @@ def _how_to_resample(*pair: TimeAxis) -> str:
         if fine.frequency == MONTHLY:
             call += f". If {coarse.owner} holds one month of each year, name it, as in "
             call += naming_season(coarse, "Dec")
-    return f"Average {fine.owner} first: {call}."
+    return f"Average {fine.owner} first: {call}. {for_pandas(fine.coord)}"
 
 
 def _rule(axis: TimeAxis) -> str:

@@ -5,8 +5,9 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Data, bounds_of, data_names
+from xpcf.inputs.axes import Data, bounds_of, data_names, grid_links
 from xpcf.inputs.space.regions import describing
+from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
 from xpcf.inputs.time.bounds import with_periods
 from xpcf.inputs.time.calendars import DAY
@@ -39,7 +40,8 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
         seasons are dropped; where only some cells or variables lack a value, those are NaN.
     """
     wanted = Season.parse(season)
-    whole = unpacked(with_periods(data) if isinstance(data, xr.Dataset) else data)
+    data = tidied(unpacked(data))
+    whole = with_periods(data) if isinstance(data, xr.Dataset) else data
     found = time_dims(data) if dim is None else [dim] * (dim in data.dims)
     if len(found) != 1:
         raise InputError(f"Cannot tell which of {list(data.dims)} is time; pass one as dim=.")
@@ -87,6 +89,5 @@ def _average(variable: xr.DataArray, dim: str, rows: list[Ints]) -> xr.DataArray
     sound = without_damage(timeless)
     means = [sound.isel({dim: r}).mean(dim, skipna=False) for r in rows]
     mean = xr.concat(means, "year", coords="minimal", compat="override", join="override")
-    grid = {k: variable.attrs[k] for k in ("cell_measures", "grid_mapping") if k in variable.attrs}
-    mean.attrs = describing(variable) | grid
+    mean.attrs = describing(variable) | grid_links(variable)
     return mean.transpose(*("year" if d == dim else d for d in variable.dims))

@@ -8,7 +8,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.inputs.time.bounds import START
 from xpcf.inputs.time.calendars import DAY
-from xpcf.inputs.time.doubts import moving, on_edges
+from xpcf.inputs.time.doubts import for_pandas, moving, on_edges
 
 _DESCRIPTIONS = ("long_name", "standard_name", "axis")
 
@@ -21,7 +21,7 @@ def require_known_periods(axis: TimeAxis, like: TimeAxis | None = None) -> None:
     """
     if like is not None and like.doubt and stamped_at_end(axis):
         axis = like
-    elif like is not None and (like.doubt or not stamped_at_end(like)):
+    elif like is not None and (like.doubt or not (stamped_at_end(like) or _resampled_late(axis))):
         return
     if axis.doubt:
         raise InputError(f"Cannot tell which periods {axis.owner} covers: {axis.doubt}")
@@ -56,7 +56,8 @@ def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
             raise InputError(
                 f"Cannot tell which periods {axis.owner} covers: it has no bounds, and the same "
                 f"stamps as {other.owner}, whose bounds put each mean before its stamp. Pass it "
-                f"as a variable of that Dataset, or {moving(axis.coord, axis.frequency)}"
+                f"as a variable of that Dataset, or {moving(axis.coord, axis.frequency)} "
+                + for_pandas(axis.coord)
             )
     return field, series
 
@@ -74,6 +75,11 @@ def stamps_within(part: TimeAxis, whole: TimeAxis) -> bool:
     return bool(np.isin(some.seconds, every.seconds).all())
 
 
+def _resampled_late(axis: TimeAxis) -> bool:
+    """Tell whether a record's doubt comes from bounds that it has, which no other can settle."""
+    return bool(axis.doubt) and START in axis.coord.coords
+
+
 def _same_source(a: TimeAxis, b: TimeAxis) -> bool:
     """Tell whether two records were cut from one, so that their stamps mean the same.
 
@@ -83,8 +89,7 @@ def _same_source(a: TimeAxis, b: TimeAxis) -> bool:
         return False
     if any(a.coord.attrs.get(key) != b.coord.attrs.get(key) for key in _DESCRIPTIONS):
         return False
-    # Bounds that show only one of them to have been resampled wrongly set them apart.
-    if bool(a.doubt) != bool(b.doubt) and START in (a if a.doubt else b).coord.coords:
+    if bool(a.doubt) != bool(b.doubt) and (_resampled_late(a) or _resampled_late(b)):
         return False
     if a.origin.units and b.origin.units:
         return a.origin.units == b.origin.units and (stamps_within(a, b) or stamps_within(b, a))

@@ -12,6 +12,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.calendars import DAY, locate
 from xpcf.inputs.time.dates import resampling_rule
+from xpcf.inputs.time.doubts import for_pandas
 from xpcf.inputs.time.months import MONTHS
 from xpcf.inputs.time.stamps import same_stamps, stamps_within
 
@@ -97,7 +98,7 @@ def settle_years(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis,
                 f"The yearly values of {axis.owner} are stamped in {MONTHS[stamp.month]}. If their "
                 f"periods go on past New Year, they would pair with those of {other.owner} off by "
                 f"one year. Name their months, as in {naming_season(axis, 'DJF')}; a year from "
-                'October is "ONDJFMAMJJAS". A pandas Series takes .to_xarray() first.'
+                f'October is "ONDJFMAMJJAS". {for_pandas(axis.coord)}'
             )
     bare, dated = sorted((field, series), key=lambda axis: axis.dates is not None)
     if dated.dates is None or bare.dates is not None or bare.season:
