@@ -294,6 +294,11 @@ def test_real_cru_winters_match_their_months(data, name):
     assert winter.units == ("mm" if rain else "degrees Celsius")
 
 
+@pytest.mark.parametrize(("column", "season"), [("aut", "SON"), ("win", "DJF"), ("sep", "SEP")])
+def test_real_columns_name_their_season(data, column, season):
+    assert read_series(data / "series/metoffice_uk_tmax.txt", column).year.season == season
+
+
 def test_real_yearly_files(data):
     paths = [*data.glob("series/*_son.csv"), *data.glob("summer_nao/*.csv")]
     assert len(paths) == 6

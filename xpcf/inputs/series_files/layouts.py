@@ -22,6 +22,7 @@ from xpcf.inputs.time.months import MONTHS, month_number
 
 # Codes of index files that are too small to be taken for codes in a gridded field.
 _SMALL_CODES = (-9.99, -9.999)
+_MET_OFFICE = {"win": "DJF", "spr": "MAM", "sum": "JJA", "aut": "SON"}
 
 
 def from_table(table: Table, options: Options) -> xr.DataArray:
@@ -133,7 +134,9 @@ def _label_season(
 ) -> xr.DataArray:
     """Give a yearly series its season, January's year if it is a winter, and true units."""
     name, years = str(series.name), series["year"].values
-    season = season_of(name)
+    # Without the other three, "sum" is a total.
+    british = set(_MET_OFFICE) <= {column.name.casefold() for column in table.columns}
+    season = season_of(_MET_OFFICE.get(name.casefold(), name) if british else name)
     span = (
         season.months if season else range(-1, 2) if name.casefold() in ("win", "winter") else None
     )
@@ -157,4 +160,6 @@ def _label_season(
     # CRU gives seasonal and annual totals under the units of one month.
     if is_cru(table.notes) and series.attrs["units"] == "mm/month" and not month_number(name):
         series = series.assign_attrs(units="mm")
-    return series.assign_coords(year=("year", years, {"season": name.upper()} if season else {}))
+    return series.assign_coords(
+        year=("year", years, {"season": season.name.upper()} if season else {})
+    )
