@@ -29,7 +29,7 @@ def main() -> None:
     n, (buckets,), modes = len(field.axis), field.buckets, DEFAULT_CANDIDATES + OVERSAMPLING
     (reader,), _ = field.readers(np.arange(n))
     source = reader.source
-    first, _ = reader.sketch_graph(Hashing(source.weights, source.order, buckets, 0))
+    first, _ = reader.scan_graph(Hashing(source.weights, source.order, buckets, 0))
     second, _ = reader.maps_graph(np.zeros((n, modes), "f4"), np.zeros(source.cells, "f4"), None)
     sketch, maps, ranges = 8 * n * buckets, 4 * modes * source.cells, 12 * source.cells
     partials = (len(second.reads) - 1) * (maps + ranges)

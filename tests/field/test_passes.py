@@ -39,7 +39,8 @@ def test_passes_equal_dense_products_for_any_chunks(case, buckets, strip_cells):
     series = np.random.default_rng(1).standard_normal((len(rows), 3))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layout, "STRIP_CELLS", strip_cells)
-        sketch, ranges = reader.sketch(hashing)
+        sketch, scan = reader.sketch(hashing)
+        ranges = scan.ranges
         maps = reader.maps(series, ranges.high, None)
         scores = reader.scores(maps, None)
     np.testing.assert_allclose(sketch.values, dense @ hashing.matrix().T, atol=1e-12)

@@ -26,45 +26,73 @@ class Ranges:
         return Ranges(low, high, self.missing + other.missing)
 
 
-def survey(
-    matrices: Matrices, hashing: sparse.csc_array, codes: Sequence[float]
-) -> tuple[Floats, Ranges]:
-    """Sketch the samples with missing values as 0, and find each cell's range.
+@dataclass(frozen=True)
+class Watch:
+    """Which cells of a strip to keep whole, their ``columns`` among ``width``, and its levels."""
 
-    The sketch has one more column, which counts the missing cells among those in ``hashing``.
+    cells: Ints
+    columns: Ints
+    width: int
+    levels: list[slice | Ints]
+
+
+def scan(
+    matrices: Matrices, watch: Watch, hashing: sparse.csc_array | None
+) -> tuple[Floats | None, Ranges, np.ndarray]:
+    """Return the sketch, if there is a ``hashing``, each cell's range, and a row for each step.
+
+    The row holds the watched cells, then for each level the least value and minus the greatest.
+    The rest of it is NaN, so that `numpy.fmin` joins the rows of two strips.
     """
-    cells, counted = hashing.shape[1], hashing.data != 0
-    low, high = np.full((2, cells), np.nan, matrices[0].dtype)
+    steps, cells, dtype = sum(map(len, matrices)), matrices[0].shape[1], matrices[0].dtype
+    low, high = np.full((2, cells), np.nan, dtype)
     missing = np.zeros(cells, np.int32)
-    sketch = np.zeros((sum(map(len, matrices)), hashing.shape[0] + 1))
+    by_step = np.full((steps, watch.width + 2 * len(watch.levels)), np.nan, dtype)
+    sketch = None if hashing is None else np.zeros((steps, hashing.shape[0] + 1))
     for rows, slab in _row_slabs(matrices):
-        absent = _absent(slab, codes)
+        absent = _absent(slab)
         if absent is not None:
             missing += absent.sum(axis=0, dtype=np.int32)
-            sketch[rows, -1] = np.count_nonzero(absent & counted, axis=1)
             slab = np.where(absent, np.nan, slab)
         np.fmin(low, slab[0] if len(slab) == 1 else np.fmin.reduce(slab), out=low)
         np.fmax(high, slab[0] if len(slab) == 1 else np.fmax.reduce(slab), out=high)
-        if absent is not None:
-            slab[absent] = 0
-        # The product is in float64, so a mean of 5500 costs the anomalies nothing.
-        sketch[rows, :-1] = (hashing @ slab.T).T
-    return sketch, Ranges(low, high, missing)
+        by_step[rows, watch.columns] = slab[:, watch.cells]
+        for i, level in enumerate(watch.levels):
+            if (part := slab[:, level]).size:
+                by_step[rows, watch.width + 2 * i] = np.fmin.reduce(part, axis=1)
+                by_step[rows, watch.width + 2 * i + 1] = -np.fmax.reduce(part, axis=1)
+        if hashing is not None and sketch is not None:
+            if absent is not None:
+                slab[absent] = 0
+            _sketch_into(sketch[rows], slab, absent, hashing)
+    return sketch, Ranges(low, high, missing), by_step
 
 
-def survey_gaps(
-    matrices: Matrices, hashing: sparse.csc_array, codes: Sequence[float], seasons: Floats
+def _sketch_into(
+    sketch: Floats, slab: np.ndarray, absent: Bools | None, hashing: sparse.csc_array
+) -> None:
+    """Sketch a slab whose gaps are 0, and count those with any weight in the last column."""
+    # The product is in float64, so a mean of 5500 costs the anomalies nothing.
+    sketch[:, :-1] = (hashing @ slab.T).T
+    if absent is not None:
+        sketch[:, -1] = np.count_nonzero(absent & (hashing.data != 0), axis=1)
+
+
+def sketch_with_gaps(
+    matrices: Matrices, hashing: sparse.csc_array, seasons: Floats
 ) -> tuple[Floats, Floats, np.ndarray]:
-    """Sketch as `survey` does; also return sums and counts by season, and where the gaps are."""
+    """Return the sketch, sums and counts by season, and where the gaps are."""
+    sketch = np.zeros((len(seasons), hashing.shape[0] + 1))
     totals = np.zeros((2, seasons.shape[1], hashing.shape[1]))
     gaps = np.zeros((len(seasons), -(-hashing.shape[1] // 8)), np.uint8)
     for rows, slab in _row_slabs(matrices):
-        absent = _absent(slab, codes)
-        absent = np.zeros(slab.shape, bool) if absent is None else absent
+        absent = ~np.isfinite(slab)
+        slab = np.where(absent, 0, slab)
         present = np.flatnonzero(seasons[rows].any(axis=0))
-        totals[:, present] += seasons[rows, present].T @ [np.where(absent, 0, slab), ~absent]
+        totals[:, present] += seasons[rows, present].T @ [slab, ~absent]
         gaps[rows] = np.packbits(absent, axis=1)
-    return survey(matrices, hashing, codes)[0], totals, gaps
+        _sketch_into(sketch[rows], slab, absent, hashing)
+    return sketch, totals, gaps
 
 
 def seasonal_means(totals: Floats) -> Floats:
@@ -91,7 +119,6 @@ def project(
     season: Ints,
     reference: np.ndarray,
     means: Floats | None,
-    codes: Sequence[float],
 ) -> np.ndarray:
     """Return ``series.T @ (field - reference)``, with gaps filled from ``means`` if given."""
     maps = np.empty((series.shape[1], len(reference)), series.dtype)
@@ -99,7 +126,7 @@ def project(
     for start in range(0, len(reference), width):
         cells = slice(start, start + width)
         slab = np.concatenate([matrix[:, cells] for matrix in matrices])
-        absent = _absent(slab, codes)
+        absent = _absent(slab)
         slab = slab.astype(series.dtype, copy=False)
         if absent is not None:
             fill = reference[cells] if means is None else means[season, cells]
@@ -109,14 +136,12 @@ def project(
     return maps
 
 
-def contract(
-    matrices: Matrices, patterns: Floats, season: Ints, means: Floats | None, codes: Sequence[float]
-) -> Floats:
+def contract(matrices: Matrices, patterns: Floats, season: Ints, means: Floats | None) -> Floats:
     """Return ``field @ patterns.T``, and in a last column how many of their cells were missing."""
     used = (patterns != 0).any(axis=0)
     scores = np.zeros((len(season), len(patterns) + 1))
     for rows, slab in _row_slabs(matrices):
-        absent = _absent(slab, codes)
+        absent = _absent(slab)
         if absent is not None:
             scores[rows, -1] = np.count_nonzero(absent & used, axis=1)
             slab = np.where(absent, np.nan if means is None else means[season[rows]], slab)
@@ -134,8 +159,6 @@ def _row_slabs(matrices: Matrices, size: int = SLAB) -> Iterator[tuple[slice, np
             done += len(slab)
 
 
-def _absent(slab: np.ndarray, codes: Sequence[float]) -> Bools | None:
+def _absent(slab: np.ndarray) -> Bools | None:
     present = np.isfinite(slab)
-    for code in codes:
-        present &= slab != code
     return None if present.all() else ~present

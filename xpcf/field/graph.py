@@ -1,10 +1,12 @@
 """Build one pass over a variable as a dask graph, and run it with a progress bar."""
 
 import sys
+import threading
+import traceback
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -13,6 +15,7 @@ import dask.system
 import dask.threaded
 import numpy as np
 from dask.callbacks import Callback
+from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import DataNode, List, Task, TaskRef
 from threadpoolctl import ThreadpoolController
@@ -26,6 +29,8 @@ from xpcf.field.layout import Source
 # Seconds of work after which a bar appears by itself.
 PATIENCE = 2.0
 BRANCHES = 8
+# The libraries that report a damaged file as a RuntimeError.
+_FILE_READERS = ("xarray.backends", "netCDF4", "h5netcdf", "h5py", "zarr", "numcodecs")
 
 
 class Pass:
@@ -65,14 +70,18 @@ class Pass:
         return reference
 
     def tree(self, merge: Callable[[Any, Any], Any], parts: Sequence[TaskRef]) -> TaskRef:
-        """Merge ``parts`` by a tree whose branches are folded in one at a time.
+        """Merge ``parts`` in pairs, through a wide tree.
 
-        Each level then holds one partial result, and a wide tree has few levels.
+        Each node adds its branches one at a time, so it holds only one partial result.
         """
         size = -(-len(parts) // BRANCHES)
         if size > 1:
             parts = [self.tree(merge, parts[i : i + size]) for i in range(0, len(parts), size)]
         return reduce(partial(self.task, merge), parts)
+
+    def delayed(self, output: TaskRef) -> Delayed:
+        """Return ``output`` as a dask object, for the user to compute."""
+        return Delayed(output.key, cull(self.graph, [output.key])[0])
 
     def run(self, outputs: Sequence[TaskRef], progress: bool | None) -> list[Any]:
         """Compute ``outputs`` on whatever scheduler the user has set."""
@@ -94,6 +103,8 @@ class Pass:
                     return self._run_on_cluster(client, keys, bar)
                 return self._run_here(dask.threaded.get if on_cluster else get, keys, bar)
         except (OSError, RuntimeError) as error:
+            if not _from_a_file(error):
+                raise
             raise InputError(
                 f"Reading {self.source.name!r} failed ({error}). If a file is damaged or has "
                 "moved, fetch it again and reopen it."
@@ -105,7 +116,7 @@ class Pass:
         options: dict[str, Any] = {"callbacks": [counter._callback, *Callback.active]}
         with ExitStack() as stack:
             # BLAS threads inside dask's threads would fight over the same cores.
-            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            stack.enter_context(_ONE_BLAS_THREAD.held())
             if get is dask.threaded.get and not dask.config.get("pool", None):
                 # After an error dask's own pool reads on, and closing the file then crashes HDF5.
                 threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
@@ -134,6 +145,37 @@ def scheduler() -> Callable[..., Any]:
     # Asking dask imports distributed, which takes longer than a small fit.
     asked = "distributed" in sys.modules or dask.config.get("scheduler", None)
     return (asked and dask.base.get_scheduler()) or dask.threaded.get
+
+
+def _from_a_file(error: Exception) -> bool:
+    """Tell a failure to read from an error in the user's own computation."""
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    return isinstance(error, OSError) or any(name.startswith(_FILE_READERS) for name in modules)
+
+
+class _BlasLimit:
+    """One BLAS thread while any pass runs. The limit is the whole process's, so passes share it."""
+
+    def __init__(self) -> None:
+        self._lock, self._passes, self._restore = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._passes:
+                self._restore.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._passes += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._passes -= 1
+                if not self._passes:
+                    self._restore.close()
+
+
+_ONE_BLAS_THREAD = _BlasLimit()
 
 
 @cache

@@ -36,12 +36,16 @@ def allot(samples: int, cells: Sequence[int], buckets: int | None) -> list[int]:
 
 @dataclass(frozen=True)
 class Hashing:
-    """Where each cell of one variable goes in the sketch. See `Source` for the first two fields."""
+    """Where each cell of one variable goes in the sketch. See `Source` for the fields it shares.
+
+    Each level has buckets of its own, so that it can be rescaled after the read.
+    """
 
     weights: Floats
     order: tuple[Ints, ...]
     buckets: int
     seed: int
+    levels: int = 1
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -53,6 +57,13 @@ class Hashing:
         """Whether every cell has a bucket to itself."""
         return self.buckets >= math.prod(self.shape)
 
+    @property
+    def groups(self) -> list[slice]:
+        """The buckets of each level. If there are too few, levels share them."""
+        count = min(self.levels, self.buckets)
+        size = min(self.buckets, math.prod(self.shape)) // count
+        return [slice(i * size, (i + 1) * size) for i in range(count)]
+
     def matrix(self, strip: Strip | None = None) -> sparse.csc_array:
         """Return the buckets-by-cells matrix of a strip, or of the whole grid.
 
@@ -62,9 +73,11 @@ class Hashing:
         index = np.sum([strip.take(axis) for axis in self.order], axis=0)
         bucket, gain = index, np.nan_to_num(strip.take(self.weights))
         if not self.exact:
+            count, size = len(self.groups), self.groups[0].stop
+            group = index // (math.prod(self.shape) // self.levels) % count
             # Each run of cells goes once round the buckets, so all fill evenly.
-            shift = _mix(index // self.buckets, self.seed + 1) % np.uint64(self.buckets)
-            bucket = (index + shift.astype(np.int64)) % self.buckets
+            shift = _mix(index // size, self.seed + 1) % np.uint64(size)
+            bucket = group * size + (index + shift.astype(np.int64)) % size
             gain = np.where(_mix(index, self.seed) >> np.uint64(63), gain, -gain)
         parts = gain, bucket.astype(np.int32), np.arange(len(index) + 1, dtype=np.int32)
         return sparse.csc_array(parts, shape=(self.buckets, len(index)))

@@ -1,14 +1,15 @@
 """Group a field's blocks into tasks, as they lie: nothing is rechunked."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise, product
 
 import dask.array as da
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
+from xpcf.core.fill_values import Declared
 
 # A task returns about twenty maps or one sketch, so it should read at least that much.
 BATCH_STEPS, STRIP_CELLS = 20, 16384
@@ -29,9 +30,14 @@ class Source:
         What each cell is multiplied by, NaN to leave it out; broadcasts against the cells.
     order : tuple of ndarray
         One array for each axis of cells. Their broadcast sum numbers the cells in a way that does
-        not depend on how the grid happens to be stored.
+        not depend on how the grid happens to be stored, one level after another.
     local : bool
         Whether the data live in this process, and should not be sent to a cluster.
+    levels : int
+        How many levels the cells make up, all of one size.
+    declared : Declared
+    label : callable
+        Spells a position on the first axis.
     """
 
     name: str
@@ -39,11 +45,20 @@ class Source:
     weights: Floats
     order: tuple[Ints, ...]
     local: bool = False
+    levels: int = 1
+    declared: Declared = field(default_factory=Declared)
+    label: Callable[[int], str] = str
 
     @property
     def cells(self) -> int:
         """The number of cells."""
         return math.prod(self.data.shape[1:])
+
+    @property
+    def level(self) -> Ints:
+        """The level of each cell; broadcasts against the cells."""
+        parts = [axis // (self.cells // self.levels) for axis in self.order]
+        return sum((part for part in parts if part.any()), np.zeros((1,) * len(parts), np.int64))
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
-"""The reads of one variable: sketch it, sketch it with gaps filled, map it, apply patterns."""
+"""The reads of one variable: scan it, sketch it with gaps filled, map it, apply patterns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import add, getitem
 
 import numpy as np
+from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.field import blocks
 from xpcf.field.blocks import Ranges
+from xpcf.field.evidence import Scan, watch, watched_cells
 from xpcf.field.graph import Pass
 from xpcf.field.hashing import Hashing
 from xpcf.field.layout import Source, assemble
@@ -36,39 +39,51 @@ class Reader:
         The season of each sample, from 0; gaps are filled with a cell's mean in that season.
     progress : bool or None
         Show a bar always, never, or on long work.
-    codes : tuple of float
-        Values to read as missing.
     """
 
     source: Source
     positions: Ints
     season: Ints
     progress: bool | None
-    codes: tuple[float, ...] = ()
 
-    def sketch_graph(self, hashing: Hashing) -> tuple[Pass, list[TaskRef]]:
-        """Build the first pass. Its outputs are a sketch for each batch, then ranges by strip."""
-        work = Pass(self.source, self.positions, "sketching")
+    def scan_graph(self, hashing: Hashing | None) -> tuple[Pass, list[TaskRef]]:
+        """Build the first pass. Its outputs are any sketches, then the parts of a `Scan`."""
+        source = self.source
+        work = Pass(source, self.positions, "checking" if hashing is None else "sketching")
+        watched = watched_cells(source, len(self.positions))
+        numbering = work.share((source.order, source.levels, watched))
         shared = work.share(hashing)
-        matrices = [work.task(Hashing.matrix, shared, strip) for strip in work.strips]
+        by_strip = [
+            (
+                work.task(watch, numbering, strip),
+                None if hashing is None else work.task(Hashing.matrix, shared, strip),
+            )
+            for strip in work.strips
+        ]
         reads = [
-            [work.read(blocks.survey, b, s, m, self.codes) for s, m in enumerate(matrices)]
+            [work.read(blocks.scan, b, s, *arguments) for s, arguments in enumerate(by_strip)]
             for b in range(len(work.batches))
         ]
-        sketches = [work.tree(add, _pick(work, batch, 0)) for batch in reads]
+        sketches = [work.tree(add, _pick(work, batch, 0)) for batch in reads if hashing is not None]
+        steps = [work.tree(np.fmin, _pick(work, batch, 2)) for batch in reads]
         ranges = [work.tree(Ranges.merge, _pick(work, s, 1)) for s in zip(*reads, strict=True)]
-        return work, sketches + ranges
+        return work, sketches + steps + ranges
 
-    def sketch(self, hashing: Hashing) -> tuple[Rows, Ranges]:
-        """Return the sketch and each cell's range."""
-        work, outputs = self.sketch_graph(hashing)
+    def sketch(self, hashing: Hashing) -> tuple[Rows, Scan]:
+        """Return the sketch, with gaps as 0, and what the same read shows of the values."""
+        work, outputs = self.scan_graph(hashing)
         results = work.run(outputs, self.progress)
-        sketch = _stack(work, results)
-        low, high, missing = (
-            assemble(work.strips, [getattr(ranges, name) for ranges in results])
-            for name in ("low", "high", "missing")
-        )
-        return sketch, Ranges(low, high, missing)
+        return _stack(work, results), Scan.collect(work.batches, work.strips, *results)
+
+    def scan(self) -> Scan:
+        """Return what one read shows of the values."""
+        work, outputs = self.scan_graph(None)
+        return Scan.collect(work.batches, work.strips, *work.run(outputs, self.progress))
+
+    def lazy_scan(self) -> Delayed:
+        """Return `scan` as a dask object, without reading anything."""
+        work, outputs = self.scan_graph(None)
+        return work.delayed(work.task(partial(Scan.collect, work.batches, work.strips), *outputs))
 
     def sketch_filled(self, hashing: Hashing, seasons: int) -> tuple[Rows, Floats]:
         """Return the sketch with gaps filled, and the seasonal means that fill them.
@@ -82,7 +97,7 @@ class Reader:
         for s, strip in enumerate(work.strips):
             matrix = work.task(Hashing.matrix, shared, strip)
             reads = [
-                work.read(blocks.survey_gaps, b, s, matrix, self.codes, indicator[batch.samples])
+                work.read(blocks.sketch_with_gaps, b, s, matrix, indicator[batch.samples])
                 for b, batch in enumerate(work.batches)
             ]
             means.append(work.task(blocks.seasonal_means, work.tree(add, _pick(work, reads, 1))))
@@ -104,10 +119,10 @@ class Reader:
         ]
         outputs = []
         for s, strip in enumerate(work.strips):
-            level = work.share(strip.take_rows(reference[None])[0])
+            base = work.share(strip.take_rows(reference[None])[0])
             fill = None if means is None else work.share(strip.take_rows(np.nan_to_num(means)))
             reads = [
-                work.read(blocks.project, b, s, *arguments, level, fill, self.codes)
+                work.read(blocks.project, b, s, *arguments, base, fill)
                 for b, arguments in enumerate(by_batch)
             ]
             outputs.append(work.tree(add, reads))
@@ -132,7 +147,7 @@ class Reader:
         for b, batch in enumerate(work.batches):
             season = self.season[batch.samples]
             reads = [
-                work.read(blocks.contract, b, s, part, season, fill, self.codes)
+                work.read(blocks.contract, b, s, part, season, fill)
                 for s, (part, fill) in enumerate(by_strip)
             ]
             outputs.append(work.tree(add, reads))

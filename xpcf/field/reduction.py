@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -10,9 +11,10 @@ from xpcf.core.arrays import Bools, Floats, Ints, orthonormal
 from xpcf.core.spectrum import Spectrum, decompose, require_samples
 from xpcf.errors import InputError
 from xpcf.field.blocks import SLAB
+from xpcf.field.coverage import Coverage, sketch_variable
 from xpcf.field.hashing import Hashing
+from xpcf.field.layout import Source
 from xpcf.field.passes import Reader
-from xpcf.field.survey import Survey, survey
 
 # A small field gets more maps than naming needs, up to these many values and multiplications.
 MAP_VALUES, MAP_WORK = 2**22, 2**33
@@ -35,9 +37,9 @@ class Cells:
     means : ndarray, shape (seasons, cells), or None
         What fills a gap. Not kept for a very large field without gaps.
     codes : tuple of float
-        Undeclared missing-value codes that were found.
+        Values that were read as missing, though the file does not declare them.
     counts : dict
-        See `Survey`.
+        See `Coverage`.
     """
 
     maps: np.ndarray
@@ -46,7 +48,7 @@ class Cells:
     projection: Floats
     means: Floats | None
     codes: tuple[float, ...]
-    counts: dict[str, int]
+    counts: dict[str, Any]
 
     def patterns(self, weights: Floats) -> Floats:
         """Return what to multiply each cell by, for combinations of the components."""
@@ -79,56 +81,75 @@ def reduce_field(
 
     ``design`` holds the constant, in its first column, and the trend and season to remove.
     """
-    sketch, surveys = _sketch_all(readers, buckets, seasons, seed)
-    kept = np.logical_and.reduce([found.steps for found in surveys])
+    sketch, coverages = _sketch_all(readers, buckets, seasons, seed)
+    kept = np.logical_and.reduce([found.steps for found in coverages])
     if not kept.all():
         sketch, design = sketch[kept], design[kept]
     basis = orthonormal(design)
     require_samples(len(design), basis.shape[1], "have data in the field")
     parts = np.split(sketch, np.cumsum(buckets)[:-1], axis=1)
-    raw = [np.sqrt(np.einsum("ij,ij->", part, part)) for part in parts]
+    raw = [_energy(part) for part in parts]
     fitted = basis.T @ sketch
     # In place, since the sketch of a long record is the largest thing in memory.
     blas.dgemm(-1.0, fitted.T, basis.T, beta=1.0, c=sketch.T, overwrite_c=True)
-    scales = [_equalize(*each) for each in zip(parts, raw, surveys, strict=True)]
+    scales = [_equalize(*each) for each in zip(parts, raw, coverages, strict=True)]
     spectrum = decompose(sketch, len(basis) - basis.shape[1])
 
     k = _mapped_modes(spectrum, sum(reader.source.cells for reader in readers), n_components)
     vectors = spectrum.vectors[:, :k]
     projection = sketch.T @ (vectors / spectrum.energy[:k])
     del sketch, parts
-    baseline = fitted @ (np.repeat(scales, buckets)[:, None] * projection)
-    offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0]
+    baseline = fitted @ (np.concatenate(scales)[:, None] * projection)
+    offsets: Floats = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0]
     variables = []
     shares = np.split(projection, np.cumsum(buckets)[:-1])
-    for found, scale, share in zip(surveys, scales, shares, strict=True):
+    for found, scale, share in zip(coverages, scales, shares, strict=True):
         cells, constant = _map(found, kept, vectors, seasons, scale, share)
         offsets[0] -= constant
         variables.append(cells)
     reduction = Reduction(kept, spectrum, variables, offsets)
-    return reduction if all(found.hashing.exact for found in surveys) else _sharpen(reduction)
+    return reduction if all(found.hashing.exact for found in coverages) else _sharpen(reduction)
 
 
 def _sketch_all(
     readers: Sequence[Reader], buckets: Sequence[int], seasons: int, seed: int
-) -> tuple[Floats, list[Survey]]:
-    results = [
-        survey(reader, Hashing(reader.source.weights, reader.source.order, size, seed), seasons)
-        for reader, size in zip(readers, buckets, strict=True)
-    ]
+) -> tuple[Floats, list[Coverage]]:
+    results = []
+    for reader, size in zip(readers, buckets, strict=True):
+        source = reader.source
+        hashing = Hashing(source.weights, source.order, size, seed, _levels_to_equalize(source))
+        results.append(sketch_variable(reader, hashing, seasons))
     sketch = results[0][0] if len(results) == 1 else np.hstack([part for part, _ in results])
     return sketch, [found for _, found in results]
 
 
-def _equalize(anomalies: Floats, raw: float, found: Survey) -> float:
-    """Scale one variable's sketch, in place, to a total variance of 1."""
-    size = np.sqrt(np.einsum("ij,ij->", anomalies, anomalies))
-    if size <= 2 * max(np.finfo(found.reference.dtype).eps / 4, 1e-13) * raw:
+def _levels_to_equalize(source: Source) -> int:
+    """Count the levels, unless the user has given each a weight of its own."""
+    axes = tuple(np.flatnonzero(np.array(source.level.shape) > 1))
+    weights = np.array(source.weights, ndmin=source.level.ndim)
+    given = np.fmin.reduce(weights, axis=axes) < np.fmax.reduce(weights, axis=axes)
+    return 1 if given.any() else source.levels
+
+
+def _energy(sketch: Floats) -> Floats:
+    return np.einsum("ij,ij->j", sketch, sketch)
+
+
+def _equalize(anomalies: Floats, raw: Floats, found: Coverage) -> Floats:
+    """Scale one variable's sketch in place, and return the scale of each bucket.
+
+    Its total variance becomes 1, in equal shares for the levels that hold more than rounding.
+    """
+    energy, scale = _energy(anomalies), np.zeros(len(raw))
+    rounding = 2 * max(np.finfo(found.reference.dtype).eps / 4, 1e-13)
+    levels = [g for g in found.hashing.groups if energy[g].sum() > rounding**2 * raw[g].sum()]
+    if not levels:
         raise InputError(
             f"The field {found.reader.source.name!r} holds nothing but a trend and a seasonal "
             "cycle. Pick another with variables=, or pass detrend=False, deseason=False."
         )
-    scale = float(np.sqrt(len(anomalies)) / size)
+    for level in levels:
+        scale[level] = np.sqrt(len(anomalies) / (len(levels) * energy[level].sum()))
     anomalies *= scale
     return scale
 
@@ -142,7 +163,7 @@ def _mapped_modes(spectrum: Spectrum, cells: int, n_components: int | None) -> i
 
 
 def _map(
-    found: Survey, kept: Bools, vectors: Floats, seasons: int, scale: float, projection: Floats
+    found: Coverage, kept: Bools, vectors: Floats, seasons: int, scale: Floats, projection: Floats
 ) -> tuple[Cells, Floats]:
     """Run the second pass. Also return what the constant cells add to each component."""
     reader = found.reader
@@ -157,12 +178,12 @@ def _map(
     if with_means:
         means = maps[k:] + found.reference.astype(float)
     hashing = found.hashing.matrix()
-    gain = np.where(found.usable, scale * hashing.data, 0)
+    gain = np.where(found.usable, scale[hashing.indices] * hashing.data, 0)
     constant = np.bincount(
         hashing.indices, np.where(found.constant, gain * found.reference, 0), len(projection)
     )
     gain[found.constant] = 0
-    cells = Cells(maps[:k], hashing.indices, gain, projection, means, reader.codes, found.counts)
+    cells = Cells(maps[:k], hashing.indices, gain, projection, means, found.codes, found.counts)
     return cells, constant @ projection
 
 

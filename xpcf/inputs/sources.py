@@ -1,6 +1,9 @@
 """Hand a variable to the passes as a plain dask array."""
 
+import math
+import re
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -11,9 +14,11 @@ from dask.array.core import normalize_chunks
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.field.layout import Source
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
+from xpcf.inputs.declared import declared
 
 BLOCK_BYTES = 48 * 2**20
+_LEVEL_NAMES = ("lev", "level", "levels", "plev", "pressure_level", "isobaricinhpa", "depth")
 
 
 def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], ...]:
@@ -36,9 +41,40 @@ def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
     """Wrap a variable for the passes, without reading or copying it."""
     local = field.chunks is None
     data = da.moveaxis(_streamed(field, dim) if local else field.data, field.get_axis_num(dim), 0)
-    if data.ndim == 1:
-        return Source(str(field.name), data[:, None], weights, (np.zeros(1, np.int64),), local)
-    return Source(str(field.name), data, weights, _cell_order(field, dim), local)
+    levels = _level_dims(field, dim)
+    return Source(
+        "field" if field.name is None else str(field.name),
+        data[:, None] if data.ndim == 1 else data,
+        weights,
+        _cell_order(field, dim, levels) or (np.zeros(1, np.int64),),
+        local,
+        math.prod(field.sizes[d] for d in levels),
+        declared(field),
+        partial(_label, dim, field[dim].values),
+    )
+
+
+def _label(dim: str, labels: np.ndarray, position: int) -> str:
+    label = labels[position]
+    if labels.dtype.kind in "MO":
+        return re.sub(r"[T ]00:00:00.*|(?<=:\d\d):00(\.0+)?$", "", str(label))
+    return f"{dim} {label}"
+
+
+def _level_dims(field: xr.DataArray, dim: str) -> list[Hashable]:
+    """List the dimensions that a map does not span or, without a map, that are marked vertical."""
+    dims = [d for d in field.dims if d != dim]
+    for rules in ((LATITUDE, LONGITUDE), (ROTATED_LATITUDE, ROTATED_LONGITUDE)):
+        spans = [set(getattr(find(field, rule), "dims", ())) - {dim} for rule in rules]
+        if all(spans):
+            return [d for d in dims if d not in spans[0] | spans[1]]
+    return [
+        d
+        for d in dims
+        if str(d).lower() in _LEVEL_NAMES
+        or field[d].attrs.get("axis") == "Z"
+        or "positive" in field[d].attrs
+    ]
 
 
 class _Window:
@@ -57,12 +93,12 @@ def _streamed(field: xr.DataArray, dim: str) -> da.Array:
     return da.from_array(_Window(field.variable), blocks_for(field, dim), name=False, meta=meta)
 
 
-def _cell_order(field: xr.DataArray, dim: str) -> tuple[Ints, ...]:
+def _cell_order(field: xr.DataArray, dim: str, levels: list[Hashable]) -> tuple[Ints, ...]:
     """Count the cells by their coordinates, so that flipping or transposing changes nothing."""
     dims = [d for d in field.dims if d != dim]
     lat, lon = (getattr(find(field, rule), "name", None) for rule in (LATITUDE, LONGITUDE))
     order, stride = {}, 1
-    for d in sorted(dims, key=lambda d: (d != lon, d != lat, str(d))):
+    for d in sorted(dims, key=lambda d: (d in levels, d != lon, d != lat, str(d))):
         labels = field[d].values % 360 if d == lon else field[d].values
         rank = np.argsort(np.argsort(pd.factorize(labels, sort=True)[0], kind="stable"))
         order[d] = stride * rank.reshape([-1 if other == d else 1 for other in dims])

@@ -1,16 +1,21 @@
 """Unpack values, and leave out those that are damaged."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Floats
-from xpcf.core.fill_values import mask_codes
+from xpcf.core.damage import judge
+from xpcf.core.fill_values import Evidence
 from xpcf.errors import InputError
 from xpcf.field.graph import scheduler
+from xpcf.field.screening import sound_values
 from xpcf.inputs.axes import Data
+from xpcf.inputs.declared import declared
+from xpcf.inputs.sources import as_source
+from xpcf.inputs.time.dims import time_dims
 
 _PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 
@@ -25,7 +30,9 @@ def unpacked(data: Data) -> Data:
     raw = data.variable.to_base_variable().copy(deep=False)
     raw.attrs, raw.encoding = attrs, {}
     decoded = xr.decode_cf(xr.Dataset({"v": raw}), decode_times=False, decode_timedelta=False).v
-    return xr.DataArray(decoded.variable, data.coords, name=data.name)
+    result = xr.DataArray(decoded.variable, data.coords, name=data.name)
+    result.encoding = data.encoding | decoded.encoding
+    return result
 
 
 def _packing(variable: xr.DataArray) -> dict[str, Any]:
@@ -34,11 +41,26 @@ def _packing(variable: xr.DataArray) -> dict[str, Any]:
     return {key: variable.attrs[key] for key in keys if key in variable.attrs}
 
 
-def without_damage(field: xr.DataArray) -> xr.DataArray:
-    """Mask undeclared missing-value codes, block by block."""
-    return xr.apply_ufunc(
-        mask_codes, field, dask="parallelized", output_dtypes=[float], keep_attrs=True
+def without_damage(
+    field: xr.DataArray,
+    dim: Hashable | None = None,
+    window: Mapping[Any, np.ndarray] | None = None,
+) -> xr.DataArray:
+    """Return ``field.isel(window)`` in float64, with NaN for damage. Dask arrays stay lazy.
+
+    The whole variable is judged, so the verdict does not depend on the window. ``dim`` is its time.
+    """
+    dim, window = dim or next(iter(time_dims(field)), None), window or {}
+    if dim is None:
+        return without_damage(field.expand_dims("_step"), "_step", window).squeeze("_step")
+    if not field.size:
+        return field.isel(window).astype(float)
+    dims = [dim, *(d for d in field.dims if d != dim)]
+    part = field.isel(window).transpose(*dims)
+    values = sound_values(
+        as_source(field, str(dim), np.ones(1)), part.data, [window.get(d) for d in dims[1:]]
     )
+    return part.copy(data=values).transpose(*field.dims)
 
 
 def series_values(
@@ -52,7 +74,11 @@ def series_values(
             f"{label(int(np.isinf(given).argmax()))}; mend them, or mark them as missing "
             "with .where(numpy.isfinite)."
         )
-    values, notes = mask_codes(given), []
-    if codes := sorted(set(given[np.isnan(values) & ~np.isnan(given)])):
-        notes.append(f"In {owner}, {' and '.join(f'{c:g}' for c in codes)} was read as missing.")
-    return values, notes
+    damage = judge([Evidence.of_series(given)], declared(series), owner, label)
+    if damage.first is None:
+        return given, []
+    damaged = damage.covers(given, np.arange(len(given)), 0)
+    what = " and ".join(f"{value:g}" for value in damage.values) or "what lies far from the rest"
+    count, first = damaged.sum(), label(damage.first)
+    where = f"at {first}" if count == 1 else f"{count:,} values, the first at {first}"
+    return np.where(damaged, np.nan, given), [f"In {owner}, {what} was read as missing ({where})."]

@@ -7,9 +7,9 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.field.hashing import Hashing
+from xpcf.field.coverage import MAX_STEP_GAPS
 from xpcf.field.passes import Reader
-from xpcf.field.survey import MAX_STEP_GAPS, sketch_without_codes
+from xpcf.field.screening import screen, without_codes
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.sources import as_source
@@ -85,10 +85,10 @@ def _scores(
             f"{field.name!r} is in {units[0]!r}, but was fitted in {units[1]!r}; convert it, and "
             "set its units attribute to match."
         )
-    source = as_source(field, dim, np.ones(1))
-    reader = Reader(source, np.arange(len(axis)), axis.month, progress, codes)
+    source = without_codes(as_source(field, dim, np.ones(1)), codes)
     weights = on_same_cells(patterns, field, dim)
-    reader = sketch_without_codes(reader, Hashing(source.weights, source.order, 1, 0))[0]
+    reader = Reader(source, np.arange(len(axis)), axis.month, progress)
+    reader = screen(reader, lambda each: (None, each.scan()))[1].reader
     scores = reader.scores(weights, None if means is None else on_same_cells(means, field, dim))
     scores.values[scores.missing > MAX_STEP_GAPS * weights.any(axis=0).sum()] = np.nan
     return scores.values

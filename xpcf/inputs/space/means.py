@@ -59,7 +59,7 @@ def _area_mean(ds: xr.Dataset, field: xr.DataArray, lat: Range, lon: Range) -> x
     areas = cell_areas(ds, field, next(iter(time_dims(field)), None))[0]
     weights = xr.DataArray(areas.set_dims({d: field.sizes[d] for d in dims}) * inside)
     window = box_window(field, {"lat": lat, "lon": lon})
-    box = without_damage(field.isel(window))
+    box = without_damage(field, window=window)
     mean = box.weighted(weights.isel(window)).mean(dims, keep_attrs=False)
     # The mean keeps the attributes of no coordinate, and those of time say what its labels mean.
     mean = mean.assign_coords({name: box[name].variable for name in mean.coords})

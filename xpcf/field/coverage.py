@@ -1,28 +1,30 @@
-"""The first pass, and what it decides: missing-value codes, usable cells and usable steps."""
+"""Sketch a variable, and decide which of its cells and steps have enough data."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats
-from xpcf.core.fill_values import looks_like_code, stands_apart
 from xpcf.errors import InputError
-from xpcf.field.blocks import Ranges
 from xpcf.field.hashing import Hashing
-from xpcf.field.passes import Reader, Rows
+from xpcf.field.passes import Reader
+from xpcf.field.screening import screen
 
 # A cell is dropped if more than this share of its steps is missing, and likewise a step.
 MAX_CELL_GAPS, MAX_STEP_GAPS = 0.2, 0.5
 
 
 @dataclass(frozen=True)
-class Survey:
+class Coverage:
     """What the first pass learnt about one variable.
 
     Attributes
     ----------
     reader : Reader
-        Knows any missing-value codes that were found.
+        Reads any damage as missing.
+    codes : tuple of float
+        The damaged values, if they are few.
     hashing : Hashing
         With unusable cells left out.
     steps : ndarray of bool
@@ -34,22 +36,24 @@ class Survey:
     means : ndarray or None
         Seasonal means, if gaps needed them.
     counts : dict
-        Cells by what became of them, and the number of values filled.
+        Cells by what became of them, the numbers of values damaged and filled, and notes.
     """
 
     reader: Reader
+    codes: tuple[float, ...]
     hashing: Hashing
     steps: Bools
     usable: Bools
     constant: Bools
     reference: np.ndarray
     means: Floats | None
-    counts: dict[str, int]
+    counts: dict[str, Any]
 
 
-def survey(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Survey]:
-    """Sketch a variable. Clean data take one read; codes and scattered gaps add one each."""
-    reader, sketch, ranges = sketch_without_codes(reader, hashing)
+def sketch_variable(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Coverage]:
+    """Sketch a variable. Clean data take one read; damage and scattered gaps add one each."""
+    sketch, screened = screen(reader, lambda each: each.sketch(hashing))
+    reader, ranges = screened.reader, screened.ranges
     weights = np.broadcast_to(hashing.weights, hashing.shape).ravel()
     wanted = ~np.isnan(weights)
     steps = sketch.missing < np.count_nonzero(weights > 0)
@@ -70,30 +74,13 @@ def survey(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Surv
         "gappy": int((seen & ~usable).sum()),
         "constant": int(constant.sum()),
         "filled": 0 if means is None else int(sketch.missing[steps].sum()),
+        "damaged": screened.count,
+        "notes": screened.notes,
     }
     reference = np.nan_to_num(ranges.high)
-    return sketch.values, Survey(reader, hashing, steps, usable, constant, reference, means, counts)
-
-
-def sketch_without_codes(reader: Reader, hashing: Hashing) -> tuple[Reader, Rows, Ranges]:
-    """Sketch, and again without the extreme values if those turn out to be missing-value codes."""
-    given = reader.codes
-    sketch, ranges = reader.sketch(hashing)
-    trial, rest = reader, (sketch, ranges)
-    while suspects := [value for value in _span(rest[1]) if looks_like_code(value)]:
-        trial = replace(trial, codes=(*trial.codes, *dict.fromkeys(suspects)))
-        rest = trial.sketch(hashing)
-    codes = tuple(c for c in trial.codes if c in given or stands_apart(c, *_span(rest[1])))
-    if codes == trial.codes:
-        return trial, *rest
-    if codes == given:
-        return reader, sketch, ranges
-    reader = replace(reader, codes=codes)
-    return reader, *reader.sketch(hashing)
-
-
-def _span(ranges: Ranges) -> tuple[float, float]:
-    return float(np.fmin.reduce(ranges.low)), float(np.fmax.reduce(ranges.high))
+    return sketch.values, Coverage(
+        reader, screened.codes, hashing, steps, usable, constant, reference, means, counts
+    )
 
 
 def _require_signal(name: str, wanted: Bools, seen: Bools, usable: Bools, varying: Bools) -> None:

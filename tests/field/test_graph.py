@@ -1,0 +1,59 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import fit
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import xpcf
+from xpcf.field.passes import Reader
+from xpcf.inputs.sources import as_source
+
+
+def through(field, function):
+    lazy = field.chunk()
+    return lazy.copy(data=lazy.data.map_blocks(function, dtype=float, meta=np.empty((0, 0, 0))))
+
+
+def test_an_error_in_the_users_graph_is_not_blamed_on_a_file(grid):
+    def regrid(block):
+        raise RuntimeError("no weights")
+
+    with pytest.raises(RuntimeError, match=r"^no weights$"):
+        fit(grid.assign(field=through(grid.field, regrid)))
+
+
+def test_a_corrupt_chunk_of_a_store_is_reported(grid, tmp_path):
+    grid.chunk(time=60).to_zarr(tmp_path, zarr_format=2)
+    (tmp_path / "field/1.0.0").write_bytes(bytes(100))
+    with pytest.raises(xpcf.InputError, match="Reading 'field' failed"):
+        fit(xr.open_zarr(tmp_path))
+
+
+def test_overlapping_passes_give_blas_its_threads_back(grid):
+    started, released = [Event(), Event()], [Event(), Event()]
+
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def scan(i):
+        def wait(block):
+            started[i].set()
+            released[i].wait(30)
+            return block
+
+        source = as_source(through(grid.field, wait), "time", np.ones(1))
+        Reader(source, np.arange(240), np.zeros(240, int), False).scan()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+        before, passes = threads(), []
+        for i in range(2):
+            passes.append(pool.submit(scan, i))
+            assert started[i].wait(30)
+        for i in range(2):
+            assert 1 in threads()
+            released[i].set()
+            passes[i].result()
+        assert threads() == before

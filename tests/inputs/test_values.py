@@ -1,0 +1,288 @@
+"""Damage is left out or refused, real extremes stay, and chunks decide nothing."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import Counted, counted, fit, shift
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+import xpcf
+from xpcf.core.fill_values import mask_codes
+from xpcf.inputs.values import series_values, without_damage
+
+SHAPE = (120, 16, 20)
+STEP = np.arange(SHAPE[0])[:, None, None]
+CYCLE = np.sin(STEP * np.pi / 6)
+NORTH = np.linspace(0, 1, 320).reshape(SHAPE[1:])
+
+
+def labelled(values, **attrs):
+    coords = {
+        "time": xr.date_range("2000-01", periods=len(values), freq="MS"),
+        "lat": np.linspace(-60, 60, values.shape[1]),
+        "lon": np.arange(values.shape[2]) * 5.0,
+    }
+    return xr.DataArray(values, coords, name="v", attrs=attrs)
+
+
+def noise(rng):
+    return rng.standard_normal(SHAPE)
+
+
+def kelvin(rng):
+    return (300 - 60 * NORTH**2 + 15 * NORTH * CYCLE + 2 * noise(rng)).astype("f4")
+
+
+def pressure(rng):
+    return 1010 - 500 * NORTH**12 + 5 * noise(rng)
+
+
+def rain(rng):
+    return rng.gamma(0.6, 5, SHAPE) * (rng.random(SHAPE) < 0.4)
+
+
+def ice(rng):
+    return np.clip(60 * CYCLE + 200 * NORTH - 50 + 10 * noise(rng), 0, 100)
+
+
+def aerosol(rng):
+    eruptions = (rng.random(STEP.shape) < 0.02) * rng.lognormal(-3, 1, STEP.shape)
+    return lfilter([1], [1, -0.9], eruptions, axis=0) + 0.003 * rng.lognormal(0, 0.2, SHAPE)
+
+
+def scattered(share):
+    mask = np.zeros(SHAPE, bool)
+    mask.flat[np.random.default_rng(1).permutation(mask.size)[: max(int(share * mask.size), 1)]] = 1
+    return mask
+
+
+def left_out(field):
+    return (without_damage(field).isnull() & field.notnull()).values
+
+
+def left_out_of_series(values, **attrs):
+    series = xr.DataArray(values, dims="time", attrs=attrs)
+    return np.isnan(series_values(series, "the series", str)[0]) & ~np.isnan(values)
+
+
+REAL = {
+    "lognormal": lambda rng: rng.lognormal(0, 3, SHAPE),
+    "pareto": lambda rng: rng.pareto(1, SHAPE),
+    "student": lambda rng: rng.standard_t(3, SHAPE),
+    "downpours": lambda rng: np.where(scattered(1e-4), 400, rain(rng)),
+    "a real 99.9": lambda rng: np.where(scattered(0), 99.9, rain(rng)),
+    "desert rain": lambda rng: (rain(rng) * (rng.random(SHAPE) < 0.05)).round(1),
+    "burnt area": lambda rng: rng.lognormal(3, 2.5, SHAPE) * (rng.random(SHAPE) < 0.1),
+    "a large river": lambda rng: rain(rng) * np.where(NORTH == NORTH[7, 3], 1e5, 1),
+    "aerosol": aerosol,
+    "ice": ice,
+    "ice above 15%": lambda rng: np.where((values := ice(rng)) < 15, 0, values),
+    "ice that melts": lambda rng: np.clip(90 - 1.5 * STEP + 20 * NORTH + 3 * noise(rng), 0, 100),
+    "ice anomalies": lambda rng: np.where(CYCLE > 0.1, 0, noise(rng)),
+    "snow": lambda rng: np.where(CYCLE > 0.1, 0, rng.gamma(2, 20, SHAPE)),
+    "freezing sea": lambda rng: np.maximum(265 + 35 * NORTH + 8 * CYCLE + noise(rng), 271.35),
+    "binary": lambda rng: 1.0 * (rng.random(SHAPE) < 0.05),
+    "dose": lambda rng: (rng.random(SHAPE) < 0.5) * (10 + 0.1 * noise(rng)),
+    "counts": lambda rng: 1.0 * rng.negative_binomial(0.3, 0.1, SHAPE),
+    "step": lambda rng: noise(rng) + 30 * (STEP > 60),
+    "doubled CO2": lambda rng: noise(rng) + 280 + 280 * (STEP > 60),
+    "growth": lambda rng: np.exp(STEP / 12 + 0.2 * noise(rng)),
+    "one monsoon": lambda rng: rng.gamma(2, 1, SHAPE) * np.exp(4 * np.sin(STEP * np.pi / 60)),
+    "one mountain": lambda rng: (1000 - 450 * (NORTH > 0.995) + 3 * noise(rng)).round(),
+}
+
+
+@pytest.mark.parametrize("kind", REAL)
+def test_real_extremes_stay(kind):
+    values = REAL[kind](np.random.default_rng(0))
+    assert not left_out(labelled(values)).any()
+    for series in values.reshape(len(values), -1).T[::20]:
+        assert not left_out_of_series(series).any()
+
+
+def test_no_real_file_loses_a_value(data):
+    for path in sorted([*data.glob("*/*.nc"), *data.glob("*/*.cdf")]):
+        for name, variable in xr.load_dataset(path, decode_times=False).data_vars.items():
+            if variable.dtype.kind in "fiu" and variable.ndim:
+                assert not left_out(variable).any(), (path.name, name)
+    digits = np.loadtxt(data / "mnist_5k.csv.gz", "u1", delimiter=",")[:, :-1]
+    assert not left_out(xr.DataArray(digits, dims=("time", "pixel"))).any()
+
+
+def test_norway_keeps_its_dry_september(data):
+    series = xpcf.read_series(data / "series/crucy.v4.07.1901.2022.Norway.pre.per")
+    september = series.pcf.seasonal_mean("Sep")
+    assert september.sel(year=1912) == pytest.approx(99.9)
+    assert not left_out_of_series(september.values).any()
+
+
+@pytest.mark.parametrize(
+    ("make", "value", "share", "offset"),
+    [
+        (kelvin, 1e6, 0, 0),
+        (kelvin, 5432.1, 0, 0),
+        (kelvin, -999, 0, 273.15),
+        (kelvin, -999, 0.05, 273.15),
+        (kelvin, -999, 0.02, 273),
+        (kelvin, 0, 0.001, 0),
+        (kelvin, 0, 0.01, 0),
+        (kelvin, 0, 0.01, 273.15),
+        (pressure, 0, 0.01, 0),
+        (pressure, -9.99, 0.02, 0),
+        (rain, -99.9, 0, 0),
+        (rain, -1, 0.02, 0),
+        (rain, 9999, 0, 0),
+        (noise, 99.9, 0, 0),
+    ],
+)
+def test_exactly_the_planted_values_are_left_out(make, value, share, offset):
+    sound, planted = make(np.random.default_rng(0)), scattered(share)
+    values = np.where(planted, value, sound).astype(sound.dtype) - offset
+    np.testing.assert_array_equal(left_out(labelled(values)), planted)
+    cell = (slice(None), *np.unravel_index(planted.sum(axis=0).argmax(), SHAPE[1:]))
+    np.testing.assert_array_equal(left_out_of_series(values[cell]), planted[cell])
+
+
+@pytest.mark.parametrize(
+    ("make", "value", "where"),
+    [
+        (kelvin, 0, np.s_[50:]),
+        (noise, 0, np.s_[90:]),
+        (rain, 0, np.s_[90:]),
+        (kelvin, 275, np.s_[40]),
+        (kelvin, 275, np.s_[40:52, 4:8, 5:10]),
+        (kelvin, 327.65, np.s_[40:52, 4:8, 5:10]),
+        (rain, 30, np.s_[40:52, 4:8, 5:10]),
+    ],
+)
+def test_stuck_values_are_left_out(make, value, where):
+    values, planted = make(np.random.default_rng(0)), np.zeros(SHAPE, bool)
+    values[where], planted[where] = value, True
+    np.testing.assert_array_equal(left_out(labelled(values)), planted)
+
+
+@pytest.mark.parametrize(
+    ("make", "convert"),
+    [
+        (kelvin, lambda v: v - 273.15),
+        (pressure, lambda v: v * 100),
+        (pressure, lambda v: v * 9.81),
+        (noise, lambda v: v / 1000),
+        (rain, lambda v: v * 86400),
+    ],
+)
+@pytest.mark.parametrize("stop", [96, None])
+def test_units_that_change_are_refused_with_the_place(make, convert, stop):
+    values = make(np.random.default_rng(0))
+    values[60:stop] = convert(values[60:stop])
+    with pytest.raises(xpcf.InputError, match="units of 'v' seem to change at 2005-01"):
+        labelled(values).pcf.proxies()
+    with pytest.raises(xpcf.InputError, match="units of the series seem to change at 6"):
+        left_out_of_series(values[:, 3, 3])
+
+
+def test_flags_outside_the_valid_range_are_left_out(tmp_path):
+    counts, planted = (2.5 * ice(np.random.default_rng(0))).round(), scattered(0.02)
+    flagged = np.where(planted, 251 + STEP % 4, counts)
+    packed = labelled(flagged.astype("i2"), scale_factor=0.004, valid_range=np.int16([0, 250]))
+    packed.to_netcdf(tmp_path / "ice.nc")
+    expected = labelled(np.where(planted, np.nan, counts * 0.004)).pcf.area_mean()
+    unpacked = labelled(flagged * 0.004, valid_max=1)
+    for field in (packed, xr.load_dataarray(tmp_path / "ice.nc"), unpacked):
+        np.testing.assert_allclose(field.pcf.area_mean(), expected)
+
+
+@pytest.mark.parametrize(
+    ("offset", "valid"), [(273.15, [150, 350]), (273.15, [0, 400]), (0, [230, 295]), (0, "any")]
+)
+def test_a_valid_range_that_is_wrong_loses_nothing(offset, valid):
+    field = labelled(kelvin(np.random.default_rng(0)) - offset, valid_range=valid, units="K")
+    assert not left_out(field).any()
+
+
+def test_each_level_is_judged_by_its_own_spread():
+    planted = scattered(0.005)
+    heights = [labelled(h + 60 * noise(np.random.default_rng(h))) for h in (100, 5500)]
+    field = xr.concat([heights[0], heights[1].where(~planted, 0)], "level")
+    np.testing.assert_array_equal(left_out(field), [0 * planted, planted])
+
+
+def test_a_wild_value_is_counted_and_leaves_the_effect(grid):
+    wild = xr.zeros_like(grid.field, bool)
+    wild[17, 4, 5] = True
+    lazy, store = counted(grid.assign(field=grid.field.where(~wild, 1e6)))
+    result = fit(lazy)
+    assert store.reads == 4
+    assert shift(result, fit(grid.assign(field=grid.field.where(~wild)))) < 1e-6
+    assert result.report["fields"]["field"]["notes"] == [
+        "1 damaged value left out, from 1981-06-01"
+    ]
+    xr.testing.assert_allclose(result.transform(lazy), result.confounders, atol=1e-7)
+
+
+def test_a_netcdf_3_file_that_is_cut_short_loses_only_its_end(grid, tmp_path):
+    path = tmp_path / "cut.nc"
+    xr.Dataset({"field": grid.field.variable - 280}).to_netcdf(path, format="NETCDF3_64BIT")
+    path.write_bytes(path.read_bytes()[: -int(40.3 * grid.field[0].nbytes)])
+    field = xr.load_dataarray(path, engine="netcdf4")
+    expected = fit(grid.assign(field=(grid.field - 280).where(field.values != 0)))
+    result = fit(grid.assign(field=grid.field.copy(data=field.values)))
+    assert result.report["dropped"] == {"empty in the field": 40}
+    assert shift(result, expected) < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated")
+def test_an_absent_chunk_of_a_packed_store_is_left_out(grid, tmp_path):
+    packing = {"dtype": "i2", "scale_factor": 0.002, "add_offset": 280.0, "_FillValue": -32768}
+    grid.chunk(time=24, lat=6, lon=12).to_zarr(tmp_path, zarr_format=3, encoding={"field": packing})
+    expected = xr.open_zarr(tmp_path).load()
+    expected.field[48:72, :6, 12:] = np.nan
+    (tmp_path / "field/c/2/0/1").unlink()
+    assert shift(fit(xr.open_zarr(tmp_path)), fit(expected)) < 0.01
+
+
+@given(
+    st.sampled_from([(rain, 99.9, False), (rain, -999, True), (kelvin, 0, True), (ice, 0, False)]),
+    st.tuples(st.integers(30, 120), st.integers(5, 16), st.integers(7, 20)),
+    st.permutations(["time", "lat", "lon"]),
+)
+def test_any_chunks_give_the_same_means(case, chunks, dims):
+    make, value, is_damage = case
+    values = make(np.random.default_rng(0))
+    values[[8, 77][: 1 + is_damage], 8, 3] = value
+    field = labelled(values)
+    sound = field.where((field != value) | (not is_damage))
+    lazy = field.chunk(dict(zip(field.dims, chunks, strict=True))).transpose(*dims)
+    box = {"lat": (0, 15), "lon": (10, 15)}
+    cells = sound.sel(lat=slice(0, 15), lon=slice(10, 15)).astype(float)
+    mean = cells.weighted(np.cos(np.radians(cells.lat))).mean(["lat", "lon"])
+    for each in (field, lazy):
+        np.testing.assert_allclose(each.pcf.area_mean(**box), mean, rtol=1e-6)
+        september = each.pcf.seasonal_mean("Sep").transpose(..., "lat", "lon")
+        np.testing.assert_allclose(september, sound[8::12])
+
+
+def test_means_of_dask_arrays_read_nothing_until_asked():
+    store = Counted(kelvin(np.random.default_rng(0)))
+    field = labelled(da.from_array(store, (30, 8, 10), name=False, meta=np.empty((0, 0, 0), "f4")))
+    means = field.pcf.area_mean(), field.pcf.seasonal_mean("JJA")
+    assert store.reads == 0
+    assert all(mean.notnull().all() for mean in means)
+
+
+@pytest.mark.parametrize("code", [-999, -9999, -99.9, -99.99, 1e20, 9.96921e36, -9.99e8, 32767])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_codes_are_masked_in_a_few_values(code, dtype):
+    masked = mask_codes(np.array([[2, code, 4], [code, np.nan, -3]], dtype))
+    np.testing.assert_array_equal(masked, [[2, np.nan, 4], [np.nan, np.nan, -3]])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[999, 1003, 1020], [990, 999.9], [-99.9, -90, 40], [2e21, 8e21], [99.9, 130, 210], []],
+)
+def test_real_values_that_resemble_codes_stay(values):
+    np.testing.assert_array_equal(mask_codes(np.array(values)), values)

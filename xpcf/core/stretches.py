@@ -1,0 +1,191 @@
+"""Recognise damaged stretches of time: values that are stuck, and units that change."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.fill_values import MIN_DISTINCT, ZERO_CELSIUS
+
+# A shorter record does not show what is usual.
+MIN_STEPS = 20
+# Cells are stuck if at least this many keep a value over the same steps, at least this many, and
+# this many times longer than they keep any other.
+MIN_STUCK = 4
+# A value that a variable rests at more often than this is one of its states, such as "no ice".
+MAX_RESTS = 3
+# The least factor between two units. Geopotential is 9.81 times its height.
+MIN_FACTOR = 8
+# Steps whose median shows which of two units they are in, even for rain.
+WINDOW = 10
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The steps from ``start`` up to ``stop``, and the ``value`` that is wrong in them."""
+
+    start: int
+    stop: int
+    value: float
+
+
+def stuck_stretches(sample: np.ndarray) -> list[Stretch]:
+    """Find where many cells suddenly share one value, as after a cut or in an absent chunk."""
+    sample = _varying(sample)
+    if len(sample) < MIN_STEPS or sample.shape[1] < MIN_STUCK:
+        return []
+    low, high = np.nanmin(sample), np.nanmax(sample)
+    # Zero is where rain and ice rest, but kelvin never comes near it.
+    sizes = np.abs(sample[sample != 0]) if 0 in (low, high) else None
+    rests_at_zero = sizes is not None and np.nanmin(sizes) < np.nanmax(sizes) / 2
+    found: dict[float, set[Stretch]] = defaultdict(set)
+    for stretch in _flat_steps(sample) + _flat_tiles(sample, rests_at_zero):
+        found[stretch.value].add(stretch)
+    stuck: list[Stretch] = []
+    for value, stretches in found.items():
+        inside = np.zeros(len(sample), bool)
+        for stretch in stretches:
+            inside[max(stretch.start - 1, 0) : stretch.stop + 1] = True
+        held = sample == value
+        rests = len(_runs(inside)[0])
+        # Chunks begin and end together; cells freeze and thaw one after another.
+        ragged, often = len(stretches) > 2 * rests + 1, rests > MAX_RESTS
+        at_end = min(value - low, high - value) <= (high - low) / 100
+        elsewhere = held[~inside].sum() > held[inside].sum() / 10
+        if ragged or (value == 0 and (rests_at_zero or often)) or (at_end and (often or elsewhere)):
+            stuck += [s for s in stretches if _cut_short(s, held, np.isfinite(sample))]
+        else:
+            # A file may be cut in the middle of a step.
+            stuck += [Stretch(max(s.start - 1, 0), s.stop, value) for s in stretches]
+    return sorted(stuck, key=lambda stretch: (stretch.start, stretch.stop))
+
+
+def _varying(sample: np.ndarray) -> np.ndarray:
+    return sample[:, np.fmin.reduce(sample) < np.fmax.reduce(sample)]
+
+
+def _runs(mask: Bools) -> tuple[Ints, Ints]:
+    """Return where each run of True starts and stops."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+def _differ(sample: np.ndarray, start: int, stop: int, least: int) -> bool:
+    """Tell whether cells differ from each other just before or after a stretch."""
+    rows = [*sample[max(start - 2, 0) : start], *sample[stop : stop + 1]]
+    return any(len(np.unique(row[np.isfinite(row)])) >= least for row in rows)
+
+
+def _flat_steps(sample: np.ndarray) -> list[Stretch]:
+    low, high = np.fmin.reduce(sample, axis=1), np.fmax.reduce(sample, axis=1)
+    flat = (low == high) & (np.isfinite(sample).sum(axis=1) >= MIN_DISTINCT)
+    return [
+        Stretch(int(start), int(stop), float(low[start]))
+        for start, stop in zip(*_runs(flat), strict=True)
+        if np.ptp(low[start:stop]) == 0 and _differ(sample, start, stop, MIN_DISTINCT)
+    ]
+
+
+def _flat_tiles(sample: np.ndarray, but_zero: bool) -> list[Stretch]:
+    steps = len(sample)
+    same = np.zeros(sample.shape[::-1], bool)
+    same[:, :-1] = (sample[1:] == sample[:-1]).T
+    first, last = _runs(same.ravel())
+    if but_zero:
+        first, last = (ends[sample.T.flat[first] != 0] for ends in (first, last))
+    (cell, start), length = np.divmod(first, steps), last - first + 1
+    value = sample[start, cell]
+    tiles: dict[Stretch, list[int]] = defaultdict(list)
+    for i in np.flatnonzero(length >= MIN_STUCK):
+        tiles[Stretch(int(start[i]), int(start[i] + length[i]), float(value[i]))].append(cell[i])
+    found = []
+    for tile, cells in tiles.items():
+        if len(cells) >= MIN_STUCK and _differ(sample[:, cells], tile.start, tile.stop, MIN_STUCK):
+            usual = np.ones(sample.shape[1], int)
+            np.maximum.at(usual, cell[value != tile.value], length[value != tile.value])
+            if tile.stop - tile.start >= MIN_STUCK * np.median(usual[cells]):
+                found.append(tile)
+    return found
+
+
+def _cut_short(stretch: Stretch, held: Bools, present: Bools) -> bool:
+    """Tell whether all cells come to rest at once and for good, far longer than ever before."""
+    if stretch.stop < len(held) or stretch.start < WINDOW or (held != present)[-1].any():
+        return False
+    share = (held.sum(axis=1) / np.maximum(present.sum(axis=1), 1))[: stretch.start - 1]
+    starts, stops = _runs(share > 0.9)
+    longest = (stops - starts).max(initial=0)
+    sudden = share[-WINDOW:].mean() <= share.mean() + 0.2
+    return bool(sudden and stretch.stop - stretch.start >= max(MIN_STUCK, WINDOW * longest))
+
+
+def unit_change(sample: np.ndarray) -> tuple[int, str] | None:
+    """Return the first step at which the units change, and how, in words.
+
+    A real step moves the mean and leaves the spread. Other units multiply both, or add 273.15.
+    """
+    sample = _varying(sample)
+    if len(sample) < MIN_STEPS or not sample.size:
+        return None
+    return _kelvin_and_celsius(sample) or _other_factor(sample)
+
+
+def _step_means(values: np.ndarray) -> tuple[Ints, Floats]:
+    """Return the steps with data, and the mean departure of the cells from their own means."""
+    present = np.isfinite(values)
+    values = np.where(present, values, 0)
+    means = values.sum(axis=0, dtype=float) / np.maximum(present.sum(axis=0), 1)
+    steps = np.flatnonzero(present.any(axis=1))
+    departures = values.sum(axis=1, dtype=float) - np.einsum("ij,j->i", present, means)
+    return steps, departures[steps] / present.sum(axis=1)[steps]
+
+
+def _kelvin_and_celsius(sample: np.ndarray) -> tuple[int, str] | None:
+    # No air or sea is between 70 and 170, in either unit.
+    celsius, kelvin = np.abs(sample + 15) < 85, np.abs(sample + 15 - ZERO_CELSIUS) < 85
+    cold, warm = celsius.any(axis=1), kelvin.any(axis=1)
+    if not (cold.any() and warm.any()) or (cold & warm).any():
+        return None
+    parts = [sample[rows][np.isfinite(sample[rows])] for rows in (cold, warm)]
+    if min(len(np.unique(part)) for part in parts) < MIN_DISTINCT:
+        return None
+    neither = np.isfinite(sample).any(axis=1) & ~cold & ~warm
+    offset = np.median(parts[1]) - np.median(parts[0])
+    if neither.sum() > 1 or abs(offset - ZERO_CELSIUS) > max(np.ptp(part) for part in parts):
+        return None
+    return int(max(cold.argmax(), warm.argmax())), "by about 273, as between kelvin and Celsius"
+
+
+def _other_factor(sample: np.ndarray) -> tuple[int, str] | None:
+    with np.errstate(divide="ignore"):
+        steps, size = _step_means(np.log(np.abs(sample)))
+    if len(size) < MIN_STEPS:
+        return None
+    # The stretch that differs most from the rest lies between the extremes of the running sum.
+    running = np.append(0, np.cumsum(size - size.mean()))
+    start, stop = sorted([int(running.argmin()), int(running.argmax())])
+    start = 0 if start < WINDOW // 2 else start
+    stop = len(size) if len(size) - stop < WINDOW // 2 else stop
+    parts = size[start:stop], np.append(size[:start], size[stop:])
+    if min(map(len, parts)) < WINDOW:
+        return None
+    centres = [np.median(part) for part in parts]
+    spreads = [np.median(np.abs(p - centre)) for p, centre in zip(parts, centres, strict=True)]
+    jump, noise = abs(centres[0] - centres[1]), np.median(np.abs(np.diff(size)))
+    # A factor leaves the spread of the logarithm as it is.
+    if jump < np.log(MIN_FACTOR) + max(spreads) or max(spreads) >= 3 * min(spreads):
+        return None
+    # Growth, a wet season and the decay after an eruption are gradual, or do not keep one size.
+    for edge in {start, stop} - {0, len(size)}:
+        sides = size[edge - WINDOW // 2 : edge], size[edge : edge + WINDOW // 2]
+        if abs(sides[0].mean() - sides[1].mean()) < 0.8 * jump - noise:
+            return None
+    for part, centre in zip(parts, centres, strict=True):
+        drift = np.ptp([np.median(third) for third in np.array_split(part, 3)])
+        windows = np.median(part[: len(part) // WINDOW * WINDOW].reshape(-1, WINDOW), axis=1)
+        strays = np.mean(np.abs(windows - centre) > jump / 2)
+        chance = noise / np.sqrt(len(part))
+        if drift > min(jump / 3, jump / 10 + 8 * chance) or strays > 0.05 or jump < 10 * chance:
+            return None
+    return int(steps[start or stop]), f"by a factor of about {float(f'{np.exp(jump):.2g}'):g}"

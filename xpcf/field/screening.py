@@ -1,0 +1,123 @@
+"""Judge a variable's values from one read, and read its damage as missing from then on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.graph_manipulation import clone
+
+from xpcf.core.arrays import Ints
+from xpcf.core.damage import Damage, judge
+from xpcf.core.fill_values import Declared
+from xpcf.field.blocks import Ranges
+from xpcf.field.evidence import Scan
+from xpcf.field.layout import Source
+from xpcf.field.passes import Reader
+
+Read = TypeVar("Read")
+
+# A code in every cell and step can hide a lesser one, which only the next read shows.
+MAX_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A ``reader`` of the sound values, their ``ranges``, and what was left out."""
+
+    reader: Reader
+    ranges: Ranges
+    codes: tuple[float, ...]
+    count: int
+    notes: list[str]
+
+
+def screen(reader: Reader, read: Callable[[Reader], tuple[Read, Scan]]) -> tuple[Read, Screened]:
+    """Call ``read``, and again without the damage if its scan shows any."""
+    source, found = reader.source, []
+    result, scan = read(reader)
+    before = int(scan.ranges.missing.sum())
+    step = np.full(len(source.data), -1)
+    step[reader.positions] = np.arange(len(reader.positions))
+    for _ in range(MAX_ROUNDS):
+        damage = _judge(reader)(scan)
+        if damage.first is None:
+            break
+        found.append(damage)
+        data = _masked(reader.source.data, damage, step, source.level, np.float32)
+        reader = replace(reader, source=replace(source, data=data))
+        result, scan = read(reader)
+    count, notes = int(scan.ranges.missing.sum()) - before, []
+    if found:
+        first = source.label(reader.positions[min(damage.first or 0 for damage in found)])
+        stuck = sorted({stretch.value for damage in found for stretch in damage.stuck})
+        notes = [f"stuck at {value:g}" for value in stuck]
+        notes.append(f"{count:,} damaged value{'s' * (count != 1)} left out, from {first}")
+    codes = tuple(value for damage in found for value in damage.values)
+    return result, Screened(reader, scan.ranges, codes, count, notes)
+
+
+def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> Any:
+    """Return ``part`` of a variable in float64, with NaN for damage; lazily if it is a dask array.
+
+    ``part`` holds every step, and on each axis of cells those in ``window``, or all.
+    """
+    step, level = np.arange(len(part)), source.level
+    for axis, wanted in enumerate(window):
+        if wanted is not None and level.shape[axis] > 1:
+            level = level.take(wanted, axis)
+    level = level.reshape(level.shape[: part.ndim - 1])
+    if source.local:
+        reader = Reader(source, step, 0 * step, False)
+        damage = _judge(reader)(reader.scan())
+        return _mask(part, damage, step.reshape(-1, *[1] * level.ndim), level, np.float64)
+    # Reading the same chunks for both would keep all of them in memory until the verdict.
+    reader = Reader(replace(source, data=clone(source.data)), step, 0 * step, False)
+    return _masked(part, dask.delayed(_judge(reader))(reader.lazy_scan()), step, level, np.float64)
+
+
+def without_codes(source: Source, codes: Sequence[float]) -> Source:
+    """Return a source that reads ``codes`` as missing."""
+    if not codes:
+        return source
+    data = source.data.astype(np.result_type(source.data.dtype, np.float32))
+    return replace(source, data=da.where(da.isin(data, np.array(codes, data.dtype)), np.nan, data))
+
+
+def _judge(reader: Reader) -> Callable[[Scan], Damage]:
+    """Return a function that holds none of the data, since dask may send it to a worker."""
+    source = reader.source
+    level = np.broadcast_to(source.level, source.data.shape[1:])
+    return partial(_verdict, level, source.declared, source.name, source.label, reader.positions)
+
+
+def _verdict(
+    level: Ints,
+    declared: Declared,
+    name: str,
+    label: Callable[[int], str],
+    positions: Ints,
+    scan: Scan,
+) -> Damage:
+    return judge(scan.evidence(level), declared, repr(name), lambda step: label(positions[step]))
+
+
+def _masked(data: da.Array, damage: Any, step: Ints, level: Ints, least: type) -> da.Array:
+    indices = [step.reshape(-1, *[1] * level.ndim), level[None]]
+    lazy = [
+        da.from_array(i, [c if n > 1 else 1 for c, n in zip(data.chunks, i.shape, strict=True)])
+        for i in indices
+    ]
+    meta = np.empty((0,) * data.ndim, np.result_type(data.dtype, least))
+    return da.map_blocks(_mask, data, damage, *lazy, least, meta=meta, chunks=data.chunks)
+
+
+def _mask(block: np.ndarray, damage: Damage, step: Ints, level: Ints, least: type) -> np.ndarray:
+    """Return a block with NaN for damage, in at least the precision ``least``."""
+    values = np.ma.filled(block.astype(np.result_type(block.dtype, least)), np.nan)
+    if damage.first is not None:
+        values[damage.covers(values, step, level)] = np.nan
+    return values
