@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -5,7 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import fit
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import xpcf
 from xpcf.field.passes import Reader
@@ -32,7 +35,16 @@ def test_a_corrupt_chunk_of_a_store_is_reported(grid, tmp_path):
         fit(xr.open_zarr(tmp_path))
 
 
-def test_overlapping_passes_give_blas_its_threads_back(grid):
+def test_overlapping_passes_give_blas_its_threads_back():
+    # In a process of its own, since the tests hold a limit that no other thread may change.
+    environment = os.environ | {
+        "OPENBLAS_NUM_THREADS": "2",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    subprocess.run([sys.executable, __file__], env=environment, check=True)
+
+
+def overlap_two_passes(grid):
     started, released = [Event(), Event()], [Event(), Event()]
 
     def threads():
@@ -47,7 +59,7 @@ def test_overlapping_passes_give_blas_its_threads_back(grid):
         source = as_source(through(grid.field, wait), "time", np.ones(1))
         Reader(source, np.arange(240), np.zeros(240, int), False).scan()
 
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2) as pool:
         before, passes = threads(), []
         for i in range(2):
             passes.append(pool.submit(scan, i))
@@ -57,3 +69,7 @@ def test_overlapping_passes_give_blas_its_threads_back(grid):
             released[i].set()
             passes[i].result()
         assert threads() == before
+
+
+if __name__ == "__main__":
+    overlap_two_passes(xpcf.datasets.simulate_grid(240, shape=(4, 8)))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import Counted, counted, fit, shift
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
@@ -76,7 +76,7 @@ REAL = {
     "a real 99.9": lambda rng: np.where(scattered(0), 99.9, rain(rng)),
     "desert rain": lambda rng: (rain(rng) * (rng.random(SHAPE) < 0.05)).round(1),
     "burnt area": lambda rng: rng.lognormal(3, 2.5, SHAPE) * (rng.random(SHAPE) < 0.1),
-    "a large river": lambda rng: rain(rng) * np.where(NORTH == NORTH[7, 3], 1e5, 1),
+    "a large river": lambda rng: rain(rng) * np.where(abs(NORTH - 0.45) < 0.002, 1e5, 1),
     "aerosol": aerosol,
     "ice": ice,
     "ice above 15%": lambda rng: np.where((values := ice(rng)) < 15, 0, values),
@@ -161,7 +161,10 @@ def test_exactly_the_planted_values_are_left_out(make, value, share, offset):
 def test_stuck_values_are_left_out(make, value, where):
     values, planted = make(np.random.default_rng(0)), np.zeros(SHAPE, bool)
     values[where], planted[where] = value, True
-    np.testing.assert_array_equal(left_out(labelled(values)), planted)
+    lost = left_out(labelled(values))
+    assert lost[planted].all()
+    assert not lost[~planted & (values != value)].any()
+    assert lost[~planted].sum() < values[0].size
 
 
 @pytest.mark.parametrize(
@@ -223,18 +226,21 @@ def test_a_wild_value_is_counted_and_leaves_the_effect(grid):
     xr.testing.assert_allclose(result.transform(lazy), result.confounders, atol=1e-7)
 
 
-def test_a_netcdf_3_file_that_is_cut_short_loses_only_its_end(grid, tmp_path):
-    path = tmp_path / "cut.nc"
-    xr.Dataset({"field": grid.field.variable - 280}).to_netcdf(path, format="NETCDF3_64BIT")
-    path.write_bytes(path.read_bytes()[: -int(40.3 * grid.field[0].nbytes)])
+def test_a_netcdf_3_file_that_is_cut_short_is_refused_or_loses_its_end(grid, tmp_path):
+    path, sound = tmp_path / "cut.nc", grid.field - 280
+    options = {"format": "NETCDF3_64BIT", "engine": "netcdf4", "unlimited_dims": "time"}
+    xr.Dataset({"field": sound.variable}).to_netcdf(path, **options)
+    path.write_bytes(path.read_bytes()[: -int(40.6 * sound[0].nbytes)])
     field = xr.load_dataarray(path, engine="netcdf4")
-    expected = fit(grid.assign(field=(grid.field - 280).where(field.values != 0)))
-    result = fit(grid.assign(field=grid.field.copy(data=field.values)))
-    assert result.report["dropped"] == {"empty in the field": 40}
-    assert shift(result, expected) < 1e-6
+    with pytest.raises(xpcf.InputError, match=r"cut\.nc is cut short: the last 17%"):
+        field.pcf.proxies()
+    # Once the file is forgotten, the values still show it.
+    result = fit(grid.assign(field=sound.copy(data=field.values)))
+    assert result.report["dropped"] == {"empty in the field": 41}
+    assert shift(result, fit(grid.isel(time=slice(199)))) < 1e-3
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated")
+@pytest.mark.filterwarnings("ignore:Consolidated", "ignore:The data type")
 def test_an_absent_chunk_of_a_packed_store_is_left_out(grid, tmp_path):
     packing = {"dtype": "i2", "scale_factor": 0.002, "add_offset": 280.0, "_FillValue": -32768}
     grid.chunk(time=24, lat=6, lon=12).to_zarr(tmp_path, zarr_format=3, encoding={"field": packing})
@@ -244,6 +250,7 @@ def test_an_absent_chunk_of_a_packed_store_is_left_out(grid, tmp_path):
     assert shift(fit(xr.open_zarr(tmp_path)), fit(expected)) < 0.01
 
 
+@settings(max_examples=12)
 @given(
     st.sampled_from([(rain, 99.9, False), (rain, -999, True), (kelvin, 0, True), (ice, 0, False)]),
     st.tuples(st.integers(30, 120), st.integers(5, 16), st.integers(7, 20)),

@@ -24,22 +24,22 @@ class Damage:
         Sound values lie strictly between these.
     values : tuple of float
         The values beyond the limits that were seen, unless there are many.
-    stuck : tuple of Stretch
+    stuck : tuple of (int, Stretch)
+        Each with its level.
     first : int or None
         The first step with damage; None if there is none.
     """
 
     limits: Floats
     values: tuple[float, ...]
-    stuck: tuple[Stretch, ...]
+    stuck: tuple[tuple[int, Stretch], ...]
     first: int | None
 
     def covers(self, values: np.ndarray, step: Ints, level: Ints | int) -> Bools:
         """Tell which values are damaged. Their ``step`` and ``level`` broadcast against them."""
         damaged = (values <= self.limits[level, 0]) | (values >= self.limits[level, 1])
-        for stretch in self.stuck:
-            if (during := (stretch.start <= step) & (step < stretch.stop)).any():
-                damaged |= during & (values == stretch.value)
+        for where, stretch in self.stuck:
+            damaged |= stretch.covers(values, step) & (level == where)
         return damaged
 
 
@@ -48,16 +48,14 @@ def judge(
 ) -> Damage:
     """Find the damage in a variable, and refuse one whose units change. ``label`` spells a step."""
     limits, values, stuck, steps = [], set(), [], []
-    for evidence in levels:
+    for level, evidence in enumerate(levels):
         (low, high), found = damaged_values(evidence, declared)
         sample = evidence.sample
         sample = np.where((sample <= low) | (sample >= high), np.nan, sample)
         for stretch in stuck_stretches(sample):
-            part = sample[stretch.start : stretch.stop]
-            held = part == stretch.value
-            part[held] = np.nan
-            stuck.append(stretch)
-            steps += (stretch.start + np.flatnonzero(held.any(axis=1))[:1]).tolist()
+            sample[stretch.covers(sample, np.arange(len(sample))[:, None])] = np.nan
+            stuck.append((level, stretch))
+            steps.append(stretch.start)
         if change := unit_change(sample):
             raise InputError(
                 f"The units of {owner} seem to change at {label(change[0])}: its values jump "
@@ -68,4 +66,4 @@ def judge(
         beyond = (evidence.by_step[0] <= low) | (evidence.by_step[1] >= high)
         steps += np.flatnonzero(beyond)[:1].tolist()
     listed = tuple(sorted(values)) if len(values) <= MAX_LISTED else ()
-    return Damage(np.array(limits), listed, tuple(dict.fromkeys(stuck)), min(steps, default=None))
+    return Damage(np.array(limits), listed, tuple(stuck), min(steps, default=None))

@@ -15,6 +15,9 @@ MIN_STEPS = 20
 MIN_STUCK = 4
 # A value that a variable rests at more often than this is one of its states, such as "no ice".
 MAX_RESTS = 3
+# The share of cells at one value that makes a step flat. Past the end of a netCDF-3 file, the
+# library returns zeros mixed with some values that it read before.
+FLAT = 0.9
 # The least factor between two units. Geopotential is 9.81 times its height.
 MIN_FACTOR = 8
 # Steps whose median shows which of two units they are in, even for rain.
@@ -23,11 +26,18 @@ WINDOW = 10
 
 @dataclass(frozen=True)
 class Stretch:
-    """The steps from ``start`` up to ``stop``, and the ``value`` that is wrong in them."""
+    """The steps from ``start`` up to ``stop``, in which ``value`` is wrong, or ``whole`` steps."""
 
     start: int
     stop: int
     value: float
+    whole: bool = False
+
+    def covers(self, values: np.ndarray, step: Ints) -> Bools:
+        """Tell which values are wrong. Their ``step`` broadcasts against them."""
+        # The step before may be the one in which a file was cut.
+        held = (self.start - self.whole <= step) & (step < self.stop) & (values == self.value)
+        return held | (self.whole & (self.start <= step) & (step < self.stop))
 
 
 def stuck_stretches(sample: np.ndarray) -> list[Stretch]:
@@ -35,30 +45,38 @@ def stuck_stretches(sample: np.ndarray) -> list[Stretch]:
     sample = _varying(sample)
     if len(sample) < MIN_STEPS or sample.shape[1] < MIN_STUCK:
         return []
-    low, high = np.nanmin(sample), np.nanmax(sample)
     # Zero is where rain and ice rest, but kelvin never comes near it.
-    sizes = np.abs(sample[sample != 0]) if 0 in (low, high) else None
+    sizes = np.abs(sample[sample != 0]) if 0 in (np.nanmin(sample), np.nanmax(sample)) else None
     rests_at_zero = sizes is not None and np.nanmin(sizes) < np.nanmax(sizes) / 2
-    found: dict[float, set[Stretch]] = defaultdict(set)
-    for stretch in _flat_steps(sample) + _flat_tiles(sample, rests_at_zero):
-        found[stretch.value].add(stretch)
-    stuck: list[Stretch] = []
-    for value, stretches in found.items():
-        inside = np.zeros(len(sample), bool)
+    flat = _unnatural(_flat_steps(sample), sample, rests_at_zero)
+    for stretch in flat:
+        sample[stretch.start : stretch.stop] = np.nan
+    return flat + _unnatural(_flat_tiles(sample, rests_at_zero), sample, rests_at_zero)
+
+
+def _unnatural(found: list[Stretch], sample: np.ndarray, rests_at_zero: bool) -> list[Stretch]:
+    """Pass over the stretches in which a variable rests in a state of its own."""
+    stuck = []
+    for value in sorted({stretch.value for stretch in found}):
+        stretches = [stretch for stretch in found if stretch.value == value]
+        inside, held = np.zeros(len(sample), bool), sample == value
         for stretch in stretches:
             inside[max(stretch.start - 1, 0) : stretch.stop + 1] = True
-        held = sample == value
         rests = len(_runs(inside)[0])
         # Chunks begin and end together; cells freeze and thaw one after another.
         ragged, often = len(stretches) > 2 * rests + 1, rests > MAX_RESTS
+        low, high = np.nanmin(sample), np.nanmax(sample)
         at_end = min(value - low, high - value) <= (high - low) / 100
         elsewhere = held[~inside].sum() > held[inside].sum() / 10
         if ragged or (value == 0 and (rests_at_zero or often)) or (at_end and (often or elsewhere)):
-            stuck += [s for s in stretches if _cut_short(s, held, np.isfinite(sample))]
-        else:
-            # A file may be cut in the middle of a step.
-            stuck += [Stretch(max(s.start - 1, 0), s.stop, value) for s in stretches]
-    return sorted(stuck, key=lambda stretch: (stretch.start, stretch.stop))
+            stretches = [s for s in stretches if _cut_short(s, _share(sample, value))]
+        stuck += stretches
+    return stuck
+
+
+def _share(sample: np.ndarray, value: float | np.ndarray) -> Floats:
+    """Return the share of each step's cells that hold ``value``."""
+    return (sample == value).sum(axis=1) / np.maximum(np.isfinite(sample).sum(axis=1), 1)
 
 
 def _varying(sample: np.ndarray) -> np.ndarray:
@@ -78,13 +96,20 @@ def _differ(sample: np.ndarray, start: int, stop: int, least: int) -> bool:
 
 
 def _flat_steps(sample: np.ndarray) -> list[Stretch]:
-    low, high = np.fmin.reduce(sample, axis=1), np.fmax.reduce(sample, axis=1)
-    flat = (low == high) & (np.isfinite(sample).sum(axis=1) >= MIN_DISTINCT)
-    return [
-        Stretch(int(start), int(stop), float(low[start]))
-        for start, stop in zip(*_runs(flat), strict=True)
-        if np.ptp(low[start:stop]) == 0 and _differ(sample, start, stop, MIN_DISTINCT)
-    ]
+    present = np.isfinite(sample).sum(axis=1)
+    medians = np.take_along_axis(np.sort(sample, axis=1), present[:, None] // 2, axis=1)
+    flat = (_share(sample, medians) >= FLAT) & (present >= MIN_DISTINCT)
+    values, counts = np.unique(medians[flat], return_counts=True)
+    found = []
+    # A field that is flat at many values is uniform by nature.
+    for value in values[np.argsort(-counts, kind="stable")[:MAX_RESTS]]:
+        share = _share(sample, value)
+        usual = np.median(share[share < FLAT]) if (share < FLAT).any() else 1
+        for start, stop in zip(*_runs(share > usual + (1 - usual) / 4), strict=True):
+            least = FLAT if stop - start >= MIN_STUCK else 1
+            if np.median(share[start:stop]) >= least and _differ(sample, start, stop, MIN_DISTINCT):
+                found.append(Stretch(int(start), int(stop), float(value), whole=True))
+    return found
 
 
 def _flat_tiles(sample: np.ndarray, but_zero: bool) -> list[Stretch]:
@@ -109,12 +134,14 @@ def _flat_tiles(sample: np.ndarray, but_zero: bool) -> list[Stretch]:
     return found
 
 
-def _cut_short(stretch: Stretch, held: Bools, present: Bools) -> bool:
+def _cut_short(stretch: Stretch, share: Floats) -> bool:
     """Tell whether all cells come to rest at once and for good, far longer than ever before."""
-    if stretch.stop < len(held) or stretch.start < WINDOW or (held != present)[-1].any():
+    if not stretch.whole or stretch.stop < len(share) or stretch.start < WINDOW:
         return False
-    share = (held.sum(axis=1) / np.maximum(present.sum(axis=1), 1))[: stretch.start - 1]
-    starts, stops = _runs(share > 0.9)
+    if (share[stretch.start : stretch.start + MIN_STUCK] < FLAT).all():
+        return False
+    share = share[: stretch.start]
+    starts, stops = _runs(share >= FLAT)
     longest = (stops - starts).max(initial=0)
     sudden = share[-WINDOW:].mean() <= share.mean() + 0.2
     return bool(sudden and stretch.stop - stretch.start >= max(MIN_STUCK, WINDOW * longest))

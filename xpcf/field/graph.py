@@ -164,7 +164,10 @@ class _BlasLimit:
     def held(self) -> Iterator[None]:
         with self._lock:
             if not self._passes:
-                self._restore.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+                # Only the thread that set the limit can lift it, and any pass may be the last.
+                owner, limit = self._restore.enter_context(ThreadPoolExecutor(1)), ExitStack()
+                self._restore.callback(lambda: owner.submit(limit.close).result())
+                owner.submit(_limit_blas, limit).result()
             self._passes += 1
         try:
             yield
@@ -176,6 +179,10 @@ class _BlasLimit:
 
 
 _ONE_BLAS_THREAD = _BlasLimit()
+
+
+def _limit_blas(stack: ExitStack) -> None:
+    stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
 
 
 @cache

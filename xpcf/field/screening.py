@@ -53,7 +53,7 @@ def screen(reader: Reader, read: Callable[[Reader], tuple[Read, Scan]]) -> tuple
     count, notes = int(scan.ranges.missing.sum()) - before, []
     if found:
         first = source.label(reader.positions[min(damage.first or 0 for damage in found)])
-        stuck = sorted({stretch.value for damage in found for stretch in damage.stuck})
+        stuck = sorted({stretch.value for damage in found for _, stretch in damage.stuck})
         notes = [f"stuck at {value:g}" for value in stuck]
         notes.append(f"{count:,} damaged value{'s' * (count != 1)} left out, from {first}")
     codes = tuple(value for damage in found for value in damage.values)

@@ -5,9 +5,10 @@ from typing import Any
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, Data, data_names, find, with_positions
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, Data, data_names, find
 from xpcf.inputs.space.regions import PROVENANCE, Range, _ends, box_mask, box_window, describing
 from xpcf.inputs.space.weights import cell_areas
+from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.bounds import with_periods
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.values import unpacked, without_damage
@@ -32,10 +33,10 @@ def area_mean(data: Data, *, lat: Range = None, lon: Range = None) -> Data:
         The mean of the cells whose centres lie in the box, edges included. Variables of a Dataset
         that are not on a grid are left out.
     """
-    data = unpacked(data)
+    data = tidied(unpacked(data))
     if isinstance(data, xr.DataArray):
         return _area_mean(data.coords.to_dataset(), data, lat, lon)
-    ds = with_periods(with_positions(data))
+    ds = with_periods(data)
     names = [name for name in data_names(ds) if _horizontal(ds[name])]
     if not names:
         raise InputError(
