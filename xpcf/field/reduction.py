@@ -100,7 +100,7 @@ def reduce_field(
     projection = sketch.T @ (vectors / spectrum.energy[:k])
     del sketch, parts
     baseline = fitted @ (np.concatenate(scales)[:, None] * projection)
-    offsets: Floats = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0]
+    offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0].astype(float)
     variables = []
     shares = np.split(projection, np.cumsum(buckets)[:-1])
     for found, scale, share in zip(coverages, scales, shares, strict=True):
