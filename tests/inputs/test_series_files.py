@@ -295,8 +295,10 @@ def test_real_cru_winters_match_their_months(data, name):
 
 
 @pytest.mark.parametrize(("column", "season"), [("aut", "SON"), ("win", "DJF"), ("sep", "SEP")])
-def test_real_columns_name_their_season(data, column, season):
-    assert read_series(data / "series/metoffice_uk_tmax.txt", column).year.season == season
+def test_columns_name_their_season(read, column, season):
+    text = f"year {MONTHS.lower()} win spr sum aut\n{rows(MONTHLY, MONTHLY[:, :4])}"
+    assert read(text, column, winter_year="january").year.attrs == {"season": season}
+    assert read(f"year {MONTHS} sum\n{rows(MONTHLY, MONTHLY.sum(axis=1))}", "sum").year.attrs == {}
 
 
 def test_real_yearly_files(data):
