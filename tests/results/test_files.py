@@ -64,6 +64,13 @@ def test_a_link_to_a_result_stays_a_link(result, tmp_path):
     assert repr(xpcf.open_result("~/r.nc")) == repr(result)
 
 
+def test_a_group_appended_to_a_result_protects_it(result, tmp_path):
+    result.to_netcdf(tmp_path / "r.nc")
+    xr.Dataset({"mine": 1}).to_netcdf(tmp_path / "r.nc", mode="a", group="notes")
+    with pytest.raises(xpcf.InputError, match="not replaced"):
+        result.to_netcdf(tmp_path / "r.nc")
+
+
 def test_one_form_does_not_replace_the_other(result, tmp_path):
     for writer in WRITERS:
         getattr(result, writer)(tmp_path / writer)

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Any
 
-from xpcf.results.files import write_safely
+from xpcf.results.files import file_obstacle, write_safely
 
 _CREATOR = "Drawn by xpcf"
 _JPEG = {"pil_kwargs": {"comment": _CREATOR}}
@@ -19,11 +19,7 @@ SUFFIXES = tuple(_MARKED)
 
 def figure_obstacle(target: Path) -> str | None:
     """Say why a figure may not replace ``target``."""
-    if target.is_dir():
-        return "is a folder"
-    if target.is_file() and (target.stat().st_size == 0 or _is_marked(target)):
-        return None
-    return "exists and is not marked as a figure of xpcf"
+    return file_obstacle(target, _is_marked, "marked as a figure of xpcf")
 
 
 def _is_marked(file: Path) -> bool:

@@ -15,6 +15,8 @@ from xpcf.results.stores import foreign_files, lost_parts, write_listing
 PathLike = str | os.PathLike[str]
 
 _MARK = "xpcf_format"
+# The number of variables in a netCDF result, which shows whether any were appended later.
+_COUNT = "xpcf_variables"
 # What netCDF, Zarr and their codecs raise on a file that is not what they expect.
 _UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError)
 
@@ -34,22 +36,33 @@ def check_target(path: PathLike, obstacle: Callable[[Path], str | None]) -> Path
     return target
 
 
-def netcdf_obstacle(target: Path) -> str | None:
-    """Say why a netCDF result may not replace ``target``."""
+def file_obstacle(target: Path, is_own: Callable[[Path], bool], kind: str) -> str | None:
+    """Say why a file may not replace ``target``: only an empty one, or one of its own kind."""
     if target.is_dir():
         return "is a folder"
-    if target.is_file() and (target.stat().st_size == 0 or _is_netcdf_result(target)):
+    if target.is_file() and (target.stat().st_size == 0 or is_own(target)):
         return None
-    return "exists and is not an xpcf result"
+    return f"exists and is not {kind}"
+
+
+def netcdf_obstacle(target: Path) -> str | None:
+    """Say why a netCDF result may not replace ``target``."""
+    return file_obstacle(target, _is_netcdf_result, "an xpcf result, or has data added")
 
 
 def _is_netcdf_result(file: Path) -> bool:
     try:
-        with xr.open_dataset(file, engine="netcdf4", decode_cf=False) as root:
+        with xr.open_datatree(file, engine="netcdf4", decode_cf=False) as tree:
             # A result keeps all in groups. Data of the user's own may have inherited the mark.
-            return _MARK in root.attrs and not root.variables
+            if _MARK not in tree.attrs or tree.variables:
+                return False
+            return tree.attrs.get(_COUNT, _count(tree)) == _count(tree)
     except _UNREADABLE:
         return False
+
+
+def _count(tree: xr.DataTree) -> int:
+    return sum(len(node.to_dataset(inherit=False).variables) for node in tree.subtree)
 
 
 def zarr_obstacle(target: Path) -> str | None:
@@ -96,6 +109,8 @@ def write_safely(
 
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
     """Save a result's tree as netCDF."""
+    tree = tree.copy()
+    tree.attrs = tree.attrs | {_COUNT: _count(tree)}
     write_safely(path, lambda draft: tree.to_netcdf(draft, engine="netcdf4"), netcdf_obstacle)
 
 

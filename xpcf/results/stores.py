@@ -11,6 +11,8 @@ from typing import Any
 
 import xarray as xr
 
+from xpcf.inputs.axes import is_position
+
 LISTING = ".xpcf_files"
 _METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 # Left by file managers in any folder that was looked at.
@@ -18,8 +20,9 @@ _THUMBNAILS = (".DS_Store", "Thumbs.db")
 
 # For stores that have no list, such as those of 0.1.0: the arrays in which no chunk is ever blank,
 _NEVER_BLANK = re.compile(
-    r"(effects|effect_by_rank|confounders|offsets|samples|spectrum|patterns|curve)/(?!lower|upper).*"
-    r"|effect\w+/(lower|upper)|components/(scores|role|\w+_coefficient|\w+_share)"
+    r"(effects|effect_by_rank|confounders|offsets|spectrum|patterns|samples)/.*"
+    r"|components/(scores|role|pvalue|stability|\w+_coefficient|\w+_share)"
+    r"|curve/(estimate|unadjusted)"
     r"|model/(centres|coefficients|bandwidth|band_kind|settings_json)|field_\d+/(gain|projection)"
 )
 # and those that are blank together or not at all.
@@ -89,6 +92,7 @@ def _signs_of_loss(name: str, gapped: set[str], tree: xr.DataTree) -> Iterator[b
     if key in node.coords:
         # A single label may be 0, and other coordinates may hold anything.
         yield key in node.indexes and (array.size > 1 or array.dtype.kind == "f")
+        yield is_position(array) and bool(array.isnull().all())
         return
     yield bool(_NEVER_BLANK.fullmatch(name))
     yield any(name in pair and not gapped.issuperset(pair) for pair in _PAIRS)
@@ -97,6 +101,8 @@ def _signs_of_loss(name: str, gapped: set[str], tree: xr.DataTree) -> Iterator[b
         yield _blank_where_used(array, tree["patterns"][key])
     elif group.startswith("field_") and key in ("maps", "means"):
         yield _blank_where_used(array, node["gain"])
+    elif name == "model/margin":
+        yield "curve/lower" not in gapped
     elif name == "components/selected":
         yield int(array.sum()) != tree["confounders"].sizes["confounder"]
 
