@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import xarray as xr
 
+from xpcf.inputs.time.dims import time_dims
+
 Labelled = xr.Dataset | xr.DataArray
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
@@ -74,8 +76,6 @@ def in_radians(position: xr.DataArray) -> bool:
 
 def sample_dims(variable: xr.DataArray) -> list[str]:
     """List the dimensions of a variable that count time or samples."""
-    from xpcf.inputs.time.dims import time_dims
-
     return [str(d) for d in variable.dims if d in SAMPLE_NAMES or time_dims(variable, [d])]
 
 

@@ -13,7 +13,7 @@ from xpcf.field.screening import screen, without_codes
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.sources import as_source
-from xpcf.inputs.space.weights import on_same_cells
+from xpcf.inputs.space.matching import on_same_cells
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.dims import time_dims

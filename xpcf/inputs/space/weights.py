@@ -8,7 +8,6 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, find, is_stacked, link
-from xpcf.inputs.space.matching import on_same_cells  # noqa: F401
 from xpcf.inputs.space.positions import (
     centres,
     corners,
