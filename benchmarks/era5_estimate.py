@@ -8,6 +8,7 @@ import xarray as xr
 from common import table
 
 from xpcf.core.spectrum import DEFAULT_CANDIDATES
+from xpcf.field.evidence import watched_cells
 from xpcf.field.hashing import Hashing
 from xpcf.field.reduction import OVERSAMPLING
 from xpcf.inputs.fields import as_dataset
@@ -32,12 +33,13 @@ def main() -> None:
     first, _ = reader.scan_graph(Hashing(source.weights, source.order, buckets, 0))
     second, _ = reader.maps_graph(np.zeros((n, modes), "f4"), np.zeros(source.cells, "f4"), None)
     sketch, maps, ranges = 8 * n * buckets, 4 * modes * source.cells, 12 * source.cells
+    steps = 4 * n * (len(watched_cells(source, n)) + 2)
     partials = (len(second.reads) - 1) * (maps + ranges)
     rows = {
         "field": f"{n:,} x {source.cells:,} float32, in {lazy.npartitions:,} chunks",
         "bytes read": f"2 x {lazy.nbytes / 1e9:.0f} GB, before compression",
         "sketch": f"{n:,} x {buckets:,}, {sketch / 1e9:.2f} GB",
-        "traffic to the client": f"{(sketch + ranges + maps) / 1e9:.2f} GB",
+        "traffic to the client": f"{(sketch + ranges + steps + maps) / 1e9:.2f} GB",
         "traffic between workers, at most": f"{partials / 1e9:.0f} GB",
         "tasks": f"{len(first.graph):,} in the first pass and {len(second.graph):,} in the second",
     }

@@ -69,7 +69,7 @@ def _unnatural(found: list[Stretch], sample: np.ndarray, rests_at_zero: bool) ->
         at_end = min(value - low, high - value) <= (high - low) / 100
         elsewhere = held[~inside].sum() > held[inside].sum() / 10
         if ragged or (value == 0 and (rests_at_zero or often)) or (at_end and (often or elsewhere)):
-            stretches = [s for s in stretches if _cut_short(s, _share(sample, value))]
+            stretches = [s for s in stretches if _cut_short(s, sample)]
         stuck += stretches
     return stuck
 
@@ -124,8 +124,12 @@ def _flat_tiles(sample: np.ndarray, but_zero: bool) -> list[Stretch]:
     tiles: dict[Stretch, list[int]] = defaultdict(list)
     for i in np.flatnonzero(length >= MIN_STUCK):
         tiles[Stretch(int(start[i]), int(start[i] + length[i]), float(value[i]))].append(cell[i])
+    # Anomalies of ice are 0 every summer.
+    zeros = np.bincount(cell[(length >= MIN_STUCK) & (value == 0)], minlength=sample.shape[1])
     found = []
     for tile, cells in tiles.items():
+        if tile.value == 0 and np.median(zeros[cells]) > MAX_RESTS:
+            continue
         if len(cells) >= MIN_STUCK and _differ(sample[:, cells], tile.start, tile.stop, MIN_STUCK):
             usual = np.ones(sample.shape[1], int)
             np.maximum.at(usual, cell[value != tile.value], length[value != tile.value])
@@ -134,17 +138,16 @@ def _flat_tiles(sample: np.ndarray, but_zero: bool) -> list[Stretch]:
     return found
 
 
-def _cut_short(stretch: Stretch, share: Floats) -> bool:
+def _cut_short(stretch: Stretch, sample: np.ndarray) -> bool:
     """Tell whether all cells come to rest at once and for good, far longer than ever before."""
-    if not stretch.whole or stretch.stop < len(share) or stretch.start < WINDOW:
+    start, stop, flat = stretch.start, stretch.stop, _share(sample, stretch.value) >= FLAT
+    if not (stretch.whole and start >= WINDOW and stop == len(sample)):
         return False
-    if (share[stretch.start : stretch.start + MIN_STUCK] < FLAT).all():
-        return False
-    share = share[: stretch.start]
-    starts, stops = _runs(share >= FLAT)
-    longest = (stops - starts).max(initial=0)
-    sudden = share[-WINDOW:].mean() <= share.mean() + 0.2
-    return bool(sudden and stretch.stop - stretch.start >= max(MIN_STUCK, WINDOW * longest))
+    starts, stops = _runs(flat[:start])
+    size = np.nansum(np.abs(sample[:start] - stretch.value), axis=1)
+    # Ice that melts away dwindles first.
+    sudden = flat[start : start + MIN_STUCK].any() and size[-WINDOW:].mean() >= size.mean() / 2
+    return bool(sudden and stop - start >= max(MIN_STUCK, WINDOW * (stops - starts).max(initial=0)))
 
 
 def unit_change(sample: np.ndarray) -> tuple[int, str] | None:

@@ -33,12 +33,14 @@ def watch(numbering: tuple[tuple[Ints, ...], int, Ints], strip: Strip) -> Watch:
     index = np.sum([strip.take(axis) for axis in order], axis=0)
     cells = np.flatnonzero(np.isin(index, watched))
     level = index // (math.prod(strip.shape) // count)
-    members = np.split(np.argsort(level, kind="stable"), np.bincount(level, None, count).cumsum())
+    members = np.split(np.argsort(level, kind="stable"), np.bincount(level).cumsum())
     # A slice is a view; an index array would copy the values.
-    levels: list[slice | Ints] = [
-        slice(m[0], m[-1] + 1) if m.size and m[-1] - m[0] == m.size - 1 else m for m in members[:-1]
-    ]
-    return Watch(cells, np.searchsorted(watched, index[cells]), len(watched), levels)
+    levels: dict[int, slice | Ints] = {
+        i: slice(m[0], m[-1] + 1) if m[-1] - m[0] == m.size - 1 else m
+        for i, m in enumerate(members)
+        if m.size
+    }
+    return Watch(cells, np.searchsorted(watched, index[cells]), levels, len(watched), count)
 
 
 @dataclass(frozen=True)
