@@ -187,6 +187,24 @@ def test_units_that_change_are_refused_with_the_place(make, convert, stop):
         left_out_of_series(values[:, 3, 3])
 
 
+@pytest.mark.parametrize("where", [np.s_[111:], np.r_[20:40, 70:90]])
+def test_a_few_steps_of_pressure_in_other_units_are_refused(where):
+    values = pressure(np.random.default_rng(0))[:, 3, 3]
+    values[where] *= 100
+    with pytest.raises(xpcf.InputError, match="jump by a factor of about 100"):
+        left_out_of_series(values)
+
+
+def test_zeros_are_false_in_kelvin_but_not_in_what_is_made_from_it():
+    field = labelled(kelvin(np.random.default_rng(0)), units="K")
+    land = (field.lat > 0).broadcast_like(field).transpose(*field.dims)
+    np.testing.assert_array_equal(left_out(field.where(~land, 0)), land)
+    for derived in (field > 290, (field - 290).where(field > 295, 0), 0 * field):
+        assert not left_out(derived.assign_attrs(units="K")).any()
+    cut = np.arange(120) > 70
+    np.testing.assert_array_equal(left_out_of_series(np.where(cut, 0, field[:, 3, 3])), cut)
+
+
 def test_flags_outside_the_valid_range_are_left_out(tmp_path):
     counts, planted = (2.5 * ice(np.random.default_rng(0))).round(), scattered(0.02)
     flagged = np.where(planted, 251 + STEP % 4, counts)
@@ -277,7 +295,10 @@ def test_means_of_dask_arrays_read_nothing_until_asked():
     field = labelled(da.from_array(store, (30, 8, 10), name=False, meta=np.empty((0, 0, 0), "f4")))
     means = field.pcf.area_mean(), field.pcf.seasonal_mean("JJA")
     assert store.reads == 0
-    assert all(mean.notnull().all() for mean in means)
+    # One read to judge and one to average, so that no chunk waits in memory for the verdict.
+    assert means[0].compute().notnull().all()
+    assert store.reads == 2
+    np.testing.assert_allclose(field[0].pcf.area_mean(), means[0][0])
 
 
 @pytest.mark.parametrize("code", [-999, -9999, -99.9, -99.99, 1e20, 9.96921e36, -9.99e8, 32767])

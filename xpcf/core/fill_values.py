@@ -25,6 +25,8 @@ SURE_CODE_GAP = 0.5
 # The gap between a positive quantity and a false zero, in widths of (all data, a typical cell).
 # Surface pressure, from Tibet to the sea, leaves 0.9 of the first; Siberia's kelvin 5 of the other.
 ZERO_GAP = (0.75, 4)
+# Kelvin and pressure stay above this. Their anomalies, and counts made from them, do not.
+LEAST_ABSOLUTE = 100
 # Fewer distinct values have no spread to judge by: they are counts or categories.
 MIN_DISTINCT = 8
 # A short record has seen little of its tail: with this many distinct values, gaps must be double.
@@ -120,7 +122,7 @@ def damaged_values(evidence: Evidence, declared: Declared) -> tuple[tuple[float,
     """Return the limits that sound values lie strictly between, and the others in the evidence."""
     sampled = _distinct(evidence.sample)
     values = _distinct(sampled, evidence.by_cell, evidence.by_step)
-    body = _without_codes(sampled if len(sampled) >= MIN_DISTINCT else values, declared)
+    body = _without_codes(sampled if len(sampled) >= MIN_DISTINCT else values)
     if not body.size:
         return (np.inf if values.size else -np.inf, np.inf), values
     quantiles = np.quantile(body, [0.1, 0.25, 0.5, 0.75, 0.9], method="nearest")
@@ -138,17 +140,17 @@ def _distinct(*arrays: np.ndarray) -> Floats:
     return values[np.diff(values, prepend=-np.inf) > 0]
 
 
-def _is_code(value: float, declared: Declared) -> bool:
+def _is_code(value: float) -> bool:
     """Also know the codes of a temperature that has since been converted to Celsius."""
     kelvin = round(value + ZERO_CELSIUS, 3)
     converted = value < 0 and (kelvin == 0 or looks_like_code(kelvin))
-    return looks_like_code(value) or converted or (value == 0 and declared.absolute)
+    return looks_like_code(value) or converted
 
 
-def _without_codes(values: Floats, declared: Declared) -> Floats:
-    while values.size and _is_code(values[0], declared):
+def _without_codes(values: Floats) -> Floats:
+    while values.size and _is_code(values[0]):
         values = values[1:]
-    while values.size and _is_code(values[-1], declared):
+    while values.size and _is_code(values[-1]):
         values = values[:-1]
     return values
 
@@ -179,11 +181,20 @@ class _End:
             if (
                 (flags[i] and repeated)
                 or (outside[i] and value - edge > tail)
-                or (_is_code(self.sign * value, declared) and self._code(value, edge, tail))
+                or (value == 0 and self._false_zero(edge, tail, declared))
+                or (_is_code(self.sign * value) and self._code(value, edge, tail))
                 or (self._wild(value, edge, tail) and not self._visited(value))
             ):
                 return value
         return np.inf
+
+    def _false_zero(self, edge: float, tail: float, declared: Declared) -> bool:
+        """Tell whether zeros are false however many they are: by the units, or as a lost end."""
+        if self.sign > 0 or -edge <= max(LEAST_ABSOLUTE, SURE_CODE_GAP * tail):
+            return False
+        zero = self.evidence.by_step[1] == 0
+        lost_end = zero[zero.argmax() :].all() and -edge > ZERO_GAP[1] * self._cell_width(0)
+        return bool(declared.absolute or (lost_end and not zero[0]))
 
     def _code(self, value: float, edge: float, tail: float) -> bool:
         if not stands_apart(value, edge, edge):

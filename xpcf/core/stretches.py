@@ -20,6 +20,8 @@ MAX_RESTS = 3
 FLAT = 0.9
 # The least factor between two units. Geopotential is 9.81 times its height.
 MIN_FACTOR = 8
+# A quantity is steady if the factor is this many times its change from step to step.
+STEADY = 50
 # Steps whose median shows which of two units they are in, even for rain.
 WINDOW = 10
 
@@ -158,7 +160,14 @@ def unit_change(sample: np.ndarray) -> tuple[int, str] | None:
     sample = _varying(sample)
     if len(sample) < MIN_STEPS or not sample.size:
         return None
-    return _kelvin_and_celsius(sample) or _other_factor(sample)
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.abs(sample))
+    steps, size = _step_means(logs)
+    found = len(size) >= MIN_STEPS and (_factor_by_step(logs, size) or _factor_by_stretch(size))
+    if not found:
+        return _kelvin_and_celsius(sample)
+    factor = float(f"{np.exp(found[1]):.2g}")
+    return _kelvin_and_celsius(sample) or (int(steps[found[0]]), f"by a factor of about {factor:g}")
 
 
 def _step_means(values: np.ndarray) -> tuple[Ints, Floats]:
@@ -177,6 +186,8 @@ def _kelvin_and_celsius(sample: np.ndarray) -> tuple[int, str] | None:
     cold, warm = celsius.any(axis=1), kelvin.any(axis=1)
     if not (cold.any() and warm.any()) or (cold & warm).any():
         return None
+    if len(_runs(cold[cold | warm])[0]) > MAX_RESTS:
+        return None  # Dry and wet seasons, say.
     parts = [sample[rows][np.isfinite(sample[rows])] for rows in (cold, warm)]
     if min(len(np.unique(part)) for part in parts) < MIN_DISTINCT:
         return None
@@ -187,11 +198,28 @@ def _kelvin_and_celsius(sample: np.ndarray) -> tuple[int, str] | None:
     return int(max(cold.argmax(), warm.argmax())), "by about 273, as between kelvin and Celsius"
 
 
-def _other_factor(sample: np.ndarray) -> tuple[int, str] | None:
-    with np.errstate(divide="ignore"):
-        steps, size = _step_means(np.log(np.abs(sample)))
-    if len(size) < MIN_STEPS:
+def _alike(parts: tuple[Floats, Floats]) -> bool:
+    """Tell whether two sets of logarithms have one spread, as they do if only a factor differs."""
+    spreads = [np.median(np.abs(part - np.median(part))) for part in parts]
+    return bool(max(spreads) < 3 * min(spreads))
+
+
+def _factor_by_step(logs: np.ndarray, size: Floats) -> tuple[int, float] | None:
+    """Find where, and by what log factor, a steady quantity such as pressure changes its size."""
+    distance = np.abs(size - size[0])
+    other = distance > np.log(MIN_FACTOR)
+    if not other.any() or not np.isfinite(logs).mean() > 0.5:
         return None
+    parts, jump = (size[other], size[~other]), float(np.median(distance[other]))
+    with np.errstate(invalid="ignore"):
+        noise = np.nanmedian(np.abs(np.diff(logs, axis=0)))
+    if not 0 < STEADY * noise < jump or max(map(np.ptp, parts)) > jump / 4:
+        return None
+    return (int(other.argmax()), jump) if min(map(len, parts)) < WINDOW or _alike(parts) else None
+
+
+def _factor_by_stretch(size: Floats) -> tuple[int, float] | None:
+    """Do the same for a quantity such as rain, whose size shows only over many steps."""
     # The stretch that differs most from the rest lies between the extremes of the running sum.
     running = np.append(0, np.cumsum(size - size.mean()))
     start, stop = sorted([int(running.argmin()), int(running.argmax())])
@@ -203,8 +231,7 @@ def _other_factor(sample: np.ndarray) -> tuple[int, str] | None:
     centres = [np.median(part) for part in parts]
     spreads = [np.median(np.abs(p - centre)) for p, centre in zip(parts, centres, strict=True)]
     jump, noise = abs(centres[0] - centres[1]), np.median(np.abs(np.diff(size)))
-    # A factor leaves the spread of the logarithm as it is.
-    if jump < np.log(MIN_FACTOR) + max(spreads) or max(spreads) >= 3 * min(spreads):
+    if jump < np.log(MIN_FACTOR) + max(spreads) or not _alike(parts):
         return None
     # Growth, a wet season and the decay after an eruption are gradual, or do not keep one size.
     for edge in {start, stop} - {0, len(size)}:
@@ -218,4 +245,4 @@ def _other_factor(sample: np.ndarray) -> tuple[int, str] | None:
         chance = noise / np.sqrt(len(part))
         if drift > min(jump / 3, jump / 10 + 8 * chance) or strays > 0.05 or jump < 10 * chance:
             return None
-    return int(steps[start or stop]), f"by a factor of about {float(f'{np.exp(jump):.2g}'):g}"
+    return start or stop, float(jump)

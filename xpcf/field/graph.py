@@ -17,7 +17,7 @@ import numpy as np
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.optimization import cull
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -80,8 +80,16 @@ class Pass:
         return reduce(partial(self.task, merge), parts)
 
     def delayed(self, output: TaskRef) -> Delayed:
-        """Return ``output`` as a dask object, for the user to compute."""
-        return Delayed(output.key, cull(self.graph, [output.key])[0])
+        """Return ``output`` as a dask object that reads the variable for itself.
+
+        If it shared its reads with what waits for it, dask would keep every chunk in memory.
+        """
+        graph = cull(self.graph, [output.key])[0]
+        # Data that are in memory, here or on a cluster, have no task and keep their keys.
+        computed = [key for key, node in graph.items() if _computes(node, graph)]
+        names = {key: (f"xpcf-scan-{self._token}", i) for i, key in enumerate(computed)}
+        own = {name: graph.pop(key).substitute(names, name) for key, name in names.items()}
+        return Delayed(names[output.key], graph | own)
 
     def run(self, outputs: Sequence[TaskRef], progress: bool | None) -> list[Any]:
         """Compute ``outputs`` on whatever scheduler the user has set."""
@@ -145,6 +153,12 @@ def scheduler() -> Callable[..., Any]:
     # Asking dask imports distributed, which takes longer than a small fit.
     asked = "distributed" in sys.modules or dask.config.get("scheduler", None)
     return (asked and dask.base.get_scheduler()) or dask.threaded.get
+
+
+def _computes(node: Any, graph: dict[Hashable, Any]) -> bool:
+    if isinstance(node, Alias):
+        return node.target != node.key and _computes(graph.get(node.target), graph)
+    return isinstance(node, Task)
 
 
 def _from_a_file(error: Exception) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
-from dask.graph_manipulation import clone
 
 from xpcf.core.arrays import Ints
 from xpcf.core.damage import Damage, judge
@@ -70,12 +69,10 @@ def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> An
         if wanted is not None and level.shape[axis] > 1:
             level = level.take(wanted, axis)
     level = level.reshape(level.shape[: part.ndim - 1])
+    reader = Reader(source, step, 0 * step, False)
     if source.local:
-        reader = Reader(source, step, 0 * step, False)
         damage = _judge(reader)(reader.scan())
         return _mask(part, damage, step.reshape(-1, *[1] * level.ndim), level, np.float64)
-    # Reading the same chunks for both would keep all of them in memory until the verdict.
-    reader = Reader(replace(source, data=clone(source.data)), step, 0 * step, False)
     return _masked(part, dask.delayed(_judge(reader))(reader.lazy_scan()), step, level, np.float64)
 
 

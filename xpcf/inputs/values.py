@@ -99,7 +99,8 @@ def series_values(
     if damage.first is None:
         return given, []
     damaged = damage.covers(given, np.arange(len(given)), 0)
-    what = " and ".join(f"{value:g}" for value in damage.values) or "what lies far from the rest"
+    listed = damage.values if len(damage.values) <= 2 else ()
+    what = " and ".join(f"{value:g}" for value in listed) or "what lies far from the rest"
     count, first = damaged.sum(), label(damage.first)
     where = f"at {first}" if count == 1 else f"{count:,} values, the first at {first}"
     return np.where(damaged, np.nan, given), [f"In {owner}, {what} was read as missing ({where})."]
