@@ -314,3 +314,11 @@ def test_codes_are_masked_in_a_few_values(code, dtype):
 )
 def test_real_values_that_resemble_codes_stay(values):
     np.testing.assert_array_equal(mask_codes(np.array(values)), values)
+
+
+def test_a_seasonal_mean_dates_a_change_of_units():
+    time = xr.date_range("1950-01-01", periods=120, freq="MS")
+    kelvin = 285 + np.random.default_rng(0).normal(size=120)
+    kelvin[60:] -= 273.15
+    with pytest.raises(xpcf.InputError, match="change at 1955-01"):
+        xr.DataArray(kelvin, {"time": time}, name="t").pcf.seasonal_mean("JJA")

@@ -85,8 +85,8 @@ def _complete_seasons(axis: TimeAxis, season: Season) -> tuple[Ints, list[Ints]]
 
 
 def _average(variable: xr.DataArray, dim: str, rows: list[Ints]) -> xr.DataArray:
-    timeless = variable.drop_vars([name for name, c in variable.coords.items() if dim in c.dims])
-    sound = without_damage(timeless)
+    timed = [name for name, coord in variable.coords.items() if dim in coord.dims]
+    sound = without_damage(variable, dim).drop_vars(timed)
     means = [sound.isel({dim: r}).mean(dim, skipna=False) for r in rows]
     mean = xr.concat(means, "year", coords="minimal", compat="override", join="override")
     mean.attrs = describing(variable) | grid_links(variable)
