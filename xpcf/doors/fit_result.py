@@ -12,10 +12,11 @@ from xpcf.analyses import checks
 from xpcf.analyses.dose_response import curve_of_fit
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.inputs.series import SeriesLike, as_series
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.options import CurveOptions, check_integer, refusing
+from xpcf.proxy.transform import transform
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
-from xpcf.results.transform import transform
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +48,9 @@ class FitResult(FitFindings):
             Like `confounders`; NaN at steps that are mostly missing.
         """
         fitted = self._patterns.weights, self._patterns.climatology, self._patterns.offsets
-        found = transform(data, *fitted, self._study.whole, self.report, progress)
+        baseline = Baseline(**self.report["baseline"])
+        codes = {name: field["codes"] for name, field in self.report["fields"].items()}
+        found = transform(data, *fitted, self._study.whole, baseline, codes, progress)
         like = self._members["confounders"].confounders
         return found.assign_coords(component=like.component).assign_attrs(like.attrs)
 

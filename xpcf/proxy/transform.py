@@ -1,6 +1,6 @@
 """Apply fitted patterns to new data."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -27,16 +27,20 @@ def transform(
     climatology: xr.Dataset,
     offsets: xr.DataArray,
     fitted: TimeAxis,
-    report: dict[str, Any],
+    baseline: Baseline,
+    codes: Mapping[str, Sequence[float]],
     progress: bool | None,
 ) -> xr.DataArray:
-    """Return the confounders in ``data``: its cells times the patterns, less the baseline."""
+    """Return the confounders in ``data``: its cells times the patterns, less the baseline.
+
+    ``codes`` are the values that the fit read as missing, by variable.
+    """
     if isinstance(data, xr.DataArray) and len(patterns) == 1 and data.name is None:
         data = data.rename(next(iter(patterns)))
     dim = str(fitted.coord.dims[0])
     if dim in getattr(data, "coords", ()) and dim not in data.dims:
         data = data.expand_dims(dim)
-    ds, baseline = as_dataset(data), Baseline(**report["baseline"])
+    ds = as_dataset(data)
     if missing := [name for name in patterns if name not in ds.data_vars]:
         raise InputError(
             f"The new data lack {missing}; they hold {data_names(ds)}. Use .rename() to match."
@@ -44,11 +48,10 @@ def transform(
     dim = sample_dim(ds, dim if dim in ds.dims else next(iter(time_dims(ds)), None))
     axis = read_axis(ds, dim, "the new data", baseline.frequency)
     _check_times(axis, fitted, baseline)
-    if fitted.bounded:
-        require_known_periods(axis, like=fitted)
+    require_known_periods(axis, like=fitted)
     scores = -baseline.design(axis) @ offsets.values
     for name in patterns if offsets.size else ():
-        known = tuple(report["fields"][str(name)]["codes"])
+        known = codes[str(name)]
         scores += _scores(
             ds[name], dim, axis, patterns[name], climatology.get(name), known, progress
         )
@@ -76,7 +79,7 @@ def _scores(
     axis: TimeAxis,
     patterns: xr.DataArray,
     means: xr.DataArray | None,
-    codes: tuple[float, ...],
+    codes: Sequence[float],
     progress: bool | None,
 ) -> Floats:
     units = field.attrs.get("units"), patterns.attrs.get("field_units")
