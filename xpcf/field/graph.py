@@ -155,6 +155,12 @@ def scheduler() -> Callable[..., Any]:
     return (asked and dask.base.get_scheduler()) or dask.threaded.get
 
 
+def cluster_of(source: Source) -> Any:
+    """Return the Client whose workers read ``source``, or None if this machine does."""
+    client = getattr(scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") and not source.local else None
+
+
 def _computes(node: Any, graph: dict[Hashable, Any]) -> bool:
     if isinstance(node, Alias):
         return node.target != node.key and _computes(graph.get(node.target), graph)

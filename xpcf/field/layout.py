@@ -38,6 +38,10 @@ class Source:
     declared : Declared
     label : callable
         Spells a position on the first axis.
+    in_memory : bool
+        Whether the blocks are views of arrays in this process, and so cost nothing to hold.
+    task_bytes : int
+        The size at which a task takes no further chunks.
     """
 
     name: str
@@ -48,6 +52,8 @@ class Source:
     levels: int = 1
     declared: Declared = field(default_factory=Declared)
     label: Callable[[int], str] = str
+    in_memory: bool = False
+    task_bytes: int = TASK_BYTES
 
     @property
     def cells(self) -> int:
@@ -78,6 +84,11 @@ class Strip:
     windows: list[tuple[slice, ...]]
     shape: tuple[int, ...]
 
+    @property
+    def cells(self) -> int:
+        """The number of cells."""
+        return sum(math.prod(span.stop - span.start for span in window) for window in self.windows)
+
     def take(self, grid: np.ndarray) -> np.ndarray:
         """Pick this strip's cells from an array that broadcasts against the grid."""
         whole = np.broadcast_to(grid, self.shape)
@@ -97,7 +108,7 @@ def batches(source: Source, positions: Ints) -> list[Batch]:
     wanted = [chunk for chunk, (a, b) in enumerate(pairwise(cuts)) if b > a]
     sizes = [source.data.chunks[0][chunk] for chunk in wanted]
     grouped = []
-    for group in _runs(sizes, min(BATCH_STEPS, TASK_BYTES // step_bytes)):
+    for group in _runs(sizes, min(BATCH_STEPS, source.task_bytes // step_bytes)):
         chunks = [wanted[i] for i in group]
         parts = [samples[cuts[chunk] : cuts[chunk + 1]] for chunk in chunks]
         rows = [positions[part] - edges[chunk] for part, chunk in zip(parts, chunks, strict=True)]
@@ -116,7 +127,7 @@ def strips(source: Source) -> list[Strip]:
     cell_bytes = source.data.dtype.itemsize * max(source.data.chunksize[0], BATCH_STEPS)
     return [
         Strip([blocks[i] for i in group], [windows[i] for i in group], source.data.shape[1:])
-        for group in _runs(sizes, min(STRIP_CELLS, TASK_BYTES // 2 // cell_bytes))
+        for group in _runs(sizes, min(STRIP_CELLS, source.task_bytes // 2 // cell_bytes))
     ]
 
 

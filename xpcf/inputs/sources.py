@@ -51,7 +51,15 @@ def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
         math.prod(field.sizes[d] for d in levels),
         declared(field),
         partial(_label, dim, field[dim].values),
+        in_memory(field),
     )
+
+
+def in_memory(field: xr.DataArray) -> bool:
+    """Tell whether a variable's values are in this process already, whole or as dask's blocks."""
+    if field.chunks is None:
+        return field.variable._in_memory
+    return all(isinstance(block, np.ndarray) for block in field.data.dask.values())
 
 
 def _label(dim: str, labels: np.ndarray, position: int) -> str:
