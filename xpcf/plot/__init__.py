@@ -5,6 +5,7 @@ from xpcf.plot.curves import curve
 from xpcf.plot.graph import graph
 from xpcf.plot.maps import loadings
 from xpcf.plot.panels import confounders, effects, overview
+from xpcf.plot.responses import response
 
 __all__ = [
     "comparison",
@@ -16,5 +17,6 @@ __all__ = [
     "loadings",
     "overview",
     "placebo",
+    "response",
     "sensitivity",
 ]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 if TYPE_CHECKING:
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#666666"
 CYCLE = (BLUE, ORANGE, GREEN, PURPLE, GREY)
 DIVERGING = "RdBu_r"
+NO_DATA = "0.85"  # White is zero, so where there are no data must be grey.
+_PRESSURE = ("pa", "hpa", "mb", "mbar", "millibar", "millibars")
+_LEVELS = ("level", "lev", "plev", "pressure", "pressure_level", "depth")
+# An axis has room for about this many names.
+_NAMES = 50
 
 
 def text(value: Any, width: int = 60) -> str:
@@ -26,6 +33,13 @@ def label(variable: xr.DataArray, width: int = 60) -> str:
     """Return a variable's name and units."""
     name, units = variable.attrs.get("long_name", variable.name), variable.attrs.get("units", "1")
     return text(name if units == "1" else f"{name} [{units}]", width)
+
+
+def fitted(words: str, points: float) -> str:
+    """Make a label safe, and wrap it to a length in points, by choice before its units."""
+    width = max(16, int(points / 4.5))
+    parts = [words] if len(words) <= width else re.split(r" (?=\[)", words, maxsplit=1)
+    return "\n".join(text(part, width) for part in parts)
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
@@ -62,3 +76,38 @@ def nothing_found(ax: Axes) -> None:
     """Fill a panel that would show a confounder."""
     ax.text(0.5, 0.5, "No confounder was found", ha="center", color=GREY, transform=ax.transAxes)
     ax.set_axis_off()
+
+
+def size_in_points(ax: Axes) -> np.ndarray:
+    """Return the width and the height of the axes."""
+    return np.multiply(ax.get_position().size, ax.figure.bbox.size) * 72 / figure_of(ax).dpi
+
+
+def is_vertical(coord: xr.DataArray) -> bool:
+    """Tell whether a coordinate is a height, a depth or a pressure."""
+    return _points_down(coord) or "positive" in coord.attrs or coord.name in ("height", "altitude")
+
+
+def _points_down(coord: xr.DataArray) -> bool:
+    if "positive" in coord.attrs:
+        return str(coord.attrs["positive"]).lower() == "down"
+    return str(coord.attrs.get("units")).lower() in _PRESSURE or coord.name in _LEVELS
+
+
+def dimension(axis: Any, coord: xr.DataArray, names: np.ndarray | None, shown: bool) -> None:
+    """Give an axis the ticks of a dimension and, if ``shown``, their labels and its name."""
+    upright = axis.axis_name == "y"
+    if names is not None:
+        places = np.arange(0, len(names), -(-len(names) // (_NAMES if upright else _NAMES // 3)))
+        labels = [text(name, 200) for name in names[places]]
+        axis.set_ticks(places, labels, rotation=0 if upright else 90)
+    elif coord.dtype.kind in "iu":
+        axis.get_major_locator().set_params(integer=True)
+        if coord.name == "lag" and coord.size <= 13 and np.ptp(coord.values) < 2 * 13:
+            axis.set_ticks(coord.values[:: 1 if coord.size < 8 else 2])
+    if upright and (names is not None or _points_down(coord)):
+        axis.set_inverted(True)
+    axis.set_tick_params(labelsize="small", label1On=shown)
+    if shown and names is None:
+        words = label(coord, 40).replace("degrees_north", "°N").replace("degrees_east", "°E")
+        axis.set_label_text(words, fontsize="small")
