@@ -11,7 +11,7 @@ from xpcf.core.arrays import Floats, Ints
 from xpcf.field import records
 from xpcf.field.blocks import Matrices
 from xpcf.field.evidence import Scan
-from xpcf.field.graph import Pass, cluster_of
+from xpcf.field.graph import Pass, cluster
 from xpcf.field.layout import assemble
 from xpcf.field.passes import Reader
 from xpcf.field.screening import Screened, screen
@@ -44,7 +44,7 @@ def over_cells(reader: Reader, kernel: Kernel) -> tuple[Floats, list[str]]:
     reader = replace(reader, source=replace(reader.source, task_bytes=records.TASK_BYTES))
     if records.streams(reader):
         values, screened = screen(records.joined(reader), partial(_apply_and_scan, kernel))
-    elif client := cluster_of(reader.source):
+    elif not reader.source.local and (client := cluster()):
         screened = _screen(records.on_workers(reader, client))
         values = _apply(kernel, records.shuffled(screened.reader))
     else:

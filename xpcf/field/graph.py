@@ -155,10 +155,10 @@ def scheduler() -> Callable[..., Any]:
     return (asked and dask.base.get_scheduler()) or dask.threaded.get
 
 
-def cluster_of(source: Source) -> Any:
-    """Return the Client whose workers read ``source``, or None if this machine does."""
+def cluster() -> Any:
+    """Return the user's Client, or None."""
     client = getattr(scheduler(), "__self__", None)
-    return client if hasattr(client, "scheduler_info") and not source.local else None
+    return client if hasattr(client, "scheduler_info") else None
 
 
 def _computes(node: Any, graph: dict[Hashable, Any]) -> bool:

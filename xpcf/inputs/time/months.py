@@ -54,6 +54,11 @@ class Season:
             "'JJA' or 'NDJFM', one month such as 'Jan', or 'ANN'."
         )
 
+    @classmethod
+    def covering(cls, months: range) -> "Season":
+        """Return the season of some months, counted as in `months` but from any year."""
+        return cls(months.start % 12 + 1, len(months))
+
     @property
     def name(self) -> str:
         """The name, as `parse` reads it."""

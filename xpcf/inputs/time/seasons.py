@@ -1,9 +1,13 @@
 """Seasonal means, one to a year."""
 
+from functools import partial
+from itertools import groupby
+
+import dask.array as da
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Ints
+from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Data, bounds_of, data_names, grid_links
 from xpcf.inputs.space.regions import describing
@@ -40,33 +44,53 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
         seasons are dropped; where only some cells or variables lack a value, those are NaN.
     """
     wanted = Season.parse(season)
+    return means_over(*with_axis(data, dim, "the data"), wanted)
+
+
+def with_axis(data: Data, dim: str | None, owner: str) -> tuple[Data, TimeAxis]:
+    """Return data that are unpacked and carry their periods, and their time axis."""
     data = tidied(unpacked(data))
     whole = with_periods(data) if isinstance(data, xr.Dataset) else data
     found = time_dims(data) if dim is None else [dim] * (dim in data.dims)
     if len(found) != 1:
         raise InputError(f"Cannot tell which of {list(data.dims)} is time; pass one as dim=.")
-    axis = read_axis(whole, str(found[0]), "the data")
-    require_known_periods(axis)
-    years, rows = _complete_seasons(axis, wanted)
-    coord = xr.Variable("year", years, {"long_name": "year", "season": season.upper()})
+    return whole, read_axis(whole, str(found[0]), owner)
+
+
+def means_over(whole: Data, axis: TimeAxis, season: Season) -> Data:
+    """Return the `seasonal_mean` of what `with_axis` gives."""
+    dim, (coord, rows) = str(axis.coord.dims[0]), complete_seasons(axis, season)
     if isinstance(whole, xr.DataArray):
-        mean = _average(whole, found[0], rows).assign_coords(year=coord)
+        mean = _average(whole, dim, rows).assign_coords(year=coord)
         return mean.compute().dropna("year") if mean.ndim == 1 else mean
-    names = [name for name in data_names(whole) if found[0] in whole[name].dims]
-    means = {name: _average(whole[name], found[0], rows) for name in names}
-    static = whole.drop_dims(found[0])
+    names = [name for name in data_names(whole) if dim in whole[name].dims]
+    means = {name: _average(whole[name], dim, rows) for name in names}
+    static = whole.drop_dims(dim)
     for name in static.coords:
         # open_mfdataset repeats the bounds of the grid along time.
-        if (bounds := bounds_of(whole, name)) is not None and found[0] in bounds.dims:
-            static[bounds.name] = bounds.isel({found[0]: 0}, drop=True)
+        if (bounds := bounds_of(whole, name)) is not None and dim in bounds.dims:
+            static[bounds.name] = bounds.isel({dim: 0}, drop=True)
     return static.assign(means).assign_coords(year=coord)
 
 
-def _complete_seasons(axis: TimeAxis, season: Season) -> tuple[Ints, list[Ints]]:
+def labelled_as(axis: TimeAxis, season: Season) -> xr.Variable:
+    """Return the labels of a yearly record with ``season`` named, unless it covers other months."""
+    if axis.season not in (None, season):
+        raise InputError(
+            f"season= asks for {season} of {axis.owner}, which holds yearly values of "
+            f"{axis.season}. Pass monthly data, or name each season, as in season={{'field': "
+            "'MAM', 'treatment': 'OND', 'outcome': 'JFM'}."
+        )
+    return axis.coord.assign_attrs(season=season.name).variable
+
+
+def complete_seasons(axis: TimeAxis, season: Season) -> tuple[xr.Variable, list[Ints]]:
+    """Return the years whose season is complete, as a coordinate, and the samples of each."""
+    require_known_periods(axis)
     if axis.dates is None or not (axis.frequency == MONTHLY or axis.frequency.days <= 1):
         raise InputError(
-            f"A seasonal mean needs monthly or daily dates, but the data are {axis.frequency}. "
-            "If they are seasonal means already, use them as they are."
+            f"A seasonal mean needs monthly or daily dates, but those of {axis.owner} are "
+            f"{axis.frequency}. If they are seasonal means already, use them as they are."
         )
     months = axis.count if axis.frequency == MONTHLY else axis.dates.parts()[0]
     years, place = np.divmod(months - season.months.start, 12)
@@ -80,14 +104,39 @@ def _complete_seasons(axis: TimeAxis, season: Season) -> tuple[Ints, list[Ints]]
     groups = {year: np.flatnonzero(inside & (years == year)) for year in np.unique(years[inside])}
     groups = {year: rows for year, rows in groups.items() if len(rows) >= expected}
     if not groups:
-        raise InputError(f"The data ({axis.span}) hold no complete {season}; use a longer record.")
-    return np.array(list(groups)), list(groups.values())
+        raise InputError(
+            f"There is no complete {season} in {axis.owner} ({axis.span}); use a longer record."
+        )
+    attrs = {"long_name": "year", "season": season.name.upper()}
+    return xr.Variable("year", list(groups), attrs), list(groups.values())
 
 
 def _average(variable: xr.DataArray, dim: str, rows: list[Ints]) -> xr.DataArray:
     timed = [name for name, coord in variable.coords.items() if dim in coord.dims]
-    sound = without_damage(variable, dim).drop_vars(timed)
-    means = [sound.isel({dim: r}).mean(dim, skipna=False) for r in rows]
-    mean = xr.concat(means, "year", coords="minimal", compat="override", join="override")
-    mean.attrs = describing(variable) | grid_links(variable)
+    sound = without_damage(variable, dim).drop_vars(timed).transpose(dim, ...)
+    means = _means(sound.data, rows) if sound.chunks is None else _lazy_means(sound.data, rows)
+    attrs = describing(variable) | grid_links(variable)
+    mean = xr.DataArray(means, sound.coords, ("year", *sound.dims[1:]), variable.name, attrs)
     return mean.transpose(*("year" if d == dim else d for d in variable.dims))
+
+
+def _means(values: Floats, rows: list[Ints]) -> Floats:
+    return np.stack([values[each].mean(axis=0) for each in rows])
+
+
+def _lazy_means(values: da.Array, rows: list[Ints]) -> da.Array:
+    """Average in one task all the seasons that lie within one chunk, to keep the graph small."""
+    edges, parts = np.cumsum([0, *values.chunks[0]]), []
+
+    def chunks_of(each: Ints) -> list[int]:
+        return np.unique(np.searchsorted(edges, each, "right") - 1).tolist()
+
+    for (chunk, *others), seasons in groupby(rows, chunks_of):
+        if others:
+            parts += [values[each].mean(axis=0, keepdims=True) for each in seasons]
+        else:
+            within = [each - edges[chunk] for each in seasons]
+            chunks = (len(within),), *values.chunks[1:]
+            call = partial(_means, rows=within)
+            parts.append(values.blocks[chunk].map_blocks(call, chunks=chunks, meta=values._meta))
+    return da.concatenate(parts)

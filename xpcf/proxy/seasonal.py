@@ -1,0 +1,143 @@
+"""Turn a monthly or daily reduction into that of its seasonal means, without the field."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+
+from xpcf.core.arrays import Floats, Ints, orthonormal, residual
+from xpcf.core.spectrum import RESOLVED, Spectrum, decompose, fix_signs, require_samples
+from xpcf.errors import InputError
+from xpcf.field.reduction import Cells, Reduction
+from xpcf.inputs.time.axis import YEARLY, TimeAxis, read_axis
+from xpcf.inputs.time.baseline import Baseline
+from xpcf.inputs.time.months import Season
+from xpcf.inputs.time.seasons import complete_seasons, labelled_as
+from xpcf.proxy.reduced import ReducedField
+
+# A seasonal mode gets a map only if the known maps hold this share of its variance.
+FAITHFUL = 0.8
+# If they hold less than this of all the variance, a loading may be off by a tenth, which is noted.
+COMPLETE = 0.99
+# The last components that were kept stand for those that were not.
+TAIL = 50
+
+
+def averaged(field: ReducedField, season: Season) -> ReducedField:
+    """Return the reduction of a field's seasonal means. A yearly field only has its season named.
+
+    Variables and levels keep the relative weights that their monthly or daily variance gave them.
+    """
+    if field.axis.frequency == YEARLY:
+        return _named(field, season)
+    years, rows = complete_seasons(field.axis, season)
+    axis = _read(xr.Dataset(coords={"year": years})["year"], field.axis)
+    baseline, old = Baseline.of(axis, field.baseline.trend, False), field.reduction
+    design, average = baseline.design(axis), _averaging(rows, len(field.axis))
+    basis, k = orthonormal(design), old.offsets.shape[1]
+    require_samples(len(axis), basis.shape[1], f"complete {season} seasons are in the field")
+
+    means, amplitude = average @ old.spectrum.vectors, np.sqrt(old.spectrum.energy)
+    anomalies = residual(means, basis)
+    total = _total(old.spectrum, anomalies)
+    if total <= RESOLVED * old.spectrum.total:
+        raise InputError(f"The field does not vary from one {season} to the next; pick another.")
+    # The reduction scales a field to a fixed variance per sample.
+    scale = np.sqrt(old.spectrum.total / len(field.axis) * len(axis) / total)
+    scores, dof = anomalies * amplitude * scale, len(axis) - basis.shape[1]
+    vectors, energy, mapped = _modes(scores, k, dof)
+    spectrum = Spectrum(vectors, energy, total * scale**2, dof, old.spectrum.columns)
+    if mapped == 0:
+        raise InputError(
+            f"The maps of this reduction miss the leading pattern of its {season} means. Reduce "
+            f"the field again with proxies(season={season.name!r})."
+        )
+
+    modes = vectors[:, :mapped]
+    mixing = scale * amplitude[:k, None] * np.linalg.lstsq(scores[:, :k], modes, 1e-10)[0]
+    removed = (average @ field.baseline.design(field.axis) @ old.offsets + means[:, :k]) @ mixing
+    offsets = np.linalg.lstsq(design, removed - modes, 1e-10)[0].astype(float)
+    shares, months = modes.T @ means[:, :k], field.axis.month[np.concatenate(rows)]
+    variables = [_cells(cells, shares, mixing, scale, months) for cells in old.variables]
+    if k < len(old.spectrum) and np.sum(scores[:, :k] ** 2) < COMPLETE * spectrum.total:
+        note = f"loadings rest on {k} maps of the whole year; proxies(season=) gives exact ones"
+        variables = [
+            replace(cells, counts=cells.counts | {"notes": [*cells.counts.get("notes", []), note]})
+            for cells in variables
+        ]
+    lost = int(np.ptp(axis.count)) + 1 - len(axis)
+    return replace(
+        field,
+        axis=axis,
+        baseline=baseline,
+        reduction=Reduction(np.ones(len(axis), bool), spectrum, variables, offsets),
+        settings=field.settings | {"dim": "year"},
+        dropped={"incomplete in the field": lost} if lost else {},
+    )
+
+
+def _read(coord: xr.DataArray, like: TimeAxis) -> TimeAxis:
+    return read_axis(coord, str(coord.dims[0]), like.owner, YEARLY)
+
+
+def _named(field: ReducedField, season: Season) -> ReducedField:
+    old, labels = field.axis, labelled_as(field.axis, season)
+    if old.season:
+        return field
+    axis = _read(old.coord.assign_coords({old.coord.name: labels})[old.coord.name], old)
+    # A winter that is stamped in December now carries the next year.
+    origin = field.baseline.origin + float(np.mean(axis.time - old.time))
+    return replace(field, axis=axis, baseline=replace(field.baseline, origin=origin))
+
+
+def _averaging(rows: list[Ints], samples: int) -> sparse.csr_array:
+    sizes = np.array([len(each) for each in rows])
+    parts = np.repeat(1 / sizes, sizes), np.concatenate(rows), np.append(0, sizes.cumsum())
+    return sparse.csr_array(parts, shape=(len(rows), samples))
+
+
+def _total(spectrum: Spectrum, anomalies: Floats) -> float:
+    """Return the seasonal means' sum of squares, given the averaged components."""
+    surviving = np.sum(anomalies**2, axis=0)
+    beyond = max(spectrum.total - spectrum.energy.sum(), 0)
+    return float(surviving @ spectrum.energy + beyond * surviving[-TAIL:].mean())
+
+
+def _modes(scores: Floats, k: int, dof: int) -> tuple[Floats, Floats, int]:
+    """Decompose ``scores`` so that the leading modes combine the first ``k`` columns alone.
+
+    Return the vectors, their energy, and the number of those modes. It is as large as it can be
+    while the maps are faithful and no later mode is stronger.
+    """
+    known = decompose(scores[:, :k], dof)
+    if k == scores.shape[1]:
+        return known.vectors, known.energy, len(known)
+    whole = decompose(scores, dof)
+    scores, along = whole.scores(len(whole)), np.sum((scores.T @ known.vectors) ** 2, axis=0)
+    faithful = int(np.cumprod(known.energy >= FAITHFUL * along).sum())
+    for mapped in range(min(faithful, len(whole)), 0, -1):
+        span = known.vectors[:, :mapped]
+        # The principal axes of all the scores within that span, and outside it.
+        rotation, inside, _ = np.linalg.svd(span.T @ scores, full_matrices=False)
+        rest, outside, _ = np.linalg.svd(residual(scores, span), full_matrices=False)
+        others = len(whole) - mapped
+        if not others or inside[-1] >= outside[0]:
+            vectors = fix_signs(np.hstack([span @ rotation, rest[:, :others]]))
+            return vectors, np.append(inside, outside[:others]) ** 2, mapped
+    return whole.vectors, whole.energy, 0
+
+
+def _cells(cells: Cells, shares: Floats, mixing: Floats, scale: float, months: Ints) -> Cells:
+    """Carry over one variable's maps. ``months`` are those of the samples that were averaged."""
+    means = cells.means
+    if means is not None:
+        seen, counts = np.unique(months, return_counts=True)
+        means = np.average(means[seen], axis=0, weights=counts)[None]
+    return replace(
+        cells,
+        maps=shares.astype(cells.maps.dtype) @ cells.maps,
+        gain=cells.gain * scale,
+        projection=cells.projection @ mixing / scale,
+        means=means,
+    )

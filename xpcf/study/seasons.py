@@ -1,0 +1,121 @@
+"""What ``season=`` asks for: the months of field, treatment and outcome, in causal order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import xarray as xr
+
+from xpcf.errors import InputError
+from xpcf.field.graph import cluster
+from xpcf.inputs.axes import Data, data_names
+from xpcf.inputs.sources import blocks_for, in_memory
+from xpcf.inputs.time.axis import YEARLY
+from xpcf.inputs.time.months import Season
+from xpcf.inputs.time.seasons import labelled_as, means_over, with_axis
+
+ROLES = ("field", "treatment", "outcome")
+
+
+@dataclass(frozen=True)
+class Seasons:
+    """The months that each role is averaged over, and how their years pair.
+
+    Attributes
+    ----------
+    field, treatment, outcome : Season
+    field_shift : int
+        Years from the field's label to the treatment's. It is -1 for DJF beside OND.
+    outcome_shift : int
+        Years from the treatment's label to the outcome's at lag 0. It is -1 for OND beside DJF.
+    """
+
+    field: Season
+    treatment: Season
+    outcome: Season
+    field_shift: int
+    outcome_shift: int
+
+    @classmethod
+    def of(cls, season: str | Mapping[str, str], field_lag: int) -> "Seasons":
+        """Read the keyword ``season``, which is one name or a name for some of the roles.
+
+        The outcome is the first occurrence of its season that shares a month with the treatment
+        or follows it. A field that is not named lies ``field_lag`` stretches of the treatment's
+        length before it. A named one is the last occurrence to start before the treatment ends
+        or, with ``field_lag``, that many back among those that end before it starts.
+        """
+        named = _named(season)
+        treatment = named.get("treatment") or named["outcome"]
+        outcome, cause = named.get("outcome", treatment), treatment.months
+        first = (cause.start - outcome.months.stop) // 12 + 1
+        outcome_shift = _sharing_most(cause, outcome.months, first + 1, first)
+        if (field := named.get("field")) is None:
+            months = range(
+                cause.start - field_lag * len(cause), cause.stop - field_lag * len(cause)
+            )
+            field = Season.covering(months)
+            field_shift = (field.months.start - months.start) // 12
+        elif field_lag:
+            field_shift = field_lag - 1 - (cause.start - field.months.stop) // 12
+        else:
+            last = (cause.stop - 1 - field.months.start) // 12
+            field_shift = -_sharing_most(cause, field.months, last - 1, last)
+        return cls(field, treatment, outcome, field_shift, outcome_shift)
+
+
+def _named(season: str | Mapping[str, str]) -> dict[str, Season]:
+    if not isinstance(season, Mapping):
+        return {"treatment": Season.parse(season)}
+    if unknown := [key for key in season if key not in ROLES]:
+        raise InputError(f"season= has the unknown key {unknown[0]!r}; use some of {list(ROLES)}.")
+    if "treatment" not in season and "outcome" not in season:
+        raise InputError(
+            f"season={dict(season)} leaves the months of the two series open; add 'treatment' or "
+            "'outcome'."
+        )
+    return {role: Season.parse(name) for role, name in season.items()}
+
+
+def _sharing_most(cause: range, months: range, other: int, usual: int) -> int:
+    """Shift ``months`` by the ``usual`` years, unless the ``other`` share as much of ``cause``.
+
+    Otherwise one December would pair a winter with the year before it.
+    """
+
+    def shared(years: int) -> int:
+        return sum(month + 12 * years in cause for month in months)
+
+    return other if shared(other) >= max(shared(usual), 1) else usual
+
+
+def in_season(data: Data, season: Season, owner: str, dim: str | None = None) -> Data:
+    """Return one sample a year: the means of monthly or finer data, or yearly data as they are.
+
+    The means lie along ``year``, and are lazy for a field that is not in memory. Yearly data keep
+    their dimension, and are refused if they name another season. ``owner`` is for messages.
+    """
+    whole, axis = with_axis(data, dim, owner)
+    if axis.frequency == YEARLY:
+        labels = labelled_as(axis, season)
+        return data if axis.season else data.assign_coords({axis.coord.name: labels})
+    dim = str(axis.coord.dims[0])
+    # A cluster's workers may not see a file that was opened without chunks.
+    here = cluster() is not None
+    if isinstance(whole, xr.DataArray):
+        if not _on_disk(whole, dim):
+            return means_over(whole, axis, season)
+        means = means_over(_chunked(whole, dim), axis, season)
+        return means.compute(scheduler="threads") if here else means
+    names = [name for name in data_names(whole) if _on_disk(whole[name], dim)]
+    means = means_over(whole.assign({n: _chunked(whole[n], dim) for n in names}), axis, season)
+    return means.assign(means[names].compute(scheduler="threads")) if here and names else means
+
+
+def _on_disk(field: xr.DataArray, dim: str) -> bool:
+    """Tell whether a field was opened without chunks, so that averaging would load all of it."""
+    return dim in field.dims and field.ndim > 1 and field.chunks is None and not in_memory(field)
+
+
+def _chunked(field: xr.DataArray, dim: str) -> xr.DataArray:
+    chunks = dict(zip(field.dims, blocks_for(field, dim), strict=True))
+    return field.copy(data=field.variable.chunk(chunks).data, deep=False)
