@@ -4,6 +4,8 @@ import pytest
 import xarray as xr
 from helpers import Counted, anomalies, correlation, fit, shift
 
+from xpcf.inputs.sources import as_source
+
 
 @pytest.fixture(scope="module")
 def levels(grid):
@@ -52,3 +54,19 @@ def test_other_cells_keep_their_own_variance(levels, case):
         weights = xr.DataArray([1, 1.000001], {"level": levels.level})
     expected = np.linalg.svd(anomalies(field).reshape(240, -1), full_matrices=False)[0]
     assert correlation(field.pcf.proxies(weights=weights).scores[:, 0], expected[:, 0]) > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("dim", "attrs", "count"),
+    [
+        ("lev", {}, 3),
+        ("deptht", {}, 3),
+        ("k", {"units": "hPa"}, 3),
+        ("height", {"units": "m"}, 3),
+        ("height", {}, 1),
+        ("station", {}, 1),
+    ],
+)
+def test_what_is_vertical_without_a_map(dim, attrs, count):
+    field = xr.DataArray(np.zeros((5, 3, 4)), {dim: (dim, [1, 2, 3], attrs)}, ("time", dim, "x"))
+    assert as_source(field, "time", np.ones(1)).levels == count

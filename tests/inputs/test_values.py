@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 import xpcf
 from xpcf.core.fill_values import mask_codes
+from xpcf.inputs.files import open_fields
 from xpcf.inputs.values import series_values, without_damage
 
 SHAPE = (120, 16, 20)
@@ -103,6 +104,63 @@ def test_real_extremes_stay(kind):
         assert not left_out_of_series(series).any()
 
 
+def persistent(rng, steps, memory):
+    return lfilter([(1 - memory**2) ** 0.5], [1, -memory], rng.standard_normal(steps + 50))[50:]
+
+
+SHORT = {
+    "random walk": lambda rng, n: rng.standard_t(3, n).cumsum(),
+    "anomalies of rain": lambda rng, n: rng.lognormal(0, 1.5, n) - 3,
+    "discharge": lambda rng, n: (
+        lfilter([1], [1, -0.9], rng.pareto(2, n) * (rng.random(n) < 0.1)) + 1
+    ),
+    "pack ice": lambda rng, n: 100 - 5 * (persistent(rng, n, 0.7) - 1).clip(0) ** 3,
+    "a dose that is seldom off": lambda rng, n: rng.normal(10, 0.5, n) * (rng.random(n) < 0.9),
+    "a jump from near zero": lambda rng, n: (
+        rng.normal(size=n) + 30 * (np.arange(n) > n * rng.random())
+    ),
+    "a late jump": lambda rng, n: rng.normal(0.5, 0.1, n) + 6 * (np.arange(n) > n - 4),
+}
+
+
+@pytest.mark.parametrize("kind", SHORT)
+def test_short_records_raise_no_false_alarm(kind):
+    rng = np.random.default_rng(0)
+    for steps in (15, 25, 40) * 25:
+        assert not left_out_of_series(SHORT[kind](rng, steps)).any()
+
+
+def test_a_sea_that_freezes_once_is_not_stuck():
+    for seed in range(10):
+        weather = persistent(np.random.default_rng(seed), 120, 0.95)[:, None, None]
+        sea = np.maximum(271 + 3 * np.sin(STEP / 40 + seed) + 2 * NORTH + weather / 2, 271.35)
+        assert not left_out(labelled(sea)).any()
+
+
+def test_model_rain_that_changes_units_is_refused_despite_drizzle():
+    weather = noise(np.random.default_rng(0)) + CYCLE
+    flux = 1e-5 * np.exp(1.5 * weather - 2 * weather.clip(max=0) ** 2)
+    with pytest.raises(xpcf.InputError, match="change at 2005-01"):
+        left_out(labelled(flux * np.where(STEP < 60, 1, 86400)))
+
+
+def test_a_few_steps_in_celsius_are_refused():
+    values = kelvin(np.random.default_rng(0))[:, 12, 3]
+    values[-3:] -= 273.15
+    with pytest.raises(xpcf.InputError, match="change at 117"):
+        left_out_of_series(values)
+
+
+def test_every_file_of_a_field_must_be_whole(grid, tmp_path):
+    for i in range(3):
+        part = grid[["field"]].isel(time=slice(80 * i, 80 * i + 80))
+        ordered = xr.Dataset(coords=part.coords).assign(part)
+        ordered.to_netcdf(tmp_path / f"{i}.nc", format="NETCDF3_64BIT", engine="netcdf4")
+    (tmp_path / "1.nc").write_bytes((tmp_path / "1.nc").read_bytes()[:-20_000])
+    with pytest.raises(xpcf.InputError, match=r"1\.nc is cut short"):
+        open_fields([str(tmp_path / "*.nc")])
+
+
 def test_no_real_file_loses_a_value(data):
     for path in sorted([*data.glob("*/*.nc"), *data.glob("*/*.cdf")]):
         for name, variable in xr.load_dataset(path, decode_times=False).data_vars.items():
@@ -152,6 +210,7 @@ def test_exactly_the_planted_values_are_left_out(make, value, share, offset):
         (kelvin, 0, np.s_[50:]),
         (noise, 0, np.s_[90:]),
         (rain, 0, np.s_[90:]),
+        (rain, 0, np.s_[50:60]),
         (kelvin, 275, np.s_[40]),
         (kelvin, 275, np.s_[40:52, 4:8, 5:10]),
         (kelvin, 327.65, np.s_[40:52, 4:8, 5:10]),

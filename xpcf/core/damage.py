@@ -7,7 +7,8 @@ import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.fill_values import Declared, Evidence, damaged_values
-from xpcf.core.stretches import Stretch, stuck_stretches, unit_change
+from xpcf.core.stretches import Stretch, stuck_stretches
+from xpcf.core.unit_changes import unit_change
 from xpcf.errors import InputError
 
 # More distinct values than this are counted, and not listed.

@@ -30,13 +30,15 @@ LEAST_ABSOLUTE = 100
 # Fewer distinct values have no spread to judge by: they are counts or categories.
 MIN_DISTINCT = 8
 # A short record has seen little of its tail: with this many distinct values, gaps must be double.
-SHORT_RECORD = 50
+SHORT_RECORD = 100
 # More distinct values than this outside the declared range are no flags; the range is wrong.
 MAX_FLAGS = 8
 # Packing leaves real values this many tails outside their declared range.
 ROUNDING = 2e-3
 # A value with a larger share of the data is a state, such as "no ice" or "not treated".
 MAX_SHARE = 0.1
+# The same for zero, except in kelvin and pressure: most things can be switched off.
+MAX_ZERO_SHARE = 0.02
 # A cell with more distinct values beyond a gap, and at a larger share of steps, really goes there.
 MAX_VISITS, MAX_VISIT_SHARE = 4, 0.03
 
@@ -202,7 +204,7 @@ class _End:
         if self.sign < 0 and edge <= 0 < value:
             return True  # The only negative value of a quantity that has none.
         sure = self.sign * value <= 0 or self._repeated(value)
-        least = CODE_GAP[True] * self._caution if self._amount(edge) else CODE_GAP[False]
+        least = CODE_GAP[True] * min(self._caution, 3) if self._amount(edge) else CODE_GAP[False]
         return value - edge > tail * (SURE_CODE_GAP if sure else least)
 
     def _wild(self, value: float, edge: float, tail: float) -> bool:
@@ -212,13 +214,14 @@ class _End:
         gap, amount = value - edge, self._amount(edge)
         # The heavier the tail so far, the farther the next real value may lie.
         heaviness = (tail / (upper - lower)) ** 2
-        least = max(WILD_GAP[amount], heaviness) * self._caution
-        if self._is_state(value):
+        least = max(WILD_GAP[amount or self._lasts(value)], heaviness) * self._caution
+        plain_zero = value == 0 and -edge < LEAST_ABSOLUTE
+        if self._share(value) > (MAX_ZERO_SHARE if plain_zero else MAX_SHARE):
             return value != 0 and gap > tail * least
         repeated = self._repeated(value)
         if edge < 0 and gap > -edge / 2 and (value == 0 or repeated):
             return gap > ZERO_GAP[0] * (edge - far) and gap > ZERO_GAP[1] * self._cell_width(value)
-        if repeated and self.sign < 0 and edge == 0 and self._is_state(0):
+        if repeated and self.sign < 0 and edge == 0 and self._share(0) > MAX_SHARE:
             # Less than no rain, and by more than rounding.
             return gap > max(tail / 10, -3 * self.values[self.values < 0].max(initial=-np.inf))
         if repeated:
@@ -227,11 +230,16 @@ class _End:
 
     @property
     def _caution(self) -> float:
-        return 1 + min(SHORT_RECORD / self.distinct, 2)
+        return 1 + SHORT_RECORD / self.distinct
 
-    def _is_state(self, value: float) -> bool:
+    def _share(self, value: float) -> float:
         sample = self.evidence.sample
-        return bool(np.count_nonzero(sample == value) > MAX_SHARE * np.isfinite(sample).sum())
+        return np.count_nonzero(sample == value) / max(int(np.isfinite(sample).sum()), 1)
+
+    def _lasts(self, value: float) -> bool:
+        """Tell whether a cell moves on beyond ``value`` from one step to the next, as events do."""
+        before, after = self.evidence.sample[:-1], self.evidence.sample[1:]
+        return bool(((before >= value) & (after >= value) & (before != after)).any())
 
     def _cell_width(self, value: float) -> float:
         cells = (cell[cell < value] for cell in self.evidence.sample.T)

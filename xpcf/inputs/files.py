@@ -17,11 +17,29 @@ def open_dataset(path: str | os.PathLike[str], use_cftime: bool | None = None) -
     """Open one netCDF file or Zarr store, without reading its data."""
     if not Path(path).exists():
         raise InputError(f"{path} does not exist; check the path.")
+    require_whole_file(path)
     engine = "zarr" if Path(path).is_dir() else "netcdf4"
     try:
         return decode_times(xr.open_dataset(path, engine=engine, decode_times=False), use_cftime)
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
+
+
+def require_whole_file(path: str | os.PathLike[str]) -> None:
+    """Refuse a netCDF-3 file that is cut short, which the library would read without an error."""
+    try:
+        with Path(path).open("rb") as file:
+            if file.read(3) != b"CDF":
+                return
+        with xr.open_dataset(path, decode_cf=False) as stored:
+            share = Path(path).stat().st_size / max(stored.nbytes, 1)
+    except (OSError, ValueError):
+        return  # The data may have been loaded from a file that is gone.
+    if share < 1:
+        raise InputError(
+            f"{path} is cut short: the last {100 * (1 - share):.2g}% of its values are absent, and "
+            "would read as zeros. Fetch it again, or select the sound steps and .drop_encoding()."
+        )
 
 
 def open_fields(patterns: Iterable[str]) -> xr.Dataset:

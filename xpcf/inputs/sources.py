@@ -14,11 +14,11 @@ from dask.array.core import normalize_chunks
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.field.layout import Source
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
+from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
 from xpcf.inputs.declared import declared
+from xpcf.inputs.space.levels import level_dims
 
 BLOCK_BYTES = 48 * 2**20
-_LEVEL_NAMES = ("lev", "level", "levels", "plev", "pressure_level", "isobaricinhpa", "depth")
 
 
 def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], ...]:
@@ -41,7 +41,7 @@ def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
     """Wrap a variable for the passes, without reading or copying it."""
     local = field.chunks is None
     data = da.moveaxis(_streamed(field, dim) if local else field.data, field.get_axis_num(dim), 0)
-    levels = _level_dims(field, dim)
+    levels = level_dims(field, dim)
     return Source(
         "field" if field.name is None else str(field.name),
         data[:, None] if data.ndim == 1 else data,
@@ -67,22 +67,6 @@ def _label(dim: str, labels: np.ndarray, position: int) -> str:
     if labels.dtype.kind in "MO":
         return re.sub(r"[T ]00:00:00.*|(?<=:\d\d):00(\.0+)?$", "", str(label))
     return f"{dim} {label}"
-
-
-def _level_dims(field: xr.DataArray, dim: str) -> list[Hashable]:
-    """List the dimensions that a map does not span or, without a map, that are marked vertical."""
-    dims = [d for d in field.dims if d != dim]
-    for rules in ((LATITUDE, LONGITUDE), (ROTATED_LATITUDE, ROTATED_LONGITUDE)):
-        spans = [set(getattr(find(field, rule), "dims", ())) - {dim} for rule in rules]
-        if all(spans):
-            return [d for d in dims if d not in spans[0] | spans[1]]
-    return [
-        d
-        for d in dims
-        if str(d).lower() in _LEVEL_NAMES
-        or field[d].attrs.get("axis") == "Z"
-        or "positive" in field[d].attrs
-    ]
 
 
 class _Window:

@@ -1,7 +1,6 @@
 """Unpack values, and leave out those that are damaged."""
 
 from collections.abc import Callable, Hashable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from xpcf.field.graph import scheduler
 from xpcf.field.screening import sound_values
 from xpcf.inputs.axes import Data
 from xpcf.inputs.declared import declared
+from xpcf.inputs.files import require_whole_file
 from xpcf.inputs.sources import as_source
 from xpcf.inputs.time.dims import time_dims
 
@@ -25,7 +25,7 @@ def unpacked(data: Data) -> Data:
     """Apply the packing and fill values that are still in the attributes, lazily."""
     variables = data.data_vars.values() if isinstance(data, xr.Dataset) else [data]
     for source in {str(variable.encoding.get("source", "")) for variable in variables}:
-        _require_whole_file(source)
+        require_whole_file(source)
     if isinstance(data, xr.Dataset):
         return data.assign({name: unpacked(v) for name, v in data.data_vars.items() if _packing(v)})
     if not _packing(data):
@@ -37,23 +37,6 @@ def unpacked(data: Data) -> Data:
     result = xr.DataArray(decoded.variable, data.coords, name=data.name)
     result.encoding = data.encoding | decoded.encoding
     return result
-
-
-def _require_whole_file(path: str) -> None:
-    """Refuse a netCDF-3 file that is cut short, which the library would read without an error."""
-    try:
-        with Path(path).open("rb") as file:
-            if file.read(3) != b"CDF":
-                return
-        with xr.open_dataset(path, decode_cf=False) as stored:
-            share = Path(path).stat().st_size / max(stored.nbytes, 1)
-    except (OSError, ValueError):
-        return  # The data may have been loaded from a file that is gone.
-    if share < 1:
-        raise InputError(
-            f"{path} is cut short: the last {100 * (1 - share):.2g}% of its values are absent, and "
-            "would read as zeros. Fetch it again, or select the sound steps and .drop_encoding()."
-        )
 
 
 def _packing(variable: xr.DataArray) -> dict[str, Any]:

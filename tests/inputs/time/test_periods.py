@@ -19,6 +19,7 @@ from xpcf.inputs.time.labels import axis_dataset, read_axis_dataset
 from xpcf.inputs.time.matching import match
 from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.order import describe, require_causal_order
+from xpcf.inputs.time.stamps import require_known_periods
 
 GRID = {"lat": [0.0, 10.0], "lon": [0.0, 10.0]}
 
@@ -188,6 +189,31 @@ def test_resampling_end_stamps_is_refused_and_can_be_mended(fine, n, rule):
     with pytest.raises(xpcf.InputError, match="before resampling"):
         paired(late.x.resample(time=rule).mean(), truth)
     assert paired(remedy(wrong, truth)(late).resample(time=rule).mean(), truth) == {0}
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize(
+    ("fine", "n", "rule"), [("MS", 72, "YS"), ("MS", 72, "YE"), ("D", 181, "MS")]
+)
+def test_a_resampled_variable_of_cmip_needs_no_bounds(calendar, fine, n, rule):
+    truth = record(fine, "start", calendar, n=n, bounds=False).resample(time=rule).mean()
+    cmip, cesm = (record(fine, stamp, calendar, n=n).x for stamp in ("middle", "end"))
+    for each in (cmip, cesm):
+        each.time.attrs.update(standard_name="time", axis="T")  # CDO adds these to any file.
+        each.attrs["cell_methods"] = "time: mean"
+    cmip.attrs["standard_name"] = "air_temperature"
+    for each in (cmip, cmip.pcf.area_mean()):
+        assert paired(each.resample(time=rule).mean(), truth) == {0}
+    with pytest.raises(xpcf.InputError, match="before resampling"):
+        paired(cesm.resample(time=rule).mean(), truth)
+
+
+def test_new_data_on_edges_are_not_read_like_a_fit_stamped_inside():
+    start, middle = (read(record("MS", stamp, bounds=False))[1] for stamp in ("start", "middle"))
+    lost = read(record("MS", "end").x)[1]
+    require_known_periods(lost, like=start)
+    with pytest.raises(xpcf.InputError, match="whole Dataset"):
+        require_known_periods(lost, like=middle)
 
 
 @pytest.mark.parametrize("stamp", ["middle", "end"])

@@ -1,4 +1,4 @@
-"""Tell whether two fields lie at the same single level."""
+"""Recognise vertical coordinates, and tell whether two fields lie at the same level."""
 
 import re
 from collections.abc import Hashable
@@ -7,7 +7,14 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import units_of
+from xpcf.inputs.axes import (
+    LATITUDE,
+    LONGITUDE,
+    ROTATED_LATITUDE,
+    ROTATED_LONGITUDE,
+    find,
+    units_of,
+)
 
 _PASCALS = {"pa": 1, "kpa": 1000} | dict.fromkeys(
     ("hpa", "mb", "mbar", "millibar", "millibars"), 100
@@ -19,6 +26,31 @@ _NAMES = re.compile(
     r"(\w*_|[pzm])?(lev|level|lvl|layer)s?\d*|(isobaric|depth|height|pres|sigma|theta)\w*"
     r"|p|z|z_\w|olevel|hybrid|altitude"
 )
+# Without attributes, these may as well count the rows of an image or the columns of a table.
+_ALSO_INDICES = ("height", "p", "z")
+
+
+def is_vertical(coord: xr.DataArray) -> bool:
+    """Tell whether a coordinate, or a dimension without one, is marked or named as vertical."""
+    if coord.size > 1 and coord.name in _ALSO_INDICES and not coord.attrs:
+        return False
+    names = coord.name, coord.attrs.get("standard_name")
+    return (
+        coord.attrs.get("axis") == "Z"
+        or "positive" in coord.attrs
+        or units_of(coord) in _PASCALS
+        or any(_NAMES.fullmatch(str(name).lower()) for name in names)
+    )
+
+
+def level_dims(field: xr.DataArray, dim: str) -> list[Hashable]:
+    """List the dimensions that a map does not span or, without a map, that are vertical."""
+    dims = [d for d in field.dims if d != dim]
+    for rules in ((LATITUDE, LONGITUDE), (ROTATED_LATITUDE, ROTATED_LONGITUDE)):
+        spans = [set(getattr(find(field, rule), "dims", ())) - {dim} for rule in rules]
+        if all(spans):
+            return [d for d in dims if d not in spans[0] | spans[1]]
+    return [d for d in dims if is_vertical(field[d])]
 
 
 def _levels(field: xr.DataArray) -> dict[Hashable, xr.DataArray]:
@@ -26,11 +58,7 @@ def _levels(field: xr.DataArray) -> dict[Hashable, xr.DataArray]:
     return {
         name: coord
         for name, coord in field.coords.items()
-        if coord.size == 1 and coord.dtype.kind in "fiu"
-        if coord.attrs.get("axis") == "Z"
-        or "positive" in coord.attrs
-        or units_of(coord) in _PASCALS
-        or any(_NAMES.fullmatch(str(n).lower()) for n in (name, coord.attrs.get("standard_name")))
+        if coord.size == 1 and coord.dtype.kind in "fiu" and is_vertical(coord)
     }
 
 

@@ -26,17 +26,30 @@ def lost_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates, frequency: Fr
     doubtful = on_edges(stamps, frequency) or (resampled and on_edges(stamps.plus(DAY), frequency))
     if not name or not doubtful or _PSL_MARKS & set(coord.attrs):
         return ""
-    if isinstance(obj, xr.DataArray):
-        methods = [link(obj, "cell_methods")]
-    else:
-        methods = [link(v, "cell_methods") for v in obj.values() if coord.dims[0] in v.dims]
-    if methods and all(re.search(r"\btime: point", each) for each in methods):
+    variables = [obj] if isinstance(obj, xr.DataArray) else list(obj.values())
+    variables = [v for v in variables if coord.dims[0] in v.dims]
+    if variables and all(re.search(r"\btime: point", link(v, "cell_methods")) for v in variables):
+        return ""
+    if resampled and _like_cmip(coord, variables):
         return ""
     return (
         f"the bounds {name!r} that tell whether its stamps start or end their periods did not "
         f"come with it. Pass the whole Dataset, or {moving(coord, frequency)} If it was "
-        "resampled, do either before resampling."
+        "resampled, do either before resampling; or use + now if its stamps lay mid-period."
     )
+
+
+def _like_cmip(coord: xr.DataArray, variables: list[xr.DataArray]) -> bool:
+    """Tell whether a record is described as CMIP and CORDEX ask, who stamp a mean at its middle.
+
+    `resample` leaves nothing else to go by. CESM's history files have no standard names, and CDO
+    adds one to their time alone.
+    """
+    described = (
+        "standard_name" in v.attrs or "area:" in link(v, "cell_methods") for v in variables
+    )
+    marks = coord.attrs.get("standard_name"), coord.attrs.get("axis")
+    return marks == ("time", "T") and any(described)
 
 
 def on_edges(stamps: Dates, frequency: Frequency) -> bool:

@@ -21,7 +21,7 @@ def require_known_periods(axis: TimeAxis, like: TimeAxis | None = None) -> None:
     """
     if like is not None and like.doubt and stamped_at_end(axis):
         axis = like
-    elif like is not None and (like.doubt or not (stamped_at_end(like) or _resampled_late(axis))):
+    elif like is not None and (like.doubt or _stamped_alike(axis, like)):
         return
     if axis.doubt:
         raise InputError(f"Cannot tell which periods {axis.owner} covers: {axis.doubt}")
@@ -36,6 +36,12 @@ def stamped_at_end(axis: TimeAxis) -> bool:
     if axis.frequency.days == 1:
         return bool((bounds.stamps.seconds // DAY > axis.steps).any())
     return on_edges(bounds.stamps, axis.frequency)
+
+
+def _stamped_alike(axis: TimeAxis, like: TimeAxis) -> bool:
+    """Tell whether stamps in doubt sit as those of ``like`` do, which name their own periods."""
+    edges = {bool(each.stamps and on_edges(each.stamps, each.frequency)) for each in (axis, like)}
+    return len(edges) == 1 and not (stamped_at_end(like) or _resampled_late(axis))
 
 
 def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
