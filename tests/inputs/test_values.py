@@ -159,6 +159,11 @@ def test_every_file_of_a_field_must_be_whole(grid, tmp_path):
     (tmp_path / "1.nc").write_bytes((tmp_path / "1.nc").read_bytes()[:-20_000])
     with pytest.raises(xpcf.InputError, match=r"1\.nc is cut short"):
         open_fields([str(tmp_path / "*.nc")])
+    with (
+        xr.open_mfdataset(str(tmp_path / "*.nc")) as joined,
+        pytest.raises(xpcf.InputError, match=r"1\.nc is cut short"),
+    ):
+        (joined.field - 273.15).pcf.area_mean()
 
 
 def test_no_real_file_loses_a_value(data):
@@ -194,6 +199,7 @@ def test_norway_keeps_its_dry_september(data):
         (rain, -1, 0.02, 0),
         (rain, 9999, 0, 0),
         (noise, 99.9, 0, 0),
+        (noise, -9.99, 0.02, 0),
     ],
 )
 def test_exactly_the_planted_values_are_left_out(make, value, share, offset):

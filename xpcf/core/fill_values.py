@@ -15,6 +15,8 @@ from xpcf.core.arrays import Floats
 
 ZERO_CELSIUS = 273.15
 _INTEGER_LIMITS = (32766, 32767, 32768, 65535, 2**31 - 1, 2**31)
+# In standardised indices. -9.9 is too common a temperature.
+SMALL_CODES = (-9.99, -9.999)
 _REPEATED_DIGITS = re.compile(r"9{3,}|8{3,}|7{4,}")
 
 # The least gap, in tails, for (a quantity of either sign, an amount such as rain or runoff). The
@@ -29,8 +31,9 @@ ZERO_GAP = (0.75, 4)
 LEAST_ABSOLUTE = 100
 # Fewer distinct values have no spread to judge by: they are counts or categories.
 MIN_DISTINCT = 8
-# A short record has seen little of its tail: with this many distinct values, gaps must be double.
-SHORT_RECORD = 100
+# A short record has seen little of its tail: with this many distinct values, gaps must be double,
+# and with a third as many, tenfold.
+SHORT_RECORD = 60
 # More distinct values than this outside the declared range are no flags; the range is wrong.
 MAX_FLAGS = 8
 # Packing leaves real values this many tails outside their declared range.
@@ -88,6 +91,8 @@ class Evidence:
 def looks_like_code(value: float) -> bool:
     """Tell whether people use ``value`` for "missing": -999, -99.9, 1e20, 32767 and the like."""
     size = abs(value)
+    if round(float(value), 5) in SMALL_CODES:
+        return True
     if not np.isfinite(size) or size < 90:
         return False
     digits = f"{size:.6e}".split("e")[0].replace(".", "").rstrip("0")
@@ -214,9 +219,13 @@ class _End:
         gap, amount = value - edge, self._amount(edge)
         # The heavier the tail so far, the farther the next real value may lie.
         heaviness = (tail / (upper - lower)) ** 2
-        least = max(WILD_GAP[amount or self._lasts(value)], heaviness) * self._caution
+        # What rests at one bound, such as full ice cover, is as skewed as an amount.
+        skewed = amount or self._share(self.values[0]) > MAX_SHARE
+        least = max(WILD_GAP[skewed or self._lasts(value)], heaviness) * self._caution
         plain_zero = value == 0 and -edge < LEAST_ABSOLUTE
-        if self._share(value) > (MAX_ZERO_SHARE if plain_zero else MAX_SHARE):
+        if (plain_zero and skewed) or self._share(value) > (
+            MAX_ZERO_SHARE if plain_zero else MAX_SHARE
+        ):
             return value != 0 and gap > tail * least
         repeated = self._repeated(value)
         if edge < 0 and gap > -edge / 2 and (value == 0 or repeated):
@@ -230,11 +239,11 @@ class _End:
 
     @property
     def _caution(self) -> float:
-        return 1 + SHORT_RECORD / self.distinct
+        return 1 + min(SHORT_RECORD / self.distinct, 3) ** 2
 
     def _share(self, value: float) -> float:
         sample = self.evidence.sample
-        return np.count_nonzero(sample == value) / max(int(np.isfinite(sample).sum()), 1)
+        return float(np.count_nonzero(sample == value) / max(np.isfinite(sample).sum(), 1))
 
     def _lasts(self, value: float) -> bool:
         """Tell whether a cell moves on beyond ``value`` from one step to the next, as events do."""

@@ -43,10 +43,11 @@ ROTATED_LONGITUDE = Rule("grid_longitude", (), ("rlon", "grid_longitude"))
 
 # Each also matches in the plural.
 ENSEMBLE_NAMES = (
-    *("member", "member_id", "number", "realization", "realisation", "variant_label"),
-    *("ensemble", "ensemble_member", "ens", "run", "run_id", "simulation"),
+    *("number", "variant_label", "run", "run_id", "simulation", "gcm", "rcm", "esm"),
     *("model", "model_id", "source_id", "experiment", "experiment_id", "scenario", "expver"),
 )
+# These also match as a word of a name, such as "member_id".
+_ENSEMBLE_WORDS = re.compile(r"(^|_)(mem|member|ens|ensemble|reali[sz]ation)s?(_|$)")
 SAMPLE_NAMES = ("sample", "samples")
 # Stands in for `coordinates` on results, because saving a result rewrites that attribute.
 POSITIONS = "xpcf_positions"
@@ -161,6 +162,7 @@ def is_ensemble(obj: Labelled, dim: Hashable) -> bool:
     """Tell whether a dimension counts members, runs or models."""
     return (
         bool({str(dim).lower(), str(dim).lower().removesuffix("s")} & set(ENSEMBLE_NAMES))
+        or bool(_ENSEMBLE_WORDS.search(str(dim).lower()))
         or obj[dim].attrs.get("standard_name") == "realization"
     )
 

@@ -11,6 +11,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.sources import blocks_for
 from xpcf.inputs.time.decoding import decode_times
 from xpcf.inputs.time.dims import holds_dates
+from xpcf.inputs.truncation import require_whole_file
 
 
 def open_dataset(path: str | os.PathLike[str], use_cftime: bool | None = None) -> xr.Dataset:
@@ -23,23 +24,6 @@ def open_dataset(path: str | os.PathLike[str], use_cftime: bool | None = None) -
         return decode_times(xr.open_dataset(path, engine=engine, decode_times=False), use_cftime)
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
-
-
-def require_whole_file(path: str | os.PathLike[str]) -> None:
-    """Refuse a netCDF-3 file that is cut short, which the library would read without an error."""
-    try:
-        with Path(path).open("rb") as file:
-            if file.read(3) != b"CDF":
-                return
-        with xr.open_dataset(path, decode_cf=False) as stored:
-            share = Path(path).stat().st_size / max(stored.nbytes, 1)
-    except (OSError, ValueError):
-        return  # The data may have been loaded from a file that is gone.
-    if share < 1:
-        raise InputError(
-            f"{path} is cut short: the last {100 * (1 - share):.2g}% of its values are absent, and "
-            "would read as zeros. Fetch it again, or select the sound steps and .drop_encoding()."
-        )
 
 
 def open_fields(patterns: Iterable[str]) -> xr.Dataset:

@@ -72,7 +72,7 @@ def _one_stream(ds: xr.Dataset) -> xr.Dataset:
     """Merge the slices along ``expver``, each of which is blank where the other has values."""
     if "expver" not in ds.dims or "expver" not in ds.coords:
         return ds
-    labels: list[Any] = list(pd.to_numeric(ds["expver"].values.astype(str), errors="coerce"))
+    labels: list[Any] = list(pd.to_numeric(list(map(str, ds["expver"].values)), errors="coerce"))
     if not set(labels) <= set(_STREAMS):
         return ds
     order = [labels.index(stream) for stream in _STREAMS if stream in labels]

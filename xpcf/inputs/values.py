@@ -14,9 +14,9 @@ from xpcf.field.graph import scheduler
 from xpcf.field.screening import sound_values
 from xpcf.inputs.axes import Data
 from xpcf.inputs.declared import declared
-from xpcf.inputs.files import require_whole_file
 from xpcf.inputs.sources import as_source
 from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.truncation import files_of, require_whole_file
 
 _PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 
@@ -24,7 +24,7 @@ _PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 def unpacked(data: Data) -> Data:
     """Apply the packing and fill values that are still in the attributes, lazily."""
     variables = data.data_vars.values() if isinstance(data, xr.Dataset) else [data]
-    for source in {str(variable.encoding.get("source", "")) for variable in variables}:
+    for source in sorted({file for variable in variables for file in files_of(variable)}):
         require_whole_file(source)
     if isinstance(data, xr.Dataset):
         return data.assign({name: unpacked(v) for name, v in data.data_vars.items() if _packing(v)})

@@ -1,6 +1,7 @@
 """Which variables are fields, and which new data a fit may be applied to."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from helpers import counted, fit, shift
@@ -49,7 +50,7 @@ def test_a_field_that_seldom_changes_is_kept_and_a_lively_one_hardly_read(plain)
     assert store.reads < 0.1
 
 
-@pytest.mark.parametrize("labels", [[1, 5], ["0005", "0001"]])
+@pytest.mark.parametrize("labels", [[1, 5], ["0005", "0001"], pd.Index(["0001", "0005"])])
 def test_the_two_streams_of_era5_are_merged_lazily(plain, reference, labels):
     ds, store = counted(plain)
     final = ds.time < ds.time[-3]
@@ -75,7 +76,7 @@ def test_numbers_of_object_dtype_are_a_field(plain):
         fit(plain.assign(other=plain.field.astype(str).astype(object)))
 
 
-@pytest.mark.parametrize("dim", ["run", "model", "source_id", "Members", "expver"])
+@pytest.mark.parametrize("dim", ["run", "model", "source_id", "Members", "ens_member", "expver"])
 def test_runs_and_models_are_not_space(plain, dim):
     with pytest.raises(xpcf.InputError, match=f"ensemble dimension '{dim}'"):
         fit(plain.assign(field=plain.field.expand_dims({dim: ["a", "b"]})))

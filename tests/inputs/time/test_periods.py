@@ -208,6 +208,18 @@ def test_a_resampled_variable_of_cmip_needs_no_bounds(calendar, fine, n, rule):
         paired(cesm.resample(time=rule).mean(), truth)
 
 
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_grouping_end_stamps_by_year_is_refused_and_can_be_mended(calendar):
+    def annual(ds):
+        return ds.groupby("time.year").mean()
+
+    truth, late = annual(record("MS", n=72, bounds=False)), record("MS", "end", calendar, n=72)
+    for stamp in ("start", "middle"):
+        assert paired(annual(record("MS", stamp, calendar, n=72)), truth) == {0}
+    assert paired(annual(late), annual(late)) == {0}
+    assert paired(annual(remedy(annual(late), truth)(late)), truth) == {0}
+
+
 def test_new_data_on_edges_are_not_read_like_a_fit_stamped_inside():
     start, middle = (read(record("MS", stamp, bounds=False))[1] for stamp in ("start", "middle"))
     lost = read(record("MS", "end").x)[1]

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.fill_values import mask_codes, stands_apart
+from xpcf.core.fill_values import SMALL_CODES, mask_codes, stands_apart
 from xpcf.errors import InputError
 from xpcf.inputs.series_files.labels import centre_month, season_of, split_units
 from xpcf.inputs.series_files.notes import declared_codes, description, is_cru
@@ -20,8 +20,6 @@ from xpcf.inputs.time.bounds import END, START
 from xpcf.inputs.time.calendars import month_starts
 from xpcf.inputs.time.months import MONTHS, month_number
 
-# Codes of index files that are too small to be taken for codes in a gridded field.
-_SMALL_CODES = (-9.99, -9.999)
 _MET_OFFICE = {"win": "DJF", "spr": "MAM", "sum": "JJA", "aut": "SON"}
 
 
@@ -65,9 +63,10 @@ def _values(table: Table, columns: list[Column], options: Options) -> Floats:
         codes.append(options.missing)
     values[np.isin(values, codes)] = np.nan
     values = mask_codes(values)
-    rest = values[np.isfinite(values) & ~np.isin(values, _SMALL_CODES)]
-    if rest.size and stands_apart(_SMALL_CODES[0], rest.min(), rest.max()):
-        values[np.isin(values, _SMALL_CODES)] = np.nan
+    # Index files use these so often that they need not lie as far out as other codes.
+    rest = values[np.isfinite(values) & ~np.isin(values, SMALL_CODES)]
+    if rest.size and stands_apart(SMALL_CODES[0], rest.min(), rest.max()):
+        values[np.isin(values, SMALL_CODES)] = np.nan
     return values
 
 

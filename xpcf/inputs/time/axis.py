@@ -12,7 +12,7 @@ from xpcf.inputs.axes import Labelled
 from xpcf.inputs.time.bounds import NO_ORIGIN, Bounds, Origin, find_bounds
 from xpcf.inputs.time.calendars import DAY, Dates
 from xpcf.inputs.time.dates import interpret, time_coordinate
-from xpcf.inputs.time.doubts import lost_bounds, require_valid_times, resampled_late
+from xpcf.inputs.time.doubts import grouped_late, lost_bounds, require_valid_times, resampled_late
 from xpcf.inputs.time.frequency import MONTHLY, YEARLY, Frequency, frequency_of, usual_step
 from xpcf.inputs.time.months import Season
 
@@ -170,7 +170,7 @@ def read_axis(
         )
         axis = TimeAxis(owner, coord, counted, count, None, labelled=coord.name in obj.coords)
         if axis.whole and _are_years(values, dim):
-            axis = axis.as_years()
+            axis = replace(axis.as_years(), doubt=grouped_late(obj, coord, count // _GRAIN))
     _require_distinct(axis, dim)
     return axis
 

@@ -16,6 +16,7 @@ from xpcf.inputs.time.decoding import decoded
 from xpcf.inputs.time.dims import holds_dates, is_encoded
 
 START, END = "period_start", "period_end"
+_USUAL_NAMES = ("time_bnds", "time_bounds", "time_bound")
 # A period that reaches less far than this into a month does not count as covering it.
 _MARGIN = 5 * DAY
 
@@ -106,6 +107,9 @@ def with_periods(ds: xr.Dataset) -> xr.Dataset:
     for dim in ds.dims:
         coord = time_coordinate(ds, dim)
         bounds = bounds_of(ds, coord.name) if holds_dates(coord) or is_encoded(coord) else None
+        if dim == "year" and not holds_dates(coord):
+            # groupby("time.year") averages the bounds, and drops the time that named them.
+            bounds = next((ds[name] for name in _USUAL_NAMES if name in ds.variables), None)
         if bounds is None or bounds.ndim != 2 or dim not in bounds.dims or not bounds.size:
             continue
         bounds = bounds.transpose(dim, ...).compute()

@@ -5,12 +5,14 @@ import re
 import numpy as np
 import xarray as xr
 
+from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Labelled, link
-from xpcf.inputs.time.bounds import Bounds
+from xpcf.inputs.time.bounds import START, Bounds, with_periods
 from xpcf.inputs.time.calendars import DAY, Dates
 from xpcf.inputs.time.dates import is_forecast_start, resampling_rule
-from xpcf.inputs.time.frequency import Frequency
+from xpcf.inputs.time.dims import holds_dates
+from xpcf.inputs.time.frequency import YEARLY, Frequency
 
 # NOAA PSL's files carry these attributes of time, and stamp each mean at the start of its period.
 _PSL_MARKS = {"avg_period", "delta_t", "prev_avg_period"}
@@ -102,6 +104,19 @@ def resampled_late(coord: xr.DataArray, bounds: Bounds, frequency: Frequency) ->
         "it was resampled while its stamps marked the ends of their periods, which puts means "
         f"into the wrong period. Move the stamps first, with {call}, and then resample; or use "
         ".pcf.seasonal_mean()."
+    )
+
+
+def grouped_late(obj: Labelled, coord: xr.DataArray, years: Ints) -> str:
+    """Do the same for a record that was grouped by the years of its stamps."""
+    if isinstance(obj, xr.Dataset) and START not in obj.coords:
+        coord = with_periods(obj)[coord.name]
+    if START not in coord.coords or not holds_dates(coord[START]):
+        return ""
+    calendar = Dates.of(coord[START].values).calendar
+    bounds = Bounds.attached(coord, Dates.month_starts(12 * years.clip(1), calendar))
+    return (
+        resampled_late(xr.DataArray([], dims="time", name="time"), bounds, YEARLY) if bounds else ""
     )
 
 

@@ -46,10 +46,12 @@ def _stamped_alike(axis: TimeAxis, like: TimeAxis) -> bool:
 
 def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
     """Return two records whose periods are known, or are in doubt by the same amount."""
+    if field.dates is None and series.dates is None and field.doubt and series.doubt:
+        return field, series
     if field.dates is None or series.dates is None:
         for axis in (field, series):
             # Only on New Year's Day does it change the year whether a stamp starts or ends one.
-            if axis.dates and not (axis.frequency == YEARLY and (axis.dates.parts()[0] % 12).all()):
+            if not (axis.dates and axis.frequency == YEARLY and (axis.dates.parts()[0] % 12).all()):
                 require_known_periods(axis)
         return field, series
     if field.bounded and series.bounded:
