@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
-from calibration import ATLANTIC, autoregression
+from calibration import autoregression
 from common import table
+from planted import ATLANTIC
 
 from xpcf.datasets import data_folder
 

@@ -1,19 +1,21 @@
 """Coverage, error, recovery and false alarms of `xpcf.fit` with its default settings."""
 
-import argparse
 import time
 import warnings
-from functools import cache
+from itertools import product
 from typing import Any
 
+import memory
 import numpy as np
 import pandas as pd
+import short_records
 import xarray as xr
-from common import WORK, cores, run, table
+from common import WORK, arguments, each, run, table
+from planted import PLANTED, default_effect, real_field
 from scipy import signal
 
 import xpcf
-from xpcf.datasets import data_folder, load_summer_nao, simulate_paper
+from xpcf.datasets import load_summer_nao, simulate_paper
 from xpcf.metrics import absolute_correlation
 
 GAUSSIAN = {"distribution": "gaussian"}
@@ -35,16 +37,6 @@ SIMULATED: dict[str, dict[str, Any]] = {
     "AR(1) 0.97 under white noise, n = 500": {"n": 500, "noise": "mixed"},
     "heteroskedastic, n = 100": {"n": 100, "noise": "uneven"},
     "heteroskedastic, n = 500": {"n": 500, "noise": "uneven"},
-}
-# The file, the season, and the two points whose difference is the confounder.
-ATLANTIC = ((37.5, 335), (65, 337.5))
-PLANTED = {
-    "summer pressure, n = 70": ("summer_nao/slp_jja_atlantic_1950-2019.nc", None, ATLANTIC),
-    "summer z500, n = 39": ("summer_nao/z500_jja_atlantic_1981-2019.nc", None, ATLANTIC),
-    "winter pressure, n = 77": ("fields/slp_monthly_nh.nc", "DJF", ATLANTIC),
-    "monthly pressure, n = 929": ("fields/slp_monthly_nh.nc", None, ATLANTIC),
-    "monthly z500, n = 519": ("fields/z500_monthly.nc", None, ATLANTIC),
-    "monthly SST, n = 1906": ("fields/kaplan_sst_pacific.nc", None, ((2.5, -147.5), (2.5, -87.5))),
 }
 NAMING: dict[str, dict[str, Any]] = {
     "exponential, n = 1000": {"n": 1000},
@@ -104,37 +96,21 @@ def oracle(ds: xr.Dataset) -> float:
     return np.linalg.lstsq(design, ds.outcome.values)[0][0]
 
 
-@cache
-def real_field(case: str) -> tuple[xpcf.Proxies, xr.DataArray]:
-    name, season, points = PLANTED[case]
-    field = xr.load_dataarray(data_folder() / name)
-    field = field.pcf.seasonal_mean(season) if season else field
-    first, second = (field.sel(lat=lat, lon=lon, drop=True).astype(float) for lat, lon in points)
-    z = first - second
-    z = z.groupby("time.month") - z.groupby("time.month").mean() if "time" in z.dims else z
-    return field.pcf.proxies(progress=False), (z - z.mean()) / z.std()
-
-
 def coverage_draw(case: str, seed: int) -> dict[str, Any]:
-    warnings.simplefilter("ignore", xpcf.OverlapWarning)
-    # The method never changes the effect, so take the fastest.
     if case in PLANTED:
         proxies, z = real_field(case)
         errors = autoregression(np.random.default_rng(seed), z.size, 0.5 * ("time" in z.dims))
         x, truth, best = z + errors[0], 0.5, np.nan
-        effect = proxies.fit(x, truth * x - z + errors[1], method="pca").effect
+        effect = default_effect(proxies, x, truth * x - z + errors[1])
     else:
         ds = simulate(SIMULATED[case], seed)
         truth, best = ds.effect, oracle(ds)
-        try:
-            effect = ds.pcf.fit("treatment", "outcome", method="pca").effect
-        except xpcf.InputError:
-            return {"case": case, "refused": 1}
+        effect = default_effect(ds.pcf.proxies(), ds.treatment, ds.outcome)
+    lower, upper = effect.interval(0.95)
     return {
         "case": case,
-        "refused": 0,
-        "covered": float(effect.lower <= truth <= effect.upper),
-        "error": float(effect.estimate) - truth,
+        "covered": float(lower <= truth <= upper),
+        "error": effect.value - truth,
         "oracle": best - truth,
     }
 
@@ -162,8 +138,8 @@ def report_coverage(draws: pd.DataFrame) -> None:
             f"{rmse:.3f}",
             ratio,
         ]
-        rows.append([case, *numbers, group.refused.sum()])
-    table(["case", "coverage", "bias", "RMSE", "over the oracle's", "refused"], rows)
+        rows.append([case, *numbers])
+    table(["case", "coverage", "bias", "RMSE", "over the oracle's"], rows)
 
 
 def report_naming(draws: pd.DataFrame) -> None:
@@ -191,31 +167,35 @@ def report_summer() -> None:
     table(["summer field", "least correlation with the NAO, 10 seeds", "seconds, first fit"], rows)
 
 
+def naming_jobs(seeds: range) -> list[tuple[str, int]]:
+    # Medians of correlations settle with fewer draws than rates do.
+    few = [case for case in NAMING if "none" not in case and NAMING[case]["n"] > 100]
+    return [(c, s) for c in NAMING for s in (seeds[: len(seeds) // 4] if c in few else seeds)]
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["summer", "simulated", "planted", "naming"])
-    parser.add_argument("--draws", type=int, default=300)
-    parser.add_argument("--first-seed", type=int, default=10_000)
-    parser.add_argument("--workers", type=int, default=cores())
-    parser.add_argument("--resume", action="store_true", help="keep the draws of an earlier run")
-    args = parser.parse_args()
-    seeds = range(args.first_seed, args.first_seed + args.draws)
-    if "summer" in args.parts:
-        report_summer()
+    parts = ["summer", "simulated", "planted", "worlds", "lags", "curves", "short", "naming"]
+    args, seeds = arguments(__doc__, parts)
+    short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
+    lagged = [(*case, noise) for case in memory.CASES for noise in (0.0, 1.0)]
     plans = {
-        "simulated": (coverage_draw, SIMULATED, report_coverage),
-        "planted": (coverage_draw, PLANTED, report_coverage),
-        "naming": (naming_draw, NAMING, report_naming),
+        "simulated": (coverage_draw, product(SIMULATED, seeds), report_coverage),
+        "planted": (coverage_draw, product(PLANTED, seeds), report_coverage),
+        "worlds": (memory.effect_draw, each(memory.CASES, seeds), memory.report),
+        "lags": (memory.lag_draw, each(lagged, seeds), memory.report),
+        # A curve takes seconds, and a mean settles sooner than a rate.
+        "curves": (memory.curve_draw, each(memory.CASES, seeds[: len(seeds) // 15]), memory.report),
+        "short": (short_records.draw, each(short, seeds), short_records.report),
+        "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }
-    for part, (draw, cases, report) in plans.items():
-        if part in args.parts:
-            log = WORK / f"calibration_{part}.jsonl"
-            # Medians of correlations settle with fewer draws than rates do.
-            few = [c for c in cases if part == "naming" and "none" not in c and cases[c]["n"] > 100]
-            jobs = [
-                (c, s) for c in cases for s in (seeds[: len(seeds) // 4] if c in few else seeds)
-            ]
-            report(run(draw, jobs, log, args.workers, args.resume))
+    for part in args.parts:
+        if part == "summer":
+            report_summer()
+        else:
+            draw, jobs, report = plans[part]
+            report(
+                run(draw, list(jobs), WORK / f"calibration_{part}.jsonl", args.workers, args.resume)
+            )
 
 
 if __name__ == "__main__":

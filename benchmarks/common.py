@@ -1,15 +1,37 @@
 """What the benchmark scripts share: parallel, resumable draws, and Markdown tables."""
 
+import argparse
 import json
 import os
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import dask
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 WORK = Path(__file__).parent / "work"
 os.environ.setdefault("XPCF_DATA", str(Path(__file__).resolve().parents[2] / "shared" / "data"))
+
+
+def arguments(description: str | None, parts: list[str]) -> tuple[argparse.Namespace, range]:
+    """Parse the options of a script that makes many draws, and return them with the seeds."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
+    parser.add_argument("--draws", type=int, default=300)
+    parser.add_argument("--first-seed", type=int, default=10_000)
+    parser.add_argument("--workers", type=int, default=cores())
+    parser.add_argument("--resume", action="store_true", help="keep the draws of an earlier run")
+    args = parser.parse_args()
+    return args, range(args.first_seed, args.first_seed + args.draws)
+
+
+def each(cases: Iterable[tuple[Any, ...]], seeds: range) -> list[tuple[Any, ...]]:
+    """Return a job for each case and seed."""
+    return [(*case, seed) for case in cases for seed in seeds]
 
 
 def run(
@@ -19,10 +41,7 @@ def run(
     workers: int,
     resume: bool,
 ) -> pd.DataFrame:
-    """Call ``draw`` on each job through dask. To resume is to skip the jobs already in ``log``."""
-    # Imported here, so that it does not weigh on the benchmarks of memory.
-    from distributed import Client, as_completed
-
+    """Call ``draw`` on each job, in parallel. To resume is to skip the jobs already in ``log``."""
     log.parent.mkdir(parents=True, exist_ok=True)
     if not resume:
         log.unlink(missing_ok=True)
@@ -32,17 +51,17 @@ def run(
         tuple(row["job"]): row for row in (json.loads(s) for s in lines if s.endswith('"end": 1}'))
     }
     if todo := [job for job in jobs if job not in done]:
-        cluster = {
-            "n_workers": workers,
-            "threads_per_worker": 1,
-            "dashboard_address": "127.0.0.1:0",
-        }
-        with Client(**cluster) as client, log.open("a") as file:
-            futures = {client.submit(draw, *job, priority=-i): job for i, job in enumerate(todo)}
-            for future, row in as_completed(futures, with_results=True):
-                done[futures[future]] = row = {"job": futures[future], **row, "end": 1}
+        pool = ProcessPoolExecutor(workers, get_context("spawn"), initializer=_one_thread)
+        with pool, log.open("a") as file:
+            for job, row in zip(todo, pool.map(draw, *zip(*todo, strict=True)), strict=True):
+                done[job] = row = {"job": job, **row, "end": 1}
                 print(f"\n{json.dumps(row, default=float)}", end="", file=file, flush=True)
     return pd.DataFrame([done[job] for job in jobs])
+
+
+def _one_thread() -> None:
+    dask.config.set(scheduler="synchronous")
+    threadpool_limits(1)
 
 
 def cores() -> int:

@@ -1,14 +1,13 @@
 """Coverage, error and interval width of the default effect in short records of real fields."""
 
-import argparse
-import warnings
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from common import WORK, cores, run, table
+from common import table
+from planted import default_effect
 from scipy import signal, stats
 
 import xpcf
@@ -75,7 +74,6 @@ def least_squares(x: np.ndarray, y: np.ndarray, drivers: np.ndarray) -> tuple[fl
 
 
 def draw(driver: str, field: str, seed: int) -> dict[str, Any]:
-    warnings.simplefilter("ignore", xpcf.OverlapWarning)
     rng, proxies = np.random.default_rng(seed), real_field(field)[0]
     drivers = drivers_of(driver, field, rng)
     in_x, in_y, x_noise, y_noise = STRENGTHS.get(driver, (1, 1, 1, 1))
@@ -85,14 +83,15 @@ def draw(driver: str, field: str, seed: int) -> dict[str, Any]:
     y = EFFECT * x + sign * in_y * drivers[:, -2:].sum(axis=1) + y_noise * errors[1]
     years = proxies.scores[proxies.scores.dims[0]]
     series = (xr.DataArray(values, coords=[years]) for values in (x, y))
-    effect = proxies.fit(*series, method="pca").effect
+    effect = default_effect(proxies, *series)
+    lower, upper = effect.interval(0.95)
     return {
         "driver": driver,
         "field": field,
-        "covered": float(effect.lower <= EFFECT <= effect.upper),
-        "error": float(effect.estimate) - EFFECT,
+        "covered": float(lower <= EFFECT <= upper),
+        "error": effect.value - EFFECT,
         "oracle": least_squares(x, y, drivers)[0] - EFFECT,
-        "width": float(effect.upper - effect.lower),
+        "width": upper - lower,
         "unadjusted": least_squares(x, y, drivers[:, :0])[1],
     }
 
@@ -106,19 +105,3 @@ def report(draws: pd.DataFrame) -> None:
         rows[-1] += [f"{ratio:.2f}" for ratio in ratios]
     header = ["driver", "field, years", "coverage", "RMSE"]
     table([*header, "over the oracle's", "width over the unadjusted"], rows)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=300)
-    parser.add_argument("--first-seed", type=int, default=10_000)
-    parser.add_argument("--workers", type=int, default=cores())
-    parser.add_argument("--resume", action="store_true", help="keep the draws of an earlier run")
-    args = parser.parse_args()
-    seeds = range(args.first_seed, args.first_seed + args.draws)
-    jobs = [(driver, field, seed) for driver in CASES for field in CASES[driver] for seed in seeds]
-    report(run(draw, jobs, WORK / "short_records.jsonl", args.workers, args.resume))
-
-
-if __name__ == "__main__":
-    main()

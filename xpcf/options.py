@@ -70,10 +70,12 @@ class Question(Options):
     covariates: ManySeries | None = None
     lag: int = 0
     field_lag: int = 0
+    history: int | None = None
     rank: int | None = None
     random_state: int = 0
 
     def __post_init__(self) -> None:
+        check_integer("history", self.history, 0, optional=True)
         for name in ("lag", "field_lag", "random_state"):
             check_integer(name, getattr(self, name), 0)
         check_integer("rank", self.rank, 0, optional=True)

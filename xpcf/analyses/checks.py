@@ -15,7 +15,8 @@ def sensitivity(fit: FitFindings) -> xr.Dataset:
     """Tabulate the effect against the strength of a missed confounder."""
     effect = Estimate(float(fit.effect.estimate), float(fit.effect.stderr), fit.report["dof"])
     model, confidence = Sensitivity(fit._regression, effect), fit.settings["confidence"]
-    found = [model.benchmark(confounder) for confounder in fit.confounders.values.T]
+    rows = fit._regression.rows
+    found = [model.benchmark(confounder) for confounder in fit.confounders.values[rows].T]
     strongest = max(found, key=np.prod, default=(np.nan, np.nan))
     shares = np.linspace(0, 0.95, 96)
     value = model.effect.value

@@ -1,15 +1,21 @@
 """The kernel analysis: a dose-response curve, adjusted through a proxy."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpcf.analyses.fit import estimate_effect
+from xpcf.analyses.effect import field_past
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
-from xpcf.analyses.posing import Field, decompose, field_report, line_up
-from xpcf.core import kernels, naming
-from xpcf.core.arrays import orthonormal, residual
+from xpcf.analyses.posing import Field, decompose, dynamics_report, field_report, line_up
+from xpcf.core import kernels, naming, spectrum
+from xpcf.core.arrays import orthonormal, residual, standardize
+from xpcf.core.regression.blocks import Past
+from xpcf.core.regression.dynamics import choose_dynamics
+from xpcf.core.regression.effect import Regression, pose_regression
+from xpcf.core.regression.solver import solve
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_series
 from xpcf.options import CurveOptions, record, treatment_values
@@ -18,35 +24,76 @@ from xpcf.results.base import metadata
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
+from xpcf.study.past import anomalies, past_of
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 
 GRID_POINTS = 101
+Report = dict[str, Any]
 
 
 def dose_response(
     field: Field, ds: xr.Dataset, series: list[xr.DataArray], second: Any, options: CurveOptions
 ) -> CurveResult:
     """Estimate a curve with a field, or series of ``ds``, as the proxy."""
-    others, estimator = second_proxy(second, ds, field.axis, field.settings), options.estimator
+    others = second_proxy(second, ds, field.axis, field.settings)
     if all(grid.size == 1 and grid.name in ds for grid in field.grids):
         names = [str(grid.name) for grid in field.grids]
         others += [Term.of(as_series(name, ds, "proxy"), field.axis, "proxy") for name in names]
         study = line_up(field, series, options, others)
-        proxy = KernelProxy.of_series(study.columns("proxy"))
-        return _estimate(study, proxy, options, field.settings, {"proxy": ", ".join(names)})
+        return _estimate(study, *_from_series(study, options), options, field.settings)
 
     study, components = decompose(field, line_up(field, series, options, others), options)
     # The single-proxy methods are meant for an outcome that the confounder all but determines.
+    estimator = options.estimator
     roles = ["treatment"] if estimator.single_proxy else ["treatment", "outcome"]
     notes = check_overlap(study, components, *roles) if estimator.adjusts else []
     notes += components.notes() if estimator.back_door else []
-    effect = estimate_effect(study, components).effect.value
-    proxy = KernelProxy.of_field(study, components, effect, options.random_state)
-    report = {"proxy": "the field's principal components", "notes": notes}
-    return _estimate(
-        study, proxy, options, field.settings, field_report(study, components) | report
+    shapes = kernels.shapes(study.samples.treatment)
+    past = past_of(study, partial(field_past, study, components), shapes)
+    regression, report = _pose(
+        study, components.spectrum, components.rank, past, options, bend=True
     )
+    posed, white = regression.samples, regression.noise.whiten
+    basis = orthonormal(white(posed.controls), white(regression.components))
+    slope = solve(white(posed.treatment), white(posed.outcome), basis).value
+    proxy = KernelProxy.of_field(study, components, slope, options.random_state)
+    report |= field_report(study, components)
+    report |= {"proxy": "the field's principal components", "notes": notes}
+    return _estimate(study, proxy, regression, report, options, field.settings)
+
+
+def _from_series(study: Study, options: CurveOptions) -> tuple[KernelProxy, Regression, Report]:
+    """Let measured series stand where a field's components would."""
+    values = study.columns("proxy")
+    scaled = residual(standardize(values), study.calendar)
+    found = spectrum.decompose(scaled, len(values) - study.calendar.shape[1])
+    weights = np.linalg.lstsq(scaled, found.vectors)[0] / values.std(axis=0)[:, None]
+    past = past_of(
+        study,
+        lambda step, count: (
+            anomalies(study.columns("proxy", -step), study.calendar) @ weights[:, :count]
+        ),
+        kernels.shapes(study.samples.treatment),
+    )
+    # The kernel bends with the proxy already.
+    regression, report = _pose(
+        study, found, min(len(found), study.dof // 2), past, options, bend=False
+    )
+    report["proxy"] = ", ".join(term.name for term in study.playing("proxy"))
+    return KernelProxy.of_series(values), regression, report
+
+
+def _pose(
+    study: Study, modes: spectrum.Spectrum, rank: int, past: Past, options: CurveOptions, bend: bool
+) -> tuple[Regression, Report]:
+    """Choose the further controls. Only the back door looks for them unasked."""
+    samples, estimator = study.samples, options.estimator
+    history = options.history if estimator.back_door else (options.history or 0) * estimator.adjusts
+    shapes = kernels.shapes(samples.treatment)(samples.treatment)
+    dynamics = choose_dynamics(samples, modes, rank, past, history, shapes, bend)
+    regression = pose_regression(samples, modes.vectors[:, :rank], dynamics, past)
+    return regression, {"dynamics": dynamics_report(dynamics, regression)}
 
 
 def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
@@ -59,26 +106,31 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
         )
     second = second_proxy(options.second_proxy, xr.Dataset(), fit._study.whole, fit.settings)
     study = fit._study.adding(second)
-    adjusted = fit._regression.components[study.rows] * np.sqrt(len(found))
+    adjusted = fit.samples.principal_components.values[study.rows]
     fitted = method.fitted and not method.descends
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
-    kept = ("fields", "rank", "gap", "field_variance", "overlap", "notes", "periods")
+    kept = ["fields", "gap", "overlap", "notes", "periods"]
+    kept += [] if "worth" in fit.report else ["rank", "field_variance"]
+    regression = None
+    if options.estimator.back_door or (options.estimator.adjusts and options.history):
+        regression, kept = fit._regression, [*kept, "dynamics"]
     report = {key: value for key, value in fit.report.items() if key in kept}
     report["proxy"] = f"the {found.shape[1]} confounder(s) of a fit"
-    return _estimate(study, proxy, options, fit.settings, report)
+    return _estimate(study, proxy, regression, report, options, fit.settings)
 
 
 def _estimate(
     study: Study,
     proxy: KernelProxy,
+    regression: Regression | None,
+    report: Report,
     options: CurveOptions,
     settings: dict[str, Any],
-    report: dict[str, Any],
 ) -> CurveResult:
-    """Fit the adjusted and the unadjusted curve."""
-    samples, seed, second = study.samples, options.random_state, study.playing(SECOND)
+    """Fit the adjusted curve, and those to compare it with."""
+    samples, second = study.samples, study.playing(SECOND)
     nuisance = orthonormal(residual(study.design, orthonormal(study.design[:, :1])).round(10))
-    data = kernels.CurveData(
+    static = data = kernels.CurveData(
         treatment=samples.treatment,
         outcome=samples.outcome,
         **vars(proxy),
@@ -87,32 +139,36 @@ def _estimate(
         steps=samples.steps,
         nuisance=nuisance.shape[1],
     )
-    model = plain = kernels.estimate_curve(
-        options.method, data, tuning=options.tuning, confidence=options.confidence, seed=seed
+    if regression is not None and (regression.holds_past or regression.samples.dof < samples.dof):
+        data = static.posed_as(regression)
+    estimate = partial(kernels.estimate_curve, confidence=None, seed=options.random_state)
+    model = plain = estimate(
+        options.method, data, tuning=options.tuning, confidence=options.confidence
     )
     if options.estimator.adjusts:
-        plain = kernels.estimate_curve(kernels.UNADJUSTED, data, confidence=None, seed=seed)
+        plain = estimate(kernels.UNADJUSTED, static)
+    others = {"unadjusted": plain}
+    if options.estimator.back_door and len(study.playing("proxy")) == 1:
+        # Nothing tells how noisy a lone series is. The two methods make opposite guesses.
+        model = replace(model, band_kind=kernels.VARIABILITY)
+        others[kernels.SINGLE_PROXY] = estimate(kernels.SINGLE_PROXY, data, tuning=options.tuning)
 
     grid = np.linspace(samples.treatment.min(), samples.treatment.max(), GRID_POINTS)
     at = model.levels if model.levels.size else grid
     at = at if options.at is None else treatment_values(options.at, "at=")
-    curve = tables.curve(model, at, study, unadjusted=plain)
+    curve = tables.curve(model, at, study, **others)
     curve.attrs["method"] = options.method
     if options.confidence is not None:
         curve.attrs["confidence"] = options.confidence
 
     notes = [*study.notes, *report.get("notes", []), model.note]
-    report = (
-        report
-        | tables.study_report(study)
-        | {
-            "periods": report.get("periods") or tables.study_report(study)["periods"],
-            "notes": [note for note in notes if note],
-            "method": options.method,
-            "tuning": model.settings,
-            "second_proxy": ", ".join(term.name for term in second) or None,
-        }
-    )
+    report = tables.study_report(study) | report
+    report |= {
+        "notes": [note for note in dict.fromkeys(notes) if note],
+        "method": options.method,
+        "tuning": model.settings,
+        "second_proxy": ", ".join(term.name for term in second) or None,
+    }
     if options.estimator.single_proxy:
         report |= {"residual_share": model.residual_share, "noise_bound": model.noise_bound}
     members = {"curve": curve, "samples": tables.samples(study)}

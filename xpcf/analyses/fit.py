@@ -6,42 +6,42 @@ import numpy as np
 import xarray as xr
 
 from xpcf.analyses.confounders import candidate_count, candidate_table, pose_search
-from xpcf.analyses.posing import Field, decompose, field_report, line_up
+from xpcf.analyses.effect import effect_given_past, estimate_effect
+from xpcf.analyses.posing import Field, decompose, dynamics_report, field_report, line_up
 from xpcf.core.arrays import residual
 from xpcf.core.naming import METHODS, GradientSettings, Namer, Tester
-from xpcf.core.regression.confounding import confounding_pvalue
-from xpcf.core.regression.effect import Adjustment, adjust, least_squares
+from xpcf.core.regression.confounding import confounding_pvalue, field_pvalue
+from xpcf.core.regression.effect import least_squares
+from xpcf.core.regression.overlap import surviving_share
 from xpcf.core.regression.solver import Estimate
-from xpcf.core.spectrum import MAX_RANK
 from xpcf.options import FitOptions, record
-from xpcf.proxy.components import Components
 from xpcf.results import tables
 from xpcf.results.base import metadata
 from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
-from xpcf.study.study import Study
 
-
-def estimate_effect(study: Study, components: Components) -> Adjustment:
-    """Estimate the effect at every rank up to the chosen one, and about as far again."""
-    spectrum, rank = components.spectrum, components.rank
-    last = max(rank, min(2 * rank + 5, study.dof // 2, MAX_RANK, len(spectrum)))
-    return adjust(study.samples, spectrum.vectors, rank, last, spectrum.noise_share)
+# If the field leaves less than this share of the treatment, the question may be the wrong one.
+MOSTLY_FIELD = 0.5
+# The test of the effect is a second chance to name a confounder, so it must pass by this factor.
+SECOND_CHANCE = 10
 
 
 def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFindings:
     """Estimate the effect of the first series on the second, and name their confounders."""
     study, components = decompose(field, line_up(field, series, options), options)
     samples, k = study.samples, candidate_count(study, components, options)
-    overlap = check_overlap(study, components, "treatment", "outcome")
-    notes = [*study.notes, *overlap, *components.notes()]
+    notes = [*study.notes, *check_overlap(study, components, "treatment", "outcome")]
 
     # The effect comes from the whole subspace, so it does not depend on naming the confounder.
-    adjustment = estimate_effect(study, components)
-    effect = adjustment.effect
-    confounding = confounding_pvalue(
-        samples, components.spectrum.vectors, {k, components.rank or k}
-    )
+    adjustment = estimate_effect(study, components, options)
+    effect, bare = adjustment.effect, replace(samples, controls=study.calendar)
+    notes += components.notes() if adjustment.worth is None else []
+    plain = least_squares(bare, components.adjusted[:, :0])
+    moved = confounding_pvalue(bare, plain, adjustment)
+    confounding = field_pvalue(samples, components.spectrum.vectors, {k, components.rank or k})
+    if not (adjustment.dynamics.blocks or study.covariates.size):
+        # Whitening can hide a slow confounder from the first test.
+        confounding = min(confounding, SECOND_CHANCE * moved)
 
     with_maps = options.method in METHODS and METHODS[options.method].needs_maps
     search = pose_search(study, components, effect.value, k, options.random_state, with_maps)
@@ -54,11 +54,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     weights = found.weights[:, chosen]
     confounders = search.scores @ weights
 
-    effects = {
-        "none": least_squares(replace(samples, controls=study.calendar), confounders[:, :0]),
-        "selected": least_squares(samples, confounders),
-        "all": effect,
-    }
+    effects = {"none": plain, "selected": least_squares(samples, confounders), "all": effect}
     rows, level = Estimate.stack([*effects.values()]), options.confidence
     ranks = range(len(adjustment.path.value))
     members = {
@@ -67,8 +63,12 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "components": candidate_table(study, components, search, found, chosen, effect.value),
         "confounders": tables.confounders(confounders, chosen, study),
         "loadings": components.loadings(weights),
-        "samples": tables.samples(study, adjustment.regression.components),
+        "samples": tables.samples(study, components.adjusted),
     }
+    left = surviving_share(samples.treatment, samples.controls, components.adjusted)
+    mostly_field = left < MOSTLY_FIELD and not study.treatment.shift
+    if mostly_field and (other := effect_given_past(study, components, options)) is not None:
+        members["effect_given_past"] = tables.effects(other, study, level)
     settings = components.field.settings | record(options)
     if found.descent is not None:
         loss = ("step", found.descent.loss, {"converged": int(found.descent.converged)})
@@ -79,13 +79,18 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     report = field_report(study, components) | {
         "method": found.method,
         "reason": found.reason,
-        "confounding_pvalue": confounding,
+        "confounding_pvalue": moved,
+        "field_pvalue": confounding,
+        "field_share": 1 - left if mostly_field else None,
+        "dynamics": dynamics_report(adjustment.dynamics, adjustment.regression),
         "dof": effect.dof,
         "partial_autocorrelations": adjustment.regression.noise.partial.tolist(),
         "corrected": adjustment.corrected,
         "spread": dict(zip(("treatment", "outcome"), spreads, strict=True)),
         "notes": notes,
     }
+    if adjustment.worth is not None:
+        report |= {"rank": adjustment.rank, "worth": adjustment.worth, "field_variance": 1.0}
     patterns = components.patterns(weights, study.design)
     meta = metadata(settings, report)
     return FitFindings(meta, members, study.detached(), adjustment.regression, patterns)

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
+from xpcf.core.regression.dynamics import Dynamics
+from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.overlap import surviving_share
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
@@ -15,6 +17,7 @@ from xpcf.proxy.components import Components
 from xpcf.proxy.fields import EMPTY, UnreadField
 from xpcf.proxy.reduced import ReducedField
 from xpcf.results.tables import study_report
+from xpcf.study.past import rows_of_past
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 
@@ -42,12 +45,12 @@ def line_up(
 
 def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Components]:
     """Return the components on a study's samples, and the study less those where there are none."""
-    rows = study.rows
+    earlier = rows_of_past(study, question.history)
     if isinstance(field, UnreadField):
         check_components("rank", question.rank, study.dof, sum(field.buckets))
-        field = field.reduce(rows)
-        study, rows = study.keep(field.reduction.kept, EMPTY), np.arange(len(field.axis))
-    return study, Components.of(field, rows, study.dof, question.rank)
+        field = field.reduce(study.rows, earlier)
+        study = study.keep(field.reduction.kept, EMPTY)
+    return study, Components.of(field, study.whole, study.rows, earlier, study.dof, question.rank)
 
 
 def field_report(study: Study, components: Components) -> dict[str, Any]:
@@ -55,3 +58,8 @@ def field_report(study: Study, components: Components) -> dict[str, Any]:
     adjusted = np.hstack([study.covariates, components.adjusted])
     overlap = surviving_share(study.samples.treatment, study.calendar, adjusted)
     return study_report(study) | components.report() | {"overlap": overlap}
+
+
+def dynamics_report(dynamics: Dynamics, regression: Regression) -> dict[str, Any]:
+    """Say which further controls entered, and how many samples have them."""
+    return dynamics.report() | {"samples": int(regression.rows.sum())}

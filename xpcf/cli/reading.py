@@ -78,6 +78,11 @@ _OPTIONS = [
     ),
     _option("--lag", default=0, doc="Steps by which the treatment leads the outcome."),
     _option("--field-lag", default=0, doc="Steps by which the field leads the treatment."),
+    _option(
+        "--history",
+        type=int,
+        doc="Earlier steps to adjust for; 0 for none.  [default: from the data]",
+    ),
     _option("--rank", type=int, doc="Components to adjust for.  [default: from the data]"),
     _option("--detrend/--no-detrend", default=True, doc="Remove a linear trend."),
     _option("--deseason/--no-deseason", default=True, doc="Remove the seasonal cycle."),

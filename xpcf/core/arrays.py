@@ -35,6 +35,13 @@ def residual(values: Floats, basis: Floats) -> Floats:
     return np.subtract(values, fitted, out=fitted)
 
 
+def fill(columns: Floats) -> Floats:
+    """Centre each column on the values that it has, and put 0 for the others."""
+    present = ~np.isnan(columns)
+    filled = np.where(present, columns, 0)
+    return filled - present * (filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+
+
 def autoregress(coefficients: Floats, innovations: Floats) -> Floats:
     """Run an autoregression from rest along the rows; scipy.signal is slow to import."""
     bands = np.repeat(np.append(1, -coefficients)[None], len(innovations), axis=0).T

@@ -25,6 +25,10 @@ SPARE_DOF, DEFAULT_SPARE_DOF = 4, 6
 COMPARABLE = 1e-3
 # Shares of the first eigenvalue: what a Gram matrix resolves, and where rounded data may end.
 RESOLVED, ROUNDING = 1e-11, 1e-6
+# Past this many samples, enough components can be afforded to close the leak.
+SHORT_RECORD = 200
+# Components that take no more than this share of the degrees of freedom cost little precision.
+CHEAP_SHARE = 0.2
 DEFAULT_CANDIDATES, MAX_SOURCES = 10, 50
 MIN_SAMPLES, MIN_DOF = 10, 8
 # Components kept for later use: all of a small matrix, and twice MAX_RANK of a large one.
@@ -76,7 +80,7 @@ class Spectrum:
 
     def _only_noise_after(self, ranks: Ints) -> Bools:
         short, long = np.sort([self.dof - ranks, self.columns - ranks], axis=0)
-        level = (self.total - self.energy.cumsum()[ranks - 1]) / short
+        level = (self.total - np.append(0, self.energy.cumsum())[ranks]) / short
         return self.energy[ranks] <= EDGE_ALLOWANCE * level * (1 + np.sqrt(short / long)) ** 2
 
     def leak(self, rank: int | Ints) -> Floats:
@@ -93,6 +97,16 @@ class Spectrum:
         return (
             0 < self.gap <= MAX_SOURCES and self.energy[self.gap - 1] > COMPARABLE * self.energy[0]
         )
+
+    @property
+    def too_short(self) -> bool:
+        """Whether the samples are too few to adjust in full for a spectrum without a gap.
+
+        A few components are cheap, and a flat spectrum tells nothing of where a driver lies.
+        """
+        if self.gap or len(self.vectors) > SHORT_RECORD or len(self) <= CHEAP_SHARE * self.dof:
+            return False
+        return self.columns < FLOOR_COLUMNS or not self._only_noise_after(np.array([0]))[0]
 
     @property
     def noise_share(self) -> Floats:

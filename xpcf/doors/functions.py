@@ -40,6 +40,7 @@ def fit(
     covariates: ManySeries | None = None,
     lag: int = 0,
     field_lag: int = 0,
+    history: int | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
     detrend: bool = True,
@@ -78,11 +79,15 @@ def fit(
         The settings of ``method="gd"``.
     rank : int, optional
         How many principal components the effect adjusts for. By default up to a clear gap in the
-        spectrum; else a third of the samples (at most 300), and more if signal leaks past those.
+        spectrum. Without one, a record of up to 200 samples adjusts for all of them in part; a
+        longer one takes a third of the samples (at most 300), and more if signal leaks past those.
     covariates : series, or a list, dict or Dataset of them, optional
         Measured confounders, taken at the treatment's time.
     lag, field_lag : int
         Steps by which the treatment leads the outcome, and the field leads the treatment.
+    history : int, optional
+        How many earlier steps of the series and the field to adjust for. By default those that the
+        data call for. 0 is the static model, which also leaves out seasonal and bent drivers.
     exclude : dict, xarray.DataArray or a list of them, optional
         Cells to leave out: a box ``{"lat": (south, north), "lon": (west, east)}``, or a mask that
         is True there.
@@ -134,6 +139,7 @@ def dose_response(
     covariates: ManySeries | None = None,
     lag: int = 0,
     field_lag: int = 0,
+    history: int | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
     detrend: bool = True,
@@ -169,7 +175,7 @@ def dose_response(
         The largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
     max_rank : int
         The most features for one kernel; it takes precedence over ``tolerance``.
-    variables, dim, rank, covariates, lag, field_lag, exclude, weights, detrend, deseason, buckets, random_state, progress
+    variables, dim, rank, covariates, lag, field_lag, history, exclude, weights, detrend, deseason, buckets, random_state, progress
         As in `fit`.
 
     Returns

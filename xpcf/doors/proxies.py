@@ -22,9 +22,11 @@ from xpcf.options import CurveOptions, FitOptions, refusing
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
-from xpcf.results import summary, tables
+from xpcf.results import tables
 from xpcf.results.base import Result, metadata
 from xpcf.results.curve import CurveResult
+from xpcf.results.summaries.facts import of_proxies
+from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import Study
 
 _FIXED = ("variables", "dim", "exclude", "weights", "detrend", "deseason", "buckets")
@@ -49,7 +51,7 @@ class Proxies(Result):
             if dim in ds[name].dims and ds[name].size == ds.sizes[dim]
         }
         study = Study.of(field.axis, field.baseline, [], field.dropped)
-        components = Components.of(field, study.rows, study.dof, None)
+        components = Components.of(field, field.axis, study.rows, study.rows[:0], study.dof, None)
         meta = metadata(field.settings, tables.study_report(study) | components.report())
         return cls(meta, {"series": xr.Dataset(series, time_coords(unread.axis))}, field)
 
@@ -61,8 +63,8 @@ class Proxies(Result):
         scores, dims = spectrum.vectors * np.sqrt(len(axis)), (axis.coord.dims[0], "component")
         return xr.DataArray(scores, time_coords(axis) | share, dims, "scores")
 
-    def _summary(self) -> summary.Summary:
-        return summary.of_proxies(self._meta)
+    def _summary(self) -> Summary:
+        return of_proxies(self._meta)
 
     def _seeded(self, keywords: dict[str, Any]) -> dict[str, Any]:
         seed = keywords["random_state"]
@@ -84,6 +86,7 @@ class Proxies(Result):
         covariates: ManySeries | None = None,
         lag: int = 0,
         field_lag: int = 0,
+        history: int | None = None,
         confidence: float = 0.95,
         random_state: int | None = None,
         progress: bool | None = None,
@@ -123,6 +126,7 @@ class Proxies(Result):
         covariates: ManySeries | None = None,
         lag: int = 0,
         field_lag: int = 0,
+        history: int | None = None,
         random_state: int | None = None,
         progress: bool | None = None,
     ) -> CurveResult:

@@ -50,8 +50,13 @@ class Coverage:
     counts: dict[str, Any]
 
 
-def sketch_variable(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Floats, Coverage]:
-    """Sketch a variable. Clean data take one read; damage and scattered gaps add one each."""
+def sketch_variable(
+    reader: Reader, hashing: Hashing, seasons: int, aside: Bools
+) -> tuple[Floats, Coverage]:
+    """Sketch a variable. Clean data take one read; damage and scattered gaps add one each.
+
+    Gaps at the samples that are set ``aside`` cost no cell its place.
+    """
     sketch, screened = screen(reader, lambda each: each.sketch(hashing))
     reader, ranges = screened.reader, screened.ranges
     weights = np.broadcast_to(hashing.weights, hashing.shape).ravel()
@@ -60,6 +65,10 @@ def sketch_variable(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Flo
     gaps = ranges.missing - np.count_nonzero(~steps)
     seen = wanted & ~np.isnan(ranges.high)
     usable = seen & (gaps <= MAX_CELL_GAPS * steps.sum())
+    if aside.any() and (seen & ~usable).any():
+        others = replace(reader, positions=reader.positions[aside], season=reader.season[aside])
+        own = gaps - others.scan().ranges.missing + np.count_nonzero(~steps & aside)
+        usable = seen & (own <= MAX_CELL_GAPS * np.count_nonzero(steps & ~aside))
     constant = usable & (ranges.low == ranges.high)
     _require_signal(reader.source.name, wanted, seen, usable, ~constant & (weights > 0))
     means = None
@@ -73,7 +82,7 @@ def sketch_variable(reader: Reader, hashing: Hashing, seasons: int) -> tuple[Flo
         "masked": int((wanted & ~seen).sum()),
         "gappy": int((seen & ~usable).sum()),
         "constant": int(constant.sum()),
-        "filled": 0 if means is None else int(sketch.missing[steps].sum()),
+        "filled": 0 if means is None else int(sketch.missing[steps & ~aside].sum()),
         "damaged": screened.count,
         "notes": screened.notes,
     }

@@ -60,13 +60,15 @@ class Reduction:
     """Principal components that are exact linear combinations of the cells.
 
     The first ``k`` vectors equal the sum over variables of ``field @ cells.patterns(I).T``,
-    less ``design @ offsets``.
+    less ``design @ offsets``. ``earlier`` holds the same combinations, for all of the vectors, at
+    the samples that were set aside; NaN where those are empty.
     """
 
     kept: Bools
     spectrum: Spectrum
     variables: list[Cells]
     offsets: Floats
+    earlier: Floats | None = None
 
 
 def reduce_field(
@@ -76,13 +78,18 @@ def reduce_field(
     seasons: int,
     n_components: int | None,
     seed: int,
+    aside: Bools | None = None,
 ) -> Reduction:
     """Sketch each variable, decompose the anomalies, then map and sharpen the leading modes.
 
     ``design`` holds the constant, in its first column, and the trend and season to remove.
+    Samples that are set ``aside`` get scores, but have no say in the components.
     """
-    sketch, coverages = _sketch_all(readers, buckets, seasons, seed)
-    kept = np.logical_and.reduce([found.steps for found in coverages])
+    aside = np.zeros(len(design), bool) if aside is None else aside
+    sketch, coverages = _sketch_all(readers, buckets, seasons, seed, aside)
+    full = np.logical_and.reduce([found.steps for found in coverages])
+    kept, others = full & ~aside, np.where(full[aside, None], sketch[aside], np.nan)
+    others_design = design[aside]
     if not kept.all():
         sketch, design = sketch[kept], design[kept]
     basis = orthonormal(design)
@@ -98,7 +105,10 @@ def reduce_field(
     k = _mapped_modes(spectrum, sum(reader.source.cells for reader in readers), n_components)
     vectors = spectrum.vectors[:, :k]
     projection = sketch.T @ (vectors / spectrum.energy[:k])
-    del sketch, parts
+    others -= others_design @ np.linalg.lstsq(design, basis, rcond=1e-10)[0] @ fitted
+    others *= np.concatenate(scales)
+    earlier = np.linalg.multi_dot([others, sketch.T, spectrum.vectors]) / spectrum.energy
+    del sketch, parts, others
     baseline = fitted @ (np.concatenate(scales)[:, None] * projection)
     offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0].astype(float)
     variables = []
@@ -107,18 +117,18 @@ def reduce_field(
         cells, constant = _map(found, kept, vectors, seasons, scale, share)
         offsets[0] -= constant
         variables.append(cells)
-    reduction = Reduction(kept, spectrum, variables, offsets)
+    reduction = Reduction(kept[~aside], spectrum, variables, offsets, earlier)
     return reduction if all(found.hashing.exact for found in coverages) else _sharpen(reduction)
 
 
 def _sketch_all(
-    readers: Sequence[Reader], buckets: Sequence[int], seasons: int, seed: int
+    readers: Sequence[Reader], buckets: Sequence[int], seasons: int, seed: int, aside: Bools
 ) -> tuple[Floats, list[Coverage]]:
     results = []
     for reader, size in zip(readers, buckets, strict=True):
         source = reader.source
         hashing = Hashing(source.weights, source.order, size, seed, _levels_to_equalize(source))
-        results.append(sketch_variable(reader, hashing, seasons))
+        results.append(sketch_variable(reader, hashing, seasons, aside))
     sketch = results[0][0] if len(results) == 1 else np.hstack([part for part, _ in results])
     return sketch, [found for _, found in results]
 
@@ -207,11 +217,14 @@ def _sharpen(reduction: Reduction) -> Reduction:
     rotation = rotation * np.where(rotation.diagonal() < 0, -1, 1)
     for maps, _ in slabs:
         maps[:] = rotation.T @ maps
-    spectrum.vectors[:, :k] = spectrum.vectors[:, :k] @ rotation
+    for scores in (spectrum.vectors, reduction.earlier):
+        if scores is not None:
+            scores[:, :k] = scores[:, :k] @ rotation
     total = spectrum.total + energy.sum() - spectrum.energy[:k].sum()
     return Reduction(
         reduction.kept,
         replace(spectrum, energy=np.append(energy, spectrum.energy[k:]), total=total),
         [replace(cells, projection=cells.projection @ rotation) for cells in reduction.variables],
         reduction.offsets @ rotation,
+        reduction.earlier,
     )

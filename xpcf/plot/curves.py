@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.kernels import UNADJUSTED
+from xpcf.core.kernels import SINGLE_PROXY, UNADJUSTED
 from xpcf.plot import style
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
     ax.plot(
         x, table.estimate, "o" if points else "-", color=style.BLUE, label=table.attrs["method"]
     )
+    if SINGLE_PROXY in table:
+        ax.plot(x, table[SINGLE_PROXY], "^" if points else "-.", color="0.15", label=SINGLE_PROXY)
     if table.attrs["method"] != UNADJUSTED:
         ax.plot(
             x, table.unadjusted, "s" if points else "--", color=style.ORANGE, label="unadjusted"

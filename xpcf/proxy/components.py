@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Floats, Ints, orthonormal
+from xpcf.core.arrays import Floats, Ints, orthonormal, residual
 from xpcf.core.spectrum import SPARE_DOF, Spectrum, check_components, restrict
 from xpcf.inputs.space.grids import restore
+from xpcf.inputs.time.axis import TimeAxis
 from xpcf.proxy.reduced import ReducedField
 
 
@@ -47,6 +48,10 @@ class Components:
         ``modes`` as combinations of the field's own mapped components.
     rank : int
         How many to adjust for.
+    record : ndarray
+        ``spectrum.vectors``, and the same series at any earlier steps.
+    places : ndarray of int
+        The row of ``record`` for each sample on the study's whole axis, or -1.
     """
 
     field: ReducedField
@@ -55,20 +60,55 @@ class Components:
     modes: Spectrum
     mixing: Floats
     rank: int
+    record: Floats
+    places: Ints
 
     @classmethod
-    def of(cls, field: ReducedField, rows: Ints, dof: int, rank: int | None) -> "Components":
-        """Decompose anew if ``rows`` are part of the record, and choose a rank to suit ``dof``."""
-        spectrum, k = field.reduction.spectrum, field.reduction.offsets.shape[1]
+    def of(
+        cls,
+        field: ReducedField,
+        whole: TimeAxis,
+        rows: Ints,
+        earlier: Ints,
+        dof: int,
+        rank: int | None,
+    ) -> "Components":
+        """Return the components at ``rows`` of ``whole``, with a rank to suit ``dof``.
+
+        Either ``whole`` is the field's own axis, or the field was reduced for just these ``rows``
+        and ``earlier`` samples.
+        """
+        reduction = field.reduction
+        spectrum, k, others = reduction.spectrum, reduction.offsets.shape[1], reduction.earlier
         modes = replace(spectrum, vectors=spectrum.vectors[:, :k], energy=spectrum.energy[:k])
-        mixing = np.eye(k)
+        own, mixing = np.arange(len(rows)), np.eye(k)
         if len(rows) < len(field.axis):
-            basis = orthonormal(field.baseline.design(field.axis.take(rows)))
+            own, basis = rows, orthonormal(field.baseline.design(whole.take(rows)))
             modes, mixing = restrict(modes, rows, basis)
-            spectrum = modes if k == len(spectrum) else restrict(spectrum, rows, basis)[0]
+            spectrum, weights = (
+                (modes, mixing) if k == len(spectrum) else restrict(spectrum, rows, basis)
+            )
+            record = reduction.spectrum.vectors[np.append(rows, earlier)] @ weights
+        elif others is not None and earlier.size:
+            earlier = earlier[found := ~np.isnan(others[:, 0])]
+            record = np.vstack([spectrum.vectors, others[found]])
+        known, places = np.append(rows, earlier), np.full(len(whole), -1)
+        places[known] = np.arange(len(known))
+        if earlier.size:
+            # The earlier steps may lie in other seasons.
+            record = residual(record, orthonormal(field.baseline.design(whole.take(known))))
+        else:
+            record = spectrum.vectors
         check_components("rank", rank, dof, len(spectrum))
         rank = min(spectrum.default_rank(), dof - SPARE_DOF) if rank is None else rank
-        return cls(field, rows, spectrum, modes, mixing, rank)
+        return cls(field, own, spectrum, modes, mixing, rank, record, places)
+
+    def at(self, rows: Ints, count: int) -> Floats:
+        """Return the leading components at samples of the study's whole axis; NaN at -1."""
+        places = np.where(rows >= 0, self.places[rows], -1)
+        scores = self.record[places, :count]
+        scores[places < 0] = np.nan
+        return scores
 
     @property
     def adjusted(self) -> Floats:

@@ -71,18 +71,21 @@ class UnreadField:
         ]
         return [Reader(source, rows, month, options.progress) for source in sources], origins
 
-    def reduce(self, rows: Ints | None = None) -> ReducedField:
-        """Read the samples at ``rows``, which are in order of time; by default all of them."""
+    def reduce(self, rows: Ints | None = None, earlier: Ints | None = None) -> ReducedField:
+        """Read the samples at ``rows``, which are in order of time; by default all of them.
+
+        The ``earlier`` samples get scores too, in the same reads.
+        """
         rows = np.argsort(self.axis.count) if rows is None else rows
         axis, baseline, wanted = self.axis.take(rows), self.baseline, self.options.n_components
-        design = baseline.design(axis)
-        fitted = orthonormal(design).shape[1]
+        fitted = orthonormal(baseline.design(axis)).shape[1]
         require_samples(len(rows), fitted, "are in the field")
         check_components("n_components", wanted, len(rows) - fitted, sum(self.buckets))
-        readers, origins = self.readers(rows)
-        found = reduce_field(
-            readers, self.buckets, design, baseline.seasons, wanted, self.options.random_state
-        )
+        read = rows if earlier is None else np.append(rows, earlier)
+        read = read[np.argsort(self.axis.count[read])]
+        (readers, origins), design = self.readers(read), baseline.design(self.axis.take(read))
+        seed, aside = self.options.random_state, ~np.isin(read, rows)
+        found = reduce_field(readers, self.buckets, design, baseline.seasons, wanted, seed, aside)
         dropped = {} if found.kept.all() else {EMPTY: int((~found.kept).sum())}
         return ReducedField(
             axis.take(found.kept), baseline, self.grids, found, origins, self.settings, dropped

@@ -11,7 +11,7 @@ import xarray as xr
 
 from xpcf.results import storage
 from xpcf.results.files import PathLike, write_netcdf, write_zarr
-from xpcf.results.summary import Summary
+from xpcf.results.summaries.layout import Summary
 
 _LIBRARIES = ("xpcf", "numpy", "scipy", "xarray", "dask")
 
@@ -75,7 +75,8 @@ class Result:
         Parameters
         ----------
         path : str or path
-            Read it back with `xpcf.open_result`.
+            A new file, or that of an earlier result; no other is replaced. Read it back with
+            `xpcf.open_result`.
         """
         write_netcdf(self.to_datatree(), path)
 

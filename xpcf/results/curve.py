@@ -12,8 +12,9 @@ from xpcf import plot
 from xpcf.core import kernels
 from xpcf.errors import InputError
 from xpcf.options import treatment_values
-from xpcf.results import summary
 from xpcf.results.base import Result
+from xpcf.results.summaries.curve import of_curve
+from xpcf.results.summaries.layout import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,8 +35,9 @@ class CurveResult(Result):
     def curve(self) -> xr.Dataset:
         """``estimate, lower, upper, unadjusted`` and ``support``, along ``treatment``.
 
-        ``attrs["band"]`` is ``"confidence"``, or ``"variability"`` if the band leaves out the bias
-        of regularisation. ``support`` counts the samples near each value.
+        ``attrs["band"]`` is ``"confidence"``, or ``"variability"`` if the band leaves out a bias:
+        that of regularisation, or of noise in a lone series. With such a series as the proxy, the
+        back door has ``skpv`` beside it. ``support`` counts the samples near each value.
         """
         return self._member("curve")
 
@@ -49,8 +51,8 @@ class CurveResult(Result):
         """The ``bandwidth`` and ``regularization`` used, and each kernel's rank and error."""
         return self.report["tuning"]
 
-    def _summary(self) -> summary.Summary:
-        return summary.of_curve(self._members, self._meta)
+    def _summary(self) -> Summary:
+        return of_curve(self._members, self._meta)
 
     def predict(self, values: ArrayLike) -> xr.DataArray:
         """Evaluate the curve.

@@ -8,8 +8,9 @@ import xarray as xr
 from xpcf import plot
 from xpcf.core.regression.effect import Regression
 from xpcf.proxy.components import Patterns
-from xpcf.results import summary
 from xpcf.results.base import Result
+from xpcf.results.summaries.fit import of_fit
+from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import Study
 
 if TYPE_CHECKING:
@@ -42,6 +43,11 @@ class FitFindings(Result):
         return self._member("effect_by_rank")
 
     @property
+    def effect_given_past(self) -> xr.Dataset | None:
+        """If the field holds most of the treatment, the effect given only the field's past."""
+        return self._member("effect_given_past") if "effect_given_past" in self._members else None
+
+    @property
     def confounders(self) -> xr.DataArray:
         """The confounders, best first: of mean 0 and variance 1, rising with the treatment."""
         return self._member("confounders").confounders
@@ -71,8 +77,8 @@ class FitFindings(Result):
         """The method that named the confounders; never ``"auto"``."""
         return self._meta["report"]["method"]
 
-    def _summary(self) -> summary.Summary:
-        return summary.of_fit(self._members, self._meta)
+    def _summary(self) -> Summary:
+        return of_fit(self._members, self._meta)
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """Draw the first confounder's map and series, and the effects.

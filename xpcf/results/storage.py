@@ -11,6 +11,7 @@ import xarray as xr
 from xpcf.core.kernels import Curve
 from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.persistence import Noise
+from xpcf.core.regression.samples import Samples
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
@@ -25,7 +26,7 @@ from xpcf.results.files import PathLike, read_tree
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 
-FORMAT = 1
+FORMAT = 2
 Groups = dict[str, xr.Dataset]
 Meta = Mapping[str, dict[str, Any]]
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][\w.+-]*", re.ASCII)
@@ -58,8 +59,19 @@ def read(path: PathLike) -> tuple[str, tuple[Any, ...]]:
 
 
 def _write_fit(study: Study, regression: Regression, patterns: Patterns) -> Groups:
-    offsets = patterns.offsets.to_dataset()
-    return {"patterns": patterns.weights, "climatology": patterns.climatology, "offsets": offsets}
+    arrays = {
+        "used": ("sample", regression.rows.astype(np.int8)),
+        "outcome": ("used_sample", regression.samples.outcome),
+        "controls": (("used_sample", "control"), regression.samples.controls),
+        "components": (("used_sample", "component"), regression.components),
+        "partial_autocorrelations": ("order", regression.noise.partial),
+    }
+    return {
+        "regression": xr.Dataset(arrays, attrs={"holds_past": int(regression.holds_past)}),
+        "patterns": patterns.weights,
+        "climatology": patterns.climatology,
+        "offsets": patterns.offsets.to_dataset(),
+    }
 
 
 def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
@@ -73,10 +85,24 @@ def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
     for i, name in enumerate(report["covariates"]):
         terms.append(Term("covariate", name, "", ds.covariates.values[:, i], pairing))
     study = Study.of(axis, Baseline(**report["baseline"]), terms, report["dropped"])
-    noise = Noise.at(np.array(report["partial_autocorrelations"]), study.index.steps)
-    components = ds.principal_components.values / np.sqrt(len(axis))
     maps = groups.pop("patterns"), groups.pop("climatology"), groups.pop("offsets").offsets
-    return study, Regression(study.samples, components, noise), Patterns(*maps)
+    return study, _read_regression(groups, report, study), Patterns(*maps)
+
+
+def _read_regression(groups: Groups, report: dict[str, Any], study: Study) -> Regression:
+    samples, n = study.samples, len(study.rows)
+    if "regression" not in groups and "dynamics" not in report:
+        # Format 1 knew only the static regression, on all of the samples.
+        noise = Noise.at(np.array(report["partial_autocorrelations"]), samples.steps)
+        components = groups["samples"].principal_components.values / np.sqrt(n)
+        return Regression(np.ones(n, bool), samples, components, noise)
+    group = groups.pop("regression")
+    rows = group.used.values.astype(bool)
+    posed = Samples(
+        samples.treatment[rows], group.outcome.values, group.controls.values, samples.steps[rows]
+    )
+    noise = Noise.at(group.partial_autocorrelations.values, posed.steps)
+    return Regression(rows, posed, group.components.values, noise, bool(group.attrs["holds_past"]))
 
 
 def _write_curve(model: Curve) -> Groups:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
-from xpcf.core.regression.effect import Samples
 from xpcf.core.regression.overlap import surviving_share
+from xpcf.core.regression.samples import Samples
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import TimeAxis

@@ -8,7 +8,7 @@ from xpcf.core import naming
 from xpcf.core.arrays import orthonormal, standardize
 from xpcf.core.naming.methods import _log_cosh
 from xpcf.core.naming.rotations import independent_rotation, joint_diagonalizer
-from xpcf.core.regression.effect import Samples
+from xpcf.core.regression.samples import Samples
 
 
 @pytest.fixture(scope="module")

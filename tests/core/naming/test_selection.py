@@ -4,7 +4,7 @@ import statsmodels.api as sm
 
 from xpcf.core.arrays import orthonormal
 from xpcf.core.naming import selection
-from xpcf.core.regression.effect import Samples
+from xpcf.core.regression.samples import Samples
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """Kernel estimators of a dose-response curve, on plain arrays."""
 
-from xpcf.core.kernels.curve import Curve
+from xpcf.core.kernels.curve import CONFIDENCE, VARIABILITY, Curve
 from xpcf.core.kernels.estimate import estimate_curve
 from xpcf.core.kernels.inputs import CurveData, Tuning
 from xpcf.core.kernels.methods import (
@@ -12,14 +12,16 @@ from xpcf.core.kernels.methods import (
     choose,
     named,
 )
-from xpcf.core.kernels.treatment import MIN_SUPPORT, support
+from xpcf.core.kernels.treatment import MIN_SUPPORT, shapes, support
 
 __all__ = [
     "BACK_DOOR",
+    "CONFIDENCE",
     "METHODS",
     "MIN_SUPPORT",
     "SINGLE_PROXY",
     "UNADJUSTED",
+    "VARIABILITY",
     "Curve",
     "CurveData",
     "Estimator",
@@ -27,5 +29,6 @@ __all__ = [
     "choose",
     "estimate_curve",
     "named",
+    "shapes",
     "support",
 ]

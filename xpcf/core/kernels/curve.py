@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from xpcf.core.arrays import Floats
 from xpcf.core.kernels.treatment import basis
 
+CONFIDENCE, VARIABILITY = "confidence", "variability"
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpcf.core.kernels import bands
 from xpcf.core.kernels.bridge import single_proxy_bridge, two_proxy_bridge
-from xpcf.core.kernels.curve import Curve
+from xpcf.core.kernels.curve import CONFIDENCE, VARIABILITY, Curve
 from xpcf.core.kernels.inputs import AUTOMATIC, CurveData, Tuning
 from xpcf.core.kernels.methods import choose
 from xpcf.core.kernels.posing import pose
@@ -52,7 +52,7 @@ def estimate_curve(
     residual_share = noise_bound = np.nan
     if estimator.instrument is None:
         # Whitening changes what a regression converges to unless it has adjusted for everything.
-        fit = regress(problem, tuning, whiten=estimator.adjusts)
+        fit = regress(problem, tuning, whiten=estimator.adjusts and not data.holds_past)
     elif estimator.two_proxies:
         assert data.second_proxy is not None
         fit = two_proxy_bridge(problem, data.second_proxy, tuning, two_stage=two_stage)
@@ -74,7 +74,7 @@ def estimate_curve(
         bandwidth=float(terms.bandwidth),
         coefficients=terms.weights @ coefficients,
         margin=problem.scale * terms.weights @ margin,
-        band_kind="variability" if estimator.instrument else "confidence",
+        band_kind=VARIABILITY if estimator.instrument else CONFIDENCE,
         residual_share=float(residual_share),
         noise_bound=float(noise_bound),
         note=note,

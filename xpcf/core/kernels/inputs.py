@@ -1,10 +1,14 @@
 """What the estimators are given: the samples, and any settings the caller fixes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
+from xpcf.core.regression.effect import Regression
 from xpcf.errors import InputError
 
 BANDWIDTHS = ("treatment", "proxy", "outcome", "second_proxy")
@@ -38,6 +42,8 @@ class CurveData:
         Increasing positions in time; consecutive samples differ by 1.
     nuisance : int
         How many of the first controls are trend and season. The unadjusted curve uses only these.
+    holds_past : bool
+        Whether the controls hold the past. Whitening would then change what is estimated.
     """
 
     treatment: Floats
@@ -49,6 +55,16 @@ class CurveData:
     controls: Floats
     steps: Ints
     nuisance: int = 0
+    holds_past: bool = False
+
+    def posed_as(self, regression: Regression) -> "CurveData":
+        """Take the samples, outcome and further controls of a linear regression."""
+        arrays: dict[str, Any] = {
+            k: v[regression.rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        arrays["outcome"] = regression.samples.outcome
+        arrays["controls"] = np.hstack([arrays["controls"], regression.samples.controls])
+        return replace(self, **arrays, holds_past=regression.holds_past)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The treatment's side of a curve: its levels, its basis functions and where it has data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from xpcf.core.kernels.features import Features, gaussian
 MAX_LEVELS, MIN_REPEATS = 10, 5
 #: Where `support` is below this many samples, a curve is extrapolation.
 MIN_SUPPORT = 5.0
+# Each shape dilutes the tests for the past, so they are few.
+SAMPLES_PER_SHAPE, MOST_SHAPES = 40, 4
 
 
 def find_levels(treatment: Floats) -> Floats:
@@ -51,6 +54,15 @@ def support(treatment: Floats, values: ArrayLike) -> Floats:
     counts = ordered.searchsorted(values + reach, "right") - ordered.searchsorted(values - reach)
     inside = (values >= ordered[0] - slack) & (values <= ordered[-1] + slack)
     return np.where(inside, counts, 0.0)
+
+
+def shapes(treatment: Floats) -> Callable[[Floats], Floats]:
+    """Return a few functions that, with a straight line, come near most curves in a treatment."""
+    if (levels := find_levels(treatment)).size:
+        return lambda values: basis(values, levels, 0)[:, 2:]
+    count = min(len(treatment) // SAMPLES_PER_SHAPE, MOST_SHAPES)
+    centres = np.quantile(np.unique(treatment), (np.arange(count) + 0.5) / max(count, 1))
+    return lambda values: basis(values, centres, treatment.std())[:, 2:]
 
 
 def basis(values: Floats, centres: Floats, bandwidth: float) -> Floats:

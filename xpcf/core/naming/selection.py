@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, orthonormal, residual
-from xpcf.core.regression.effect import Samples
 from xpcf.core.regression.persistence import fit_noise
+from xpcf.core.regression.samples import Samples
 from xpcf.core.regression.solver import Estimate, solve
 
 RULES = ("calibrated", "paper", "symmetric")

@@ -1,15 +1,33 @@
-"""Test whether adjusting for the field moves the slope by more than chance."""
+"""Test whether adjusting moves the slope by more than chance."""
 
 import numpy as np
 
 from xpcf.core.arrays import Floats, orthonormal
-from xpcf.core.regression.effect import Samples
+from xpcf.core.regression.effect import Adjustment
 from xpcf.core.regression.persistence import fit_noise
+from xpcf.core.regression.samples import Samples
 from xpcf.core.regression.solver import Estimate, solve
 
+# Two slopes that differ by less than this share are one.
+ROUNDING = 1e-9
 
-def confounding_pvalue(samples: Samples, components: Floats, ranks: set[int]) -> float:
-    """Test whether adjusting for the leading ``components`` moves the effect by more than chance.
+
+def confounding_pvalue(samples: Samples, plain: Estimate, adjustment: Adjustment) -> float:
+    """Test whether the effect lies further than chance from the ``plain`` slope of ``samples``."""
+    fitted, effect = solve(samples.treatment, samples.outcome, samples.controls), adjustment.effect
+    first, second = fitted.weights * fitted.errors, np.zeros(len(samples.steps))
+    second[adjustment.regression.rows] = adjustment.influence
+    # What single samples do not show of either error, such as persistence, counts in full.
+    unseen = (max(e.stderr**2 - v @ v, 0) for e, v in ((plain, first), (effect, second)))
+    stderr = np.sqrt(np.sum((first - second) ** 2) + sum(unseen))
+    stderr = max(stderr, ROUNDING * abs(plain.value))
+    return float(
+        np.exp(Estimate(plain.value - effect.value, stderr, min(plain.dof, effect.dof)).log_pvalue)
+    )
+
+
+def field_pvalue(samples: Samples, components: Floats, ranks: set[int]) -> float:
+    """Test whether adjusting for the leading ``components`` moves the static slope.
 
     Nothing here is fitted to the two series, so the test holds for any way of naming the
     confounder. With several ``ranks`` the smallest p-value gets Bonferroni's correction.

@@ -5,9 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from xpcf.core.arrays import Floats, Ints, orthonormal, residual
+from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
+from xpcf.core.regression.blocks import Block, Past
+from xpcf.core.regression.dynamics import Dynamics
+from xpcf.core.regression.horizons import overlaps, restoring_weights
 from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.regression.samples import Samples
 from xpcf.core.regression.solver import Estimate, solve, solve_partialled
+from xpcf.core.spectrum import SPARE_DOF, Spectrum
 
 # This many components below a gap show how whitening amplifies the noise of the cells.
 NOISE_SAMPLE = 50
@@ -17,36 +22,27 @@ NEGLIGIBLE_NOISE, MOST_NOISE = 0.01, 0.9
 
 
 @dataclass(frozen=True)
-class Samples:
-    """The two series of a study, and what is adjusted for besides the field.
+class Regression:
+    """The regression behind an effect: enough to question it without the field.
 
     Attributes
     ----------
-    treatment, outcome : ndarray, shape (n,)
-    controls : ndarray, shape (n, q)
-        Orthonormal basis of the constant, trend, season and covariates.
-    steps : ndarray of int, shape (n,)
-        Increasing positions in time.
+    rows : ndarray of bool
+        Which of a study's samples it uses.
+    samples : Samples
+        Those, with every control but the field at its own time. At a lag, the outcome holds the
+        small multiples of its earlier values that `restoring_weights` asks for.
+    components : ndarray
+    noise : Noise
+    holds_past : bool
+        Whether the controls hold the past, in which case nothing is whitened.
     """
 
-    treatment: Floats
-    outcome: Floats
-    controls: Floats
-    steps: Ints
-
-    @property
-    def dof(self) -> int:
-        """Samples, less controls."""
-        return len(self.steps) - self.controls.shape[1]
-
-
-@dataclass(frozen=True)
-class Regression:
-    """The regression behind an effect: enough to question it without the field."""
-
+    rows: Bools
     samples: Samples
     components: Floats
     noise: Noise
+    holds_past: bool = False
 
 
 def least_squares(samples: Samples, adjustment: Floats) -> Estimate:
@@ -65,56 +61,112 @@ def least_squares(samples: Samples, adjustment: Floats) -> Estimate:
 
 @dataclass(frozen=True)
 class Adjustment:
-    """Generalised least squares on a growing number of principal components.
+    """The effect, as a growing number of principal components is adjusted for.
 
     Attributes
     ----------
     regression : Regression
-        At the chosen rank. Its noise model whitens every rank alike.
+        At ``rank``. Its controls and its noise model serve every rank alike.
+    dynamics : Dynamics
     path : Estimate
-        The effect at rank 0, 1, 2, ...
+        The effect at rank 0, 1, 2, ..., or at ``rank`` alone.
+    rank : int
+    influence : ndarray
+        What each of the regression's samples adds to the error of the effect.
     corrected : bool
         Whether the noise in the components was large enough to correct for.
+    worth : float or None
+        If each component is adjusted for only in part, the sum of those parts.
     """
 
     regression: Regression
+    dynamics: Dynamics
     path: Estimate
-    corrected: bool
+    rank: int
+    influence: Floats
+    corrected: bool = False
+    worth: float | None = None
 
     @property
     def effect(self) -> Estimate:
-        """The estimate at the chosen rank."""
-        return self.path[self.regression.components.shape[1]]
+        """The estimate at ``rank``."""
+        return self.path[min(self.rank, len(self.path.value) - 1)]
+
+
+def pose_regression(
+    samples: Samples, components: Floats, dynamics: Dynamics, past: Past
+) -> Regression:
+    """Add the blocks to the controls and, in a static regression, model the noise."""
+    n = len(samples.steps)
+    rows = dynamics.complete(n)
+    samples = samples.given(dynamics.columns(n), rows)
+    components, noise = components if rows.all() else components[rows], dynamics.noise
+    if noise is None and dynamics.static:
+        design = samples.controls, samples.treatment, components
+        noise = fit_noise(samples.outcome, design, samples.steps)
+    if past.horizon and not dynamics.static:
+        basis = orthonormal(samples.controls, components)
+        shares = overlaps(basis, samples.steps, past.horizon).sum(axis=1)
+        weights = restoring_weights(shares / (len(basis) - basis.shape[1]))
+        earlier = [past.series(back - past.horizon)[rows, -1] for back in range(1, len(weights))]
+        samples = replace(
+            samples, outcome=samples.outcome + fill(np.transpose(earlier)) @ weights[1:]
+        )
+    noise = noise or Noise.at(np.empty(0), samples.steps)
+    return Regression(rows, samples, components, noise, not dynamics.static)
 
 
 def adjust(
-    samples: Samples, components: Floats, rank: int, last: int, noise_share: Floats
+    samples: Samples,
+    spectrum: Spectrum,
+    rank: int,
+    last: int | None,
+    dynamics: Dynamics,
+    past: Past,
 ) -> Adjustment:
-    """Estimate the effect at ranks 0 to ``last``, with the noise model of ``rank``.
+    """Estimate the effect at ``rank`` and, with the same controls and noise, at 0 to ``last``."""
+    regression = pose_regression(samples, spectrum.vectors[:, :rank], dynamics, past)
+    noise, rows, posed = regression.noise, regression.rows, regression.samples
+    ranks = range(rank, rank + 1)
+    if last is not None:
+        ranks = range(max(rank, min(last, posed.dof - 2 * SPARE_DOF)) + 1)
+    # Earlier components are as noisy as the present ones, so they take the same correction.
+    noisy = [b for b in dynamics.blocks if b.is_past and b.of_components and spectrum.gap]
+    others = Dynamics([b for b in dynamics.blocks if not any(b is each for each in noisy)])
+    controls = (samples.given(others.columns(len(rows)), rows) if noisy else posed).controls
+    controls = orthonormal(noise.whiten(controls))
+    series = residual(noise.whiten(posed.series), controls)
+    groups = [*(block.columns for block in noisy), spectrum.vectors[:, : ranks[-1]]]
+    white = residual(noise.whiten(np.hstack(groups)[rows]), controls)
+    directions, corrected = _directions(white, noisy, spectrum, regression, series[:, 0])
+    first = len(directions) - ranks[-1] + ranks[0]
+    left, path = residual(series, directions[:first].T), []
+    leverage = sum(np.einsum("ij,ij->i", part, part) for part in (controls, directions[:first].T))
+    for each, direction in zip(ranks, [np.zeros(len(series)), *directions[first:]], strict=True):
+        left, leverage = left - np.outer(direction, direction @ series), leverage + direction**2
+        fitted = solve_partialled(left[:, 0], left[:, 1], leverage, *series.T)
+        path.append(fitted.estimate(len(noise.partial)))
+        if each == rank:
+            influence = fitted.weights * fitted.errors
+    return Adjustment(regression, dynamics, Estimate.stack(path), rank, influence, corrected)
 
-    ``components`` are orthonormal. ``noise_share`` is, for those above a noise floor, the share
-    of their variance that is cell noise; the components after them show what that noise is like.
-    """
-    design = samples.controls, samples.treatment, components[:, :rank]
-    noise = fit_noise(samples.outcome, design, samples.steps)
-    controls = orthonormal(noise.whiten(samples.controls))
-    x, y = (residual(noise.whiten(v), controls) for v in (samples.treatment, samples.outcome))
-    white = residual(noise.whiten(components[:, :last]), controls)
-    error = np.zeros(last)
-    if gap := len(noise_share):
-        gain = np.mean(np.sum(noise.whiten(components[:, gap : gap + NOISE_SAMPLE]) ** 2, axis=0))
-        error[:gap] = _correctable(gain * noise_share[:last], white[:, :gap], x)
+
+def _directions(
+    white: Floats, noisy: list[Block], spectrum: Spectrum, regression: Regression, x: Floats
+) -> tuple[Floats, bool]:
+    """Orthonormalise whitened components in order, as rows, and correct for their noise."""
+    error, gap = np.zeros(white.shape[1]), spectrum.gap
+    if gap:
+        below = regression.noise.whiten(spectrum.vectors[regression.rows, gap : gap + NOISE_SAMPLE])
+        share = np.append(spectrum.noise_share, np.zeros(len(spectrum)))
+        sizes = [block.size for block in noisy]
+        error = np.concatenate([share[:size] for size in (*sizes, len(error) - sum(sizes))])
+        some = error > 0
+        gain = np.mean(np.sum(below**2, axis=0))
+        error[some] = _correctable(gain * error[some], white[:, some], x) if some.any() else 0
     # The ridge lets a covariate repeat a component.
     root = linalg.cholesky(white.T @ white + np.diag(1e-12 - error))
-    directions = linalg.solve_triangular(root, white.T, trans="T", overwrite_b=True)
-    x_rest, y_rest, leverage, path = x, y, np.einsum("ij,ij->i", controls, controls), []
-    for direction in [np.zeros(len(x)), *directions]:
-        x_rest, y_rest = x_rest - direction * (direction @ x), y_rest - direction * (direction @ y)
-        leverage = leverage + direction**2
-        fitted = solve_partialled(x_rest, y_rest, leverage, x, y)
-        path.append(fitted.estimate(len(noise.partial)))
-    regression = Regression(samples, components[:, :rank], noise)
-    return Adjustment(regression, Estimate.stack(path), bool(error.any()))
+    return linalg.solve_triangular(root, white.T, trans="T", overwrite_b=True), bool(error.any())
 
 
 def _correctable(error: Floats, components: Floats, x: Floats) -> Floats:

@@ -51,6 +51,17 @@ def require_causal_order(treatment: Pairing, outcome: Pairing, field_lag: int, l
         )
 
 
+def steps_between(treatment: Pairing, outcome: Pairing, field_lag: int, lag: int) -> int:
+    """Count the outcome's earlier steps that the treatment can have touched.
+
+    That is ``lag``, unless seasons carry other years than their order in time suggests.
+    """
+    if YEARLY not in (treatment.series.frequency, outcome.series.frequency):
+        return lag
+    cause, effect = _months(treatment, field_lag)[1], _months(outcome, field_lag + lag)[1]
+    return (effect.stop - 1 - cause.start) // (12 if outcome.series.frequency == YEARLY else 1)
+
+
 def _require_one_unit(treatment: Pairing, outcome: Pairing, field_lag: int, lag: int) -> None:
     """Refuse lags that would count years for one series and months for the other."""
     for pairing, shift in ((treatment, field_lag), (outcome, field_lag + lag)):

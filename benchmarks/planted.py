@@ -1,0 +1,43 @@
+"""Real fields with a known driver, and the default effect on them."""
+
+from functools import cache
+
+import xarray as xr
+
+import xpcf
+from xpcf.analyses.effect import estimate_effect
+from xpcf.analyses.posing import decompose, gather, line_up
+from xpcf.core.regression.solver import Estimate
+from xpcf.datasets import data_folder
+from xpcf.options import Question
+
+# The file, the season, and the two points whose difference is the confounder.
+ATLANTIC = ((37.5, 335), (65, 337.5))
+PLANTED = {
+    "summer pressure, n = 70": ("summer_nao/slp_jja_atlantic_1950-2019.nc", None, ATLANTIC),
+    "summer z500, n = 39": ("summer_nao/z500_jja_atlantic_1981-2019.nc", None, ATLANTIC),
+    "winter pressure, n = 77": ("fields/slp_monthly_nh.nc", "DJF", ATLANTIC),
+    "monthly pressure, n = 929": ("fields/slp_monthly_nh.nc", None, ATLANTIC),
+    "monthly z500, n = 519": ("fields/z500_monthly.nc", None, ATLANTIC),
+    "monthly SST, n = 1906": ("fields/kaplan_sst_pacific.nc", None, ((2.5, -147.5), (2.5, -87.5))),
+}
+
+
+@cache
+def real_field(case: str) -> tuple[xpcf.Proxies, xr.DataArray]:
+    name, season, points = PLANTED[case]
+    field = xr.load_dataarray(data_folder() / name)
+    field = field.pcf.seasonal_mean(season) if season else field
+    first, second = (field.sel(lat=lat, lon=lon, drop=True).astype(float) for lat, lon in points)
+    z = first - second
+    z = z.groupby("time.month") - z.groupby("time.month").mean() if "time" in z.dims else z
+    return field.pcf.proxies(progress=False), (z - z.mean()) / z.std()
+
+
+def default_effect(
+    proxies: xpcf.Proxies, x: xr.DataArray, y: xr.DataArray, lag: int = 0
+) -> Estimate:
+    """Return the effect of `xpcf.fit`, sparing the time that naming and the other rows take."""
+    question, field = Question(lag=lag), proxies._field
+    study = line_up(field, gather(xr.Dataset(), x, y, None), question)
+    return estimate_effect(*decompose(field, study, question), question, path=False).effect

@@ -1,0 +1,176 @@
+"""Choose what a regression adjusts for beyond the field at the same time.
+
+Where persistence sits in the noise alone, whitening the static regression is right and efficient.
+Where it sits in the state, the regression must hold the past instead: it is then a lag-augmented
+local projection (Jordà 2005; Montiel Olea and Plagborg-Møller 2021).
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
+from xpcf.core.regression import blocks as offers
+from xpcf.core.regression.blocks import KINDS, SERIES, Block, Past
+from xpcf.core.regression.double_selection import CHEAP, FEWEST_DOF, Selection, f_tests
+from xpcf.core.regression.horizons import overlaps
+from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.regression.samples import Samples
+from xpcf.core.spectrum import Spectrum
+from xpcf.errors import InputError
+
+# With ``history`` given, so many components enter for each step; indices stand for the rest.
+GIVEN_SIZE = 10
+# The level of each of the few tests that the static regression must pass.
+STATIC_LEVEL = 0.01
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """The blocks that entered.
+
+    Attributes
+    ----------
+    blocks : list of Block
+    static : bool
+        Whether the regression is to be whitened, or else holds the past.
+    steps_tried : int
+    noise : Noise or None
+        The model of the noise, if choosing has fitted it already.
+    """
+
+    blocks: list[Block] = field(default_factory=list)
+    static: bool = True
+    steps_tried: int = 0
+    noise: Noise | None = None
+
+    def columns(self, samples: int) -> Floats:
+        """Return the blocks side by side."""
+        return np.hstack([np.empty((samples, 0)), *(block.columns for block in self.blocks)])
+
+    def report(self) -> dict[str, Any]:
+        """List the steps or harmonics of each kind that entered."""
+        entered = {kind: sorted({b.step for b in self.blocks if b.kind == kind}) for kind in KINDS}
+        return entered | {"steps_tried": self.steps_tried}
+
+    def complete(self, samples: int) -> Bools:
+        """Tell which samples have all of the past that entered."""
+        return ~np.isnan(self.columns(samples).sum(axis=1))
+
+
+def offer(
+    samples: Samples, spectrum: Spectrum, rank: int, past: Past, history: int | None, bend: bool
+) -> list[Block]:
+    """List the blocks that may enter; those that must have a size."""
+    components = spectrum.vectors[:, :rank]
+    sizes, weights, shapes = offers.tiers(rank, spectrum.closed), None, []
+    if rank:
+        series = samples.series
+        if samples.outcome is not None:
+            rest = residual(residual(series, samples.controls), components)
+            series[:, -1] -= series[:, :-1] @ np.linalg.lstsq(rest[:, :-1], rest[:, -1])[0]
+        weights = offers.index_weights(series, components, spectrum.energy[:rank], samples.controls)
+        shapes = offers.shape_blocks(
+            samples, components, components @ weights, past.phase, sizes, bend
+        )
+    # Above a gap the components are few, and their noise can be corrected for one by one.
+    weights = None if spectrum.closed or rank <= offers.TIERS[0] else weights
+    steps = history or offers.depth(len(samples.steps))
+    earlier = offers.past_blocks(past, steps, sizes, weights)
+    if history:
+        earlier = [replace(block, sizes=(_given_size(block),)) for block in earlier]
+    for i, block in enumerate(earlier):
+        # One step makes the errors of a projection uncorrelated, and costs next to nothing.
+        if history or (past.horizon and (block.kind, block.step) == (SERIES, 1)):
+            earlier[i] = replace(block, size=block.sizes[-1])
+    return earlier + shapes
+
+
+def _given_size(block: Block) -> int:
+    return max(size for size in block.sizes if size <= max(GIVEN_SIZE, block.sizes[0]))
+
+
+def choose_dynamics(
+    samples: Samples,
+    spectrum: Spectrum,
+    rank: int,
+    past: Past,
+    history: int | None,
+    shapes: Floats | None = None,
+    bend: bool = True,
+) -> Dynamics:
+    """Choose the blocks, given ``rank`` components and any ``shapes`` of the treatment."""
+    if history == 0:
+        return Dynamics()
+    n, components = len(samples.steps), spectrum.vectors[:, :rank]
+    shapes = np.empty((n, 0)) if shapes is None else shapes
+    if past.horizon and samples.outcome is not None:
+        # The errors of a later outcome overlap, and would let in blocks that only fit them.
+        present = past.series(0)[:, -1]
+        known = np.isnan(present).mean() < CHEAP
+        samples = replace(samples, outcome=fill(present) if known else None)
+    offered = offer(samples, spectrum, rank, past, history, bend)
+    if history:
+        _require_room(Dynamics([b for b in offered if b.size]), samples, rank, history)
+    steps = history or offers.depth(n)
+    selection = Selection(
+        samples.treatment, samples.outcome, (samples.controls, components), shapes
+    )
+    chosen = selection.choose(offered)
+    earlier = [block for block in chosen if block.is_past]
+    if history or past.horizon or samples.outcome is None:
+        return Dynamics(chosen, False, steps)
+    static = Dynamics([block for block in chosen if not block.is_past], True, steps)
+    if not earlier:
+        return static
+    design = samples.controls, static.columns(n), components
+    noise = fit_noise(samples.outcome, (*design, samples.treatment, shapes), samples.steps)
+    # The first step is tested even if it did not enter: whitening implies a past of its own.
+    first = [replace(b, size=b.sizes[0]) for b in offered if b.is_past and b.step == 1]
+    if noise.partial.size and _whitening_suffices(samples, design, shapes, noise, earlier + first):
+        return replace(static, noise=noise)
+    return Dynamics(chosen, False, steps)
+
+
+def _whitening_suffices(
+    samples: Samples, design: tuple[Floats, ...], shapes: Floats, noise: Noise, blocks: list[Block]
+) -> bool:
+    """Test that whitening leaves the past nothing to explain, in either series.
+
+    A series is not tested against its own past, with which the controls give it a small false
+    link. In its place, the two must have kept the same autocorrelation.
+    """
+    basis = orthonormal(*map(noise.whiten, design))
+    causes = residual(noise.whiten(np.c_[samples.treatment, shapes]), basis)
+    outcome = residual(noise.whiten(samples.outcome), basis)
+    slopes, x, given = np.linalg.lstsq(causes, outcome)[0], causes[:, 0], orthonormal(causes)
+    y, dof = residual(outcome, given), len(x) - basis.shape[1]
+    pair = np.c_[x / np.linalg.norm(x), y / np.linalg.norm(y)]
+    apart = np.ptp(overlaps(pair, samples.steps, 1)) * np.sqrt(dof / 2)
+    logs = [np.log(2) + special.log_ndtr(-apart)]
+    # The indices are fitted to the series, which gives them the same false link.
+    for block in (b for b in blocks if b.of_components or not b.uses_field):
+        for_x = for_y = fill(block.columns)
+        if block.kind == SERIES and block.size == len(slopes) + 1:
+            for_x, for_y = for_x[:, -1:] - for_x[:, :-1] @ slopes[:, None], for_y[:, :-1]
+        for series, columns in (
+            (x, residual(for_x, basis)),
+            (y, residual(residual(for_y, basis), given)),
+        ):
+            columns /= np.linalg.norm(columns, axis=0).clip(np.finfo(float).tiny)
+            logs.append(f_tests(series[:, None], columns, np.array(columns.shape[1:]), dof).item())
+    return bool(min(logs) > np.log(STATIC_LEVEL))
+
+
+def _require_room(given: Dynamics, samples: Samples, rank: int, history: int) -> None:
+    n = len(samples.steps)
+    complete = int(given.complete(n).sum())
+    spent = samples.controls.shape[1] + rank + sum(block.size for block in given.blocks)
+    if complete - spent < FEWEST_DOF // 2:
+        raise InputError(
+            f"history={history} asks for too much: {complete} of the {n} samples have that much "
+            f"of a past, and the regression has {spent} terms. Lower history= or rank=, or leave "
+            "them out."
+        )

@@ -1,0 +1,1 @@
+"""Summaries that a scientist can read, as text and as HTML."""

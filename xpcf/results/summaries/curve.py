@@ -1,0 +1,52 @@
+"""The summary of a dose-response curve."""
+
+import numpy as np
+
+from xpcf.core import kernels
+from xpcf.results.summaries.facts import ASSUMPTION, closing, data_facts
+from xpcf.results.summaries.layout import Groups, Meta, Summary, Table, number
+
+LONE_SERIES = (
+    "The proxy is a single series, so nothing tells how noisy it is. The back door takes it to be "
+    "exact; SKPV takes the outcome to be free of noise instead. Where the two curves differ by "
+    "more than the band, trust neither: use a field, or a second_proxy= with method='kpv'."
+)
+
+
+def of_curve(groups: Groups, meta: Meta) -> Summary:
+    """Summarise a `CurveResult`."""
+    report, settings, curve = meta["report"], meta["settings"], groups["curve"]
+    x, y = (groups["samples"][role].attrs["long_name"] for role in ("treatment", "outcome"))
+    band = "no band"
+    if settings["confidence"] is not None:
+        band = f"{100 * settings['confidence']:g}% {curve.attrs['band']} band"
+    others = [name for name in (kernels.SINGLE_PROXY, "unadjusted") if name in curve]
+    table = [[x, f"mean {y}", band, *others, "samples nearby"]]
+    for i in np.unique(np.linspace(0, curve.sizes["treatment"] - 1, 7).round().astype(int)):
+        row = curve.isel(treatment=i)
+        at, estimate, lower, upper, *beside = (
+            f"{float(row[name]):.5g}"
+            for name in ("treatment", "estimate", "lower", "upper", *others)
+        )
+        edges = "-" if np.isnan(row.lower) else f"{lower} to {upper}"
+        table.append([at, estimate, edges, *beside, f"{float(row.support):.0f}"])
+    blocks: list[str | Table] = [LONE_SERIES, table] if kernels.SINGLE_PROXY in curve else [table]
+    proxies = report["proxy"] + (
+        f"; second proxy {report['second_proxy']}" if report["second_proxy"] else ""
+    )
+    facts = [("Method", report["method"]), ("Proxy", proxies), *data_facts(report, settings)]
+    widths = ", ".join(f"{name} {number(v)}" for name, v in report["tuning"]["bandwidth"].items())
+    facts.append(("Bandwidths", widths or "none"))
+    if settings["confidence"] is not None and curve.attrs["band"] != kernels.CONFIDENCE:
+        facts.append(("Band", "shows sampling error only; the true curve may lie outside it"))
+    assumption = ASSUMPTION.replace("field records", "proxy records")
+    if "noise_bound" in report:
+        noise = (
+            f"treatment and proxy leave {report['residual_share']:.0%} of the outcome's variance; "
+            f"the largest residual M is {number(report['noise_bound'])}; bias_bound(xi) gives M xi"
+        )
+        facts.append(("Determinism", noise))
+        assumption += " The outcome is a function of treatment and confounder, with no noise."
+    if not kernels.METHODS[report["method"]].adjusts:
+        assumption = "There is no confounder."
+    return Summary(f"Response of {y} to {x}", blocks, facts + closing(report, assumption))

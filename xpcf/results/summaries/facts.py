@@ -1,0 +1,96 @@
+"""The facts that every summary gives: samples, fields and controls."""
+
+from typing import Any
+
+from xpcf.core.regression.blocks import BEND, COVARIATES, FIELD, SEASON, SERIES
+from xpcf.results.summaries.layout import Meta, Summary, count, listed
+
+ASSUMPTION = (
+    "The field records every common cause of the two series, and nothing that either causes. "
+    "No test can tell a mediator or collider from a confounder: use field_lag= and exclude=."
+)
+_CELL_FATES = {
+    "excluded": "excluded",
+    "masked": "masked",
+    "gappy": "dropped for gaps",
+    "constant": "constant",
+}
+
+
+def of_proxies(meta: Meta) -> Summary:
+    """Summarise a `Proxies`."""
+    return Summary("A reduced field", [], data_facts(meta["report"], meta["settings"]))
+
+
+def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[str, str]]:
+    """Describe the data and what was adjusted for."""
+    samples = f"{report['samples']:,} kept, {report['frequency']}, {report['span']}"
+    samples += f", with {count(report['breaks'], 'break')}" if report["breaks"] else ""
+    if report["dropped"]:
+        samples += "; dropped: " + ", ".join(f"{n:,} {why}" for why, n in report["dropped"].items())
+    facts = [("Samples", samples)]
+    periods = report.get("periods", {})
+    if set(periods.values()) - {report["span"]}:
+        facts.append(("Series", "; ".join(f"{name}: {span}" for name, span in periods.items())))
+    if settings.get("lag") or settings.get("field_lag"):
+        lags = f"the treatment leads the outcome by {count(settings['lag'], 'step')}"
+        facts.append(("Lags", f"{lags}; the field leads the treatment by {settings['field_lag']}"))
+    facts += [("Field", _field(name, cells)) for name, cells in report.get("fields", {}).items()]
+    terms = ["mean", *(term for term in ("trend", "season") if report["baseline"][term])]
+    facts.append(("Controls", ", ".join(terms + report.get("covariates", []))))
+    if "dynamics" in report:
+        facts += _dynamics_facts(report["dynamics"], report["samples"])
+    if "worth" in report:
+        parts = (
+            f"all {report['rank']} components, each in part, together worth {report['worth']:.0f}"
+        )
+        facts.append(("Rank", f"{parts} (the record is too short to adjust for them in full)"))
+    elif "rank" in report:
+        why = "from the length of the record and the spectrum"
+        why = "up to a gap in the spectrum" if report["gap"] else why
+        why = why if settings.get("rank") is None else "as requested"
+        share = f"holding {report['field_variance']:.1%} of the field's variance"
+        facts.append(("Rank", f"{report['rank']} ({why}), {share}"))
+    if "overlap" in report:
+        facts.append(
+            ("Overlap", f"{report['overlap']:.0%} of the treatment's variance survives adjustment")
+        )
+    return facts
+
+
+def _dynamics_facts(dynamics: dict[str, Any], samples: int) -> list[tuple[str, str]]:
+    if not dynamics["steps_tried"]:
+        return [("Past", "not adjusted for: this is the static model")]
+    names = {SERIES: "treatment and outcome", COVARIATES: "covariates", FIELD: "the field"}
+    parts = [
+        f"{name}, {_steps(dynamics[kind])} back" for kind, name in names.items() if dynamics[kind]
+    ]
+    parts = parts or [f"none needed ({count(dynamics['steps_tried'], 'step')} tried)"]
+    parts += [f"{dynamics['samples']:,} samples have that past"] * (dynamics["samples"] < samples)
+    shapes = {SEASON: "its strength follows the season", BEND: "its action bends"}
+    found = [text for kind, text in shapes.items() if dynamics[kind]]
+    return [
+        ("Past", "; ".join(parts)),
+        *[("Driver", f"{listed(found)}; allowed for")] * bool(found),
+    ]
+
+
+def _steps(steps: list[int]) -> str:
+    if len(steps) > 2 and steps[-1] - steps[0] == len(steps) - 1:
+        return f"{steps[0]} to {steps[-1]} steps"
+    return f"{listed([str(step) for step in steps])} step{'s' * (steps != [1])}"
+
+
+def _field(name: str, cells: dict[str, Any]) -> str:
+    shape = " x ".join(f"{size} {dim}" for dim, size in cells["shape"].items())
+    parts = [f"{cells[key]:,} cells {fate}" for key, fate in _CELL_FATES.items() if cells[key]]
+    parts += [f"{count(cells['filled'], 'gap')} filled"] if cells["filled"] else []
+    parts += [f"{code:g} read as missing" for code in cells["codes"]]
+    parts += cells.get("notes", [])
+    parts += [f"sketched to {cells['buckets']:,}"] if cells["buckets"] < cells["cells"] else []
+    return "; ".join([f"{name} ({shape or 'a series'})", f"weights: {cells['weights']}", *parts])
+
+
+def closing(report: dict[str, Any], assumption: str) -> list[tuple[str, str]]:
+    """Return the notes, and what the result assumes."""
+    return [*(("Note", note) for note in report["notes"]), ("Assumes", assumption)]

@@ -1,0 +1,99 @@
+"""The parts of a summary, and how they and their numbers are written."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+Groups = Mapping[str, xr.Dataset]
+Meta = Mapping[str, dict[str, Any]]
+Table = list[list[str]]
+WIDTH = 96
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A title, then paragraphs and tables (whose first row is a header), then labelled facts."""
+
+    title: str
+    blocks: Sequence[str | Table]
+    facts: Sequence[tuple[str, str]]
+
+    def text(self) -> str:
+        """Render for a terminal."""
+        parts = [self.title]
+        for block in self.blocks:
+            parts.append(textwrap.fill(block, WIDTH) if isinstance(block, str) else _columns(block))
+        indent = max(len(label) for label, _ in self.facts) + 2
+        facts = (
+            textwrap.fill(
+                text, WIDTH, initial_indent=label.ljust(indent), subsequent_indent=" " * indent
+            )
+            for label, text in self.facts
+        )
+        return "\n\n".join([*parts, "\n".join(facts)])
+
+    def html(self) -> str:
+        """Render for a notebook. Everything is escaped, so users' names stay text."""
+        parts = [f"<p><strong>{escape(self.title)}</strong></p>"]
+        for block in self.blocks:
+            if isinstance(block, str):
+                parts.append(f"<p>{escape(block)}</p>")
+            else:
+                rows = [
+                    _row(row, ["th" if i == 0 else "td"] * len(row)) for i, row in enumerate(block)
+                ]
+                parts.append(f"<table>{''.join(rows)}</table>")
+        parts.append(f"<table>{''.join(_row(fact, ['th', 'td']) for fact in self.facts)}</table>")
+        # The classes keep MathJax from reading a $ in a name as mathematics.
+        opening = '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">'
+        return f"{opening}{''.join(parts)}</div>"
+
+
+def _columns(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    return textwrap.indent("\n".join(lines), "  ")
+
+
+def _row(cells: Sequence[str], tags: Sequence[str]) -> str:
+    style = 'style="text-align:left;vertical-align:top"'
+    pairs = zip(cells, tags, strict=True)
+    return f"<tr>{''.join(f'<{tag} {style}>{escape(cell)}</{tag}>' for cell, tag in pairs)}</tr>"
+
+
+def number(value: Any) -> str:
+    """Write three significant digits."""
+    return "-" if np.isnan(value) else f"{float(value):.3g}"
+
+
+def p_value(value: Any) -> str:
+    """Write a p-value."""
+    return "-" if np.isnan(value) else "<1e-10" if value < 1e-10 else f"{float(value):.2g}"
+
+
+def count(n: int, noun: str) -> str:
+    """Write a number of things."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def interval(row: xr.Dataset) -> str:
+    """Write the interval of one estimate."""
+    return f"{number(row.lower)} to {number(row.upper)}"
+
+
+def statement(row: xr.Dataset) -> str:
+    """Write one estimate with its units and its interval."""
+    units = row.estimate.attrs.get("units")
+    size = number(row.estimate) + (f" {units}" if units not in (None, "1") else "")
+    doubt = ", which cannot be told from zero" if row.lower <= 0 <= row.upper else ""
+    return f"{size}, with a {100 * row.attrs['confidence']:g}% interval from {interval(row)}{doubt}"
+
+
+def listed(words: Sequence[str]) -> str:
+    """Join words as a sentence would."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

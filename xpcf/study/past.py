@@ -1,0 +1,59 @@
+"""What came before each sample of a study, on the real calendar."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from xpcf.core.arrays import Floats, Ints, residual
+from xpcf.core.regression.blocks import Past, depth
+from xpcf.inputs.time.calendars import locate
+from xpcf.inputs.time.order import steps_between
+from xpcf.study.study import Study
+
+
+def earlier_rows(study: Study, step: int) -> Ints:
+    """Find the field's sample ``step`` steps before each one in use; -1 if it has none."""
+    axis = study.treatment.pairing.field
+    return locate(axis.keys(-step)[study.rows], axis.keys())
+
+
+def rows_of_past(study: Study, history: int | None) -> Ints:
+    """List, in order of time, the field's samples that serve only as the past of those in use."""
+    reach = min(depth(len(study.rows)) if history is None else max(history, 1), len(study.whole))
+    rows = np.concatenate([earlier_rows(study, step) for step in range(1, reach + 1)])
+    rows = np.setdiff1d(rows[rows >= 0], study.rows)
+    return rows[np.argsort(study.whole.count[rows])]
+
+
+def past_of(
+    study: Study,
+    field: Callable[[int, int], Floats],
+    shapes: Callable[[Floats], Floats] | None = None,
+) -> Past:
+    """Gather the past of a study's series, and of any nonlinear ``shapes`` of its treatment."""
+    treatment, horizon = study.treatment, 0
+    for outcome in study.playing("outcome"):
+        lag = outcome.shift - treatment.shift
+        horizon = steps_between(treatment.pairing, outcome.pairing, treatment.shift, lag)
+
+    @cache
+    def series(step: int) -> Floats:
+        x, y = study.columns("treatment", -step), study.columns("outcome", -step - horizon)
+        return anomalies(np.hstack([x, *([shapes(x[:, 0])] if shapes else []), y]), study.calendar)
+
+    def covariates(step: int) -> Floats:
+        return anomalies(study.columns("covariate", -step), study.calendar)
+
+    phase = study.axis.time % 1 if study.baseline.seasons > 1 else None
+    return Past(series, covariates, field, phase, horizon, treatment.shift > 0)
+
+
+def anomalies(columns: Floats, calendar: Floats) -> Floats:
+    """Remove trend and season from each column, as far as it has values."""
+    found, present = residual(np.nan_to_num(columns), calendar), ~np.isnan(columns)
+    for i in np.flatnonzero(~present.all(axis=0)):
+        rows = present[:, i]
+        fitted = np.linalg.lstsq(calendar[rows], columns[rows, i], rcond=1e-10)[0]
+        found[:, i] = columns[:, i] - calendar @ fitted
+    return found
