@@ -177,12 +177,11 @@ def main() -> None:
     parts = ["summer", "simulated", "planted", "worlds", "lags", "curves", "short", "naming"]
     args, seeds = arguments(__doc__, parts)
     short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
-    lagged = [(*case, noise) for case in memory.CASES for noise in (0.0, 1.0)]
     plans = {
         "simulated": (coverage_draw, product(SIMULATED, seeds), report_coverage),
         "planted": (coverage_draw, product(PLANTED, seeds), report_coverage),
         "worlds": (memory.effect_draw, each(memory.CASES, seeds), memory.report),
-        "lags": (memory.lag_draw, each(lagged, seeds), memory.report),
+        "lags": (memory.lag_draw, each(memory.LAGGED, seeds), memory.report),
         # A curve takes seconds, and a mean settles sooner than a rate.
         "curves": (memory.curve_draw, each(memory.CASES, seeds[: len(seeds) // 15]), memory.report),
         "short": (short_records.draw, each(short, seeds), short_records.report),

@@ -19,28 +19,33 @@ FIELDS = {
     "SST": "monthly SST, n = 1906",
 }
 CASES = [(world, field) for field in FIELDS for world in WORLDS]
+LAGGED = [
+    (world, field, noise)
+    for world, field in CASES
+    for noise in (["half noisy"] if FIELDS[field] else ["exact", "noisy"])
+]
 
 
 @cache
-def calendar() -> xr.DataArray:
-    return xr.DataArray(0.0, [("time", xr.date_range("1980", periods=MONTHS, freq="MS"))])
+def simulated_field(seed: int, memory: float) -> tuple[xpcf.Proxies, xr.DataArray]:
+    cells, driver = sources(np.random.default_rng(seed), MONTHS + LAGS, memory)
+    time = {"time": xr.date_range("1980", periods=len(driver), freq="MS")}
+    field = xr.DataArray(cells, time, ("time", "cell"))[:MONTHS]
+    return field.pcf.proxies(progress=False), xr.DataArray(driver, time)
 
 
 def climate(
     world: str, field: str, seed: int, noise: float = 0.0
 ) -> tuple[xpcf.Proxies, xr.DataArray, xr.DataArray]:
     """Return a reduced field, and the treatment and the measured outcome that it drives."""
-    rng = np.random.default_rng([seed, 2])
     if name := FIELDS[field]:
-        proxies, like = real_field(name)
-        driver = like.values
+        proxies, driver = real_field(name, LAGS)
     else:
-        cells, driver = sources(rng, MONTHS, 0.0 if world == "the outcome remembers" else 0.8)
-        like = calendar()
-        proxies = xr.DataArray(cells, like.coords, ("time", "cell")).pcf.proxies(progress=False)
+        proxies, driver = simulated_field(seed, 0.0 if world == "the outcome remembers" else 0.8)
+    rng = np.random.default_rng([seed, list(WORLDS).index(world)])
     *errors, measured = rng.standard_normal((3, len(driver)))
-    x, y = WORLDS[world](driver, *errors, np.zeros(len(driver)))
-    return proxies, like.copy(data=x), like.copy(data=y + noise * measured)
+    x, y = WORLDS[world](driver.values, *errors, np.zeros(len(driver)))
+    return proxies, driver.copy(data=x), driver.copy(data=y + noise * measured)
 
 
 def effect_draw(
@@ -50,15 +55,17 @@ def effect_draw(
     truth, (lower, upper) = true_response(WORLDS[world], lag)[lag], effect.interval(0.95)
     return {
         "world": world,
-        "column": field + ", noisy" * bool(noise),
+        "column": field,
         "error": effect.value - truth,
         "covered": float(lower <= truth <= upper),
     }
 
 
-def lag_draw(world: str, field: str, noise: float, seed: int) -> dict[str, Any]:
+def lag_draw(world: str, field: str, noise: str, seed: int) -> dict[str, Any]:
     """Take the lags from 1 to `LAGS` in turn."""
-    return effect_draw(world, field, seed, 1 + seed % LAGS, noise)
+    noisy = noise == "noisy" or (noise == "half noisy" and seed // LAGS % 2)
+    found = effect_draw(world, field, seed, 1 + seed % LAGS, float(noisy))
+    return found | {"column": f"{field}, {noise}"}
 
 
 def curve_draw(world: str, field: str, seed: int) -> dict[str, Any]:

@@ -24,14 +24,15 @@ PLANTED = {
 
 
 @cache
-def real_field(case: str) -> tuple[xpcf.Proxies, xr.DataArray]:
+def real_field(case: str, spare: int = 0) -> tuple[xpcf.Proxies, xr.DataArray]:
+    """Return a reduced field and its driver, which goes on for ``spare`` steps more."""
     name, season, points = PLANTED[case]
     field = xr.load_dataarray(data_folder() / name)
     field = field.pcf.seasonal_mean(season) if season else field
     first, second = (field.sel(lat=lat, lon=lon, drop=True).astype(float) for lat, lon in points)
     z = first - second
     z = z.groupby("time.month") - z.groupby("time.month").mean() if "time" in z.dims else z
-    return field.pcf.proxies(progress=False), (z - z.mean()) / z.std()
+    return field[: len(field) - spare].pcf.proxies(progress=False), (z - z.mean()) / z.std()
 
 
 def default_effect(

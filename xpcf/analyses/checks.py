@@ -48,6 +48,9 @@ def sensitivity(fit: FitFindings) -> xr.Dataset:
 def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
     """Set the estimate beside the effects of surrogate treatments."""
     effects, estimate = placebo_effects(fit._regression, draws, seed), fit.effect.estimate
+    if "worth" in fit.report:
+        # The surrogates take the components as given, and miss the doubt about which ones matter.
+        effects *= max(float(fit.effect.stderr) / np.sqrt(np.mean(effects**2)), 1)
     confidence = fit.settings["confidence"]
     extreme = np.count_nonzero(np.abs(effects) >= abs(float(estimate)))
     lower, upper = np.quantile(effects, [(1 - confidence) / 2, (1 + confidence) / 2])

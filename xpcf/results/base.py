@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, fields
+from functools import cache
 from importlib.metadata import version
 from typing import Any, ClassVar
 
@@ -16,10 +17,14 @@ from xpcf.results.summaries.layout import Summary
 _LIBRARIES = ("xpcf", "numpy", "scipy", "xarray", "dask")
 
 
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
 def metadata(settings: dict[str, Any], report: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Return the metadata of a new result, in plain Python types."""
-    versions = {name: version(name) for name in _LIBRARIES}
-    meta = {"settings": settings, "report": report, "versions": versions}
+    meta = {"settings": settings, "report": report, "versions": _versions()}
     return json.loads(json.dumps(meta, default=lambda number: number.item()))
 
 

@@ -4,15 +4,19 @@ A test on the outcome alone would drop weak confounders (Belloni, Chernozhukov a
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
+from scipy.linalg import lapack
 
-from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
+from xpcf.core.arrays import Bools, Floats, Ints, fill, orthonormal, residual
 from xpcf.core.regression.blocks import KEPT_SAMPLES, Block
 
 # The level of the test of a first step or harmonic; it falls in proportion for later ones.
 LEVEL = 0.02
+# On fewer samples it falls too, with their square: there a block that enters by chance costs much.
+FULL_LEVEL_FROM = 150
 # A block that costs more than this share of the samples needs the square of that level.
 CHEAP = 0.05
 # The blocks leave at least this share of the degrees of freedom, and as many as a curve needs.
@@ -43,7 +47,7 @@ class Selection:
     ) -> None:
         self.series = np.column_stack([treatments, shapes, *([] if outcome is None else [outcome])])
         self.treatments, self.has_outcome = treatments[0].size, outcome is not None
-        self.base = base
+        self.base, self.level = base, LEVEL * min(len(treatments) / FULL_LEVEL_FROM, 1) ** 2
 
     def choose(self, offered: list[Block]) -> list[Block]:
         """Return the blocks that enter, among them those offered with a size already."""
@@ -110,22 +114,24 @@ class Selection:
         if i not in self.rests or self.rests[i].shape[1] < sizes[-1]:
             self.rests[i] = self._partialled(block.make(sizes[-1]))
         logs = self._log_pvalues(self.rests[i][:, block.size : sizes[-1]], sizes - block.size)
-        level = np.log(LEVEL / block.step) * (2 if lost > CHEAP * len(self.basis) else 1)
+        level = np.log(self.level / block.step) * (2 if lost > CHEAP * len(self.basis) else 1)
         return float(logs.min() + np.log(len(sizes)) - level), int(sizes[logs.argmin()])
 
-    def _log_pvalues(self, rest: Floats, sizes: np.ndarray) -> Floats:
+    def _log_pvalues(self, rest: Floats, sizes: Ints) -> Floats:
         """Test the first ``sizes`` columns, on the treatments alone and with the outcome."""
         dof, p = len(rest) - self.basis.shape[1], self.treatments
-        logs = [f_tests(self.left[:, :p], rest, sizes, dof)]
-        if self.has_outcome:
-            given = orthonormal(self.left[:, :-1])
-            outcome, rest = residual(self.left[:, -1:], given), residual(rest, given)
-            logs.append(f_tests(outcome, rest, sizes, dof - given.shape[1]))
-        alone = logs[0].min(axis=1) + np.log(p)
+        products = left_after(self.left, rest, sizes)
+        squares = np.diagonal(products, axis1=1, axis2=2)[:, :p]
+        alone = log_f_tail(squares[1:] / squares[0], sizes[:, None], dof).min(axis=1) + np.log(p)
         if not self.has_outcome:
             return alone
+        # What is left of the outcome, given the treatments too.
+        links = products[:, :-1, -1:]
+        explained = links.mT @ np.linalg.solve(products[:, :-1, :-1], links)
+        unexplained = np.maximum(products[:, -1, -1] - explained[:, 0, 0], np.finfo(float).tiny)
+        given = log_f_tail(unexplained[1:] / unexplained[0], sizes, dof - links.shape[1])
         # Fisher's combination of two independent p-values.
-        both = np.minimum(alone, 0) + logs[1][:, 0]
+        both = np.minimum(alone, 0) + given
         return np.minimum(alone, both + np.log1p(-both))
 
     def _widened(self, blocks: list[Block]) -> list[Block]:
@@ -146,15 +152,20 @@ class Selection:
         return widened
 
 
-def f_tests(series: Floats, columns: Floats, sizes: np.ndarray, dof: int) -> Floats:
-    """Return the log p-value of the first ``sizes`` columns, for each series."""
-    # The ridge lets a column repeat the controls.
+def left_after(series: Floats, columns: Floats, sizes: Ints) -> Floats:
+    """Return the series' sums of products: whole, then less the first ``sizes`` columns."""
+    # The ridges let a column repeat the controls, and one series repeat the others.
     gram = columns.T @ columns + 1e-9 * np.eye(columns.shape[1])
-    root = linalg.cholesky(gram, lower=True, check_finite=False)
-    parts = linalg.solve_triangular(root, columns.T @ series, lower=True, check_finite=False)
-    total = np.maximum(np.sum(series**2, axis=0), np.finfo(float).tiny)
-    left = (1 - np.cumsum(parts**2, axis=0)[sizes - 1] / total).clip(1e-300, 1)
-    tail = special.betainc((dof - sizes[:, None]) / 2, sizes[:, None] / 2, left)
+    root = lapack.dpotrf(gram, lower=True)[0]
+    parts = lapack.dtrtrs(root, columns.T @ series, lower=True)[0]
+    whole = series.T @ series
+    whole += np.diag(1e-12 * whole.diagonal() + np.finfo(float).tiny)
+    return np.array([whole - parts[:size].T @ parts[:size] for size in (0, *sizes)])
+
+
+def log_f_tail(left: Floats, sizes: Any, dof: int) -> Floats:
+    """Return the log p-value of ``sizes`` columns that leave this share of a sum of squares."""
+    left, half = np.clip(left, 1e-300, 1), (dof - sizes) / 2
+    tail = special.betainc(half, sizes / 2, left)
     # Where the p-value underflows, its leading factor keeps the order.
-    with np.errstate(divide="ignore"):
-        return np.where(tail > 1e-300, np.log(tail), (dof - sizes[:, None]) / 2 * np.log(left))
+    return np.where(tail > 1e-300, np.log(np.maximum(tail, 1e-300)), half * np.log(left))

@@ -14,7 +14,13 @@ from scipy import special
 from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
 from xpcf.core.regression import blocks as offers
 from xpcf.core.regression.blocks import KINDS, SERIES, Block, Past
-from xpcf.core.regression.double_selection import CHEAP, FEWEST_DOF, Selection, f_tests
+from xpcf.core.regression.double_selection import (
+    CHEAP,
+    FEWEST_DOF,
+    Selection,
+    left_after,
+    log_f_tail,
+)
 from xpcf.core.regression.horizons import overlaps
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.samples import Samples
@@ -160,7 +166,9 @@ def _whitening_suffices(
             (y, residual(residual(for_y, basis), given)),
         ):
             columns /= np.linalg.norm(columns, axis=0).clip(np.finfo(float).tiny)
-            logs.append(f_tests(series[:, None], columns, np.array(columns.shape[1:]), dof).item())
+            size = np.array(columns.shape[1:])
+            whole, left = left_after(series[:, None], columns, size).ravel()
+            logs.append(log_f_tail(left / whole, size, dof).item())
     return bool(min(logs) > np.log(STATIC_LEVEL))
 
 
