@@ -55,7 +55,7 @@ def dose_response(
         study, components.spectrum, components.rank, past, options, bend=True
     )
     posed, white = regression.samples, regression.noise.whiten
-    basis = orthonormal(white(posed.controls), white(regression.components))
+    basis = regression.noise.basis(posed.controls, regression.components)
     slope = solve(white(posed.treatment), white(posed.outcome), basis).value
     proxy = KernelProxy.of_field(study, components, slope, options.random_state)
     report |= field_report(study, components)

@@ -12,7 +12,7 @@ from xpcf.core.arrays import residual
 from xpcf.core.naming import METHODS, GradientSettings, Namer, Tester
 from xpcf.core.regression.confounding import confounding_pvalue, field_pvalue
 from xpcf.core.regression.effect import least_squares
-from xpcf.core.regression.overlap import surviving_share
+from xpcf.core.regression.overlap import left_by_components
 from xpcf.core.regression.solver import Estimate
 from xpcf.options import FitOptions, record
 from xpcf.results import tables
@@ -65,7 +65,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "loadings": components.loadings(weights),
         "samples": tables.samples(study, components.adjusted),
     }
-    left = surviving_share(samples.treatment, samples.controls, components.adjusted)
+    left = left_by_components(samples.treatment, samples.controls, components.adjusted)
     mostly_field = left < MOSTLY_FIELD and not study.treatment.shift
     if mostly_field and (other := effect_given_past(study, components, options)) is not None:
         members["effect_given_past"] = tables.effects(other, study, level)

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-import numpy as np
 import xarray as xr
 
 from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.effect import Regression
-from xpcf.core.regression.overlap import surviving_share
+from xpcf.core.regression.overlap import left_by_components, surviving_share
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.time.order import require_causal_order
@@ -55,8 +54,9 @@ def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Co
 
 def field_report(study: Study, components: Components) -> dict[str, Any]:
     """Describe the samples, the field, and what adjusting leaves of the treatment."""
-    adjusted = np.hstack([study.covariates, components.adjusted])
-    overlap = surviving_share(study.samples.treatment, study.calendar, adjusted)
+    x = study.samples.treatment
+    overlap = surviving_share(x, study.calendar, study.covariates)
+    overlap *= left_by_components(x, study.controls, components.adjusted)
     return study_report(study) | components.report() | {"overlap": overlap}
 
 

@@ -1,5 +1,7 @@
 """Array types and the few linear-algebra steps that every method shares."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
@@ -8,6 +10,8 @@ from scipy.linalg import lapack
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+# Values that may be copied at one time.
+SLAB = 2**20
 
 
 def standardize(values: Floats) -> Floats:
@@ -16,10 +20,24 @@ def standardize(values: Floats) -> Floats:
     return centred / centred.std(axis=0)
 
 
-def orthonormal(*groups: Floats) -> Floats:
+def side_by_side(*groups: Floats, through: Callable[[Floats], Floats] = np.asarray) -> Floats:
+    """Copy groups of columns ``through`` a filter, a few at a time, into one Fortran array.
+
+    LAPACK can work on that in place, and a long record has room for few copies.
+    """
+    width = max(SLAB // max(len(groups[0]), 1), 1)
+    parts = [group if group.ndim > 1 else group[:, None] for group in groups]
+    parts = [part[:, i : i + width] for part in parts for i in range(0, part.shape[1], width)]
+    ends = np.cumsum([0, *(part.shape[1] for part in parts)])
+    columns = np.empty((len(through(np.zeros((len(groups[0]), 1)))), ends[-1]), order="F")
+    for part, start, end in zip(parts, ends, ends[1:], strict=False):
+        columns[:, start:end] = through(part)
+    return columns
+
+
+def orthonormal(*groups: Floats, through: Callable[[Floats], Floats] = np.asarray) -> Floats:
     """Return an orthonormal basis of the span of some groups of columns, whatever their units."""
-    # One copy, in Fortran order, is factorised in place: a long record has room for few.
-    columns = np.ascontiguousarray(np.vstack([group.T for group in groups]), float).T
+    columns = side_by_side(*groups, through=through)
     norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))
     columns /= np.where(norms > 0, norms, 1)
     basis, triangle = linalg.qr(columns, mode="economic", overwrite_a=True, check_finite=False)

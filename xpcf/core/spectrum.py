@@ -186,9 +186,9 @@ def decompose(anomalies: Floats, dof: int) -> Spectrum:
     columns = int((column_energy > 1e-12 * column_energy.max()).sum())
     keep = min(_numerical_rank(Spectrum(vectors, energy[::-1], total, dof, columns)), dof)
     energy, vectors = energy[::-1][:keep], vectors[:, ::-1][:, :keep]
-    if not wide:
-        vectors = anomalies @ (vectors / np.sqrt(energy))
-    return Spectrum(fix_signs(vectors), energy, total, dof, columns)
+    vectors = vectors.copy() if wide else anomalies @ (vectors / np.sqrt(energy))
+    vectors *= _signs(vectors)
+    return Spectrum(vectors, energy, total, dof, columns)
 
 
 def restrict(whole: Spectrum, rows: Ints, basis: Floats) -> tuple[Spectrum, Floats]:
@@ -206,7 +206,11 @@ def restrict(whole: Spectrum, rows: Ints, basis: Floats) -> tuple[Spectrum, Floa
 
 def fix_signs(vectors: Floats) -> Floats:
     """Sign each column so that its largest entry is positive, whatever the solver chose."""
-    return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+    return vectors * _signs(vectors)
+
+
+def _signs(vectors: Floats) -> Floats:
+    return np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1.0, -1.0)
 
 
 def _numerical_rank(spectrum: Spectrum) -> int:

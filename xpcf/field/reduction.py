@@ -168,7 +168,8 @@ def _mapped_modes(spectrum: Spectrum, cells: int, n_components: int | None) -> i
     needed = max(n_components or 0, spectrum.default_candidates())
     if not (spectrum.closed and needed <= spectrum.gap):
         needed += OVERSAMPLING
-    affordable = min(MAP_VALUES, MAP_WORK // len(spectrum.vectors)) // cells
+    steps = len(spectrum.vectors)
+    affordable = min(MAP_VALUES // max(cells, steps), MAP_WORK // (steps * cells))
     return min(max(needed, affordable), len(spectrum))
 
 
@@ -182,7 +183,9 @@ def _map(
     with_means = means is None and (seasons == 1 or seasons * size <= 2 * MAP_VALUES)
     series = np.hstack([vectors, _averages(reader.season, seasons)]) if with_means else vectors
     precision = found.reference.dtype if size > SLAB // 2 else np.float64
-    maps = np.require(reader.maps(series.astype(precision), found.reference, means), None, "W")
+    maps = np.require(
+        reader.maps(series.astype(precision, copy=False), found.reference, means), None, "W"
+    )
     maps[:, found.constant] = 0
     maps[:, ~found.usable] = np.nan
     if with_means:

@@ -124,7 +124,7 @@ class Study:
         """The member and period of the samples in use."""
         return SampleIndex(np.zeros(len(self.rows), np.int64), self.axis.steps)
 
-    @cached_property
+    @property
     def design(self) -> Floats:
         """The columns of the baseline."""
         return self.baseline.design(self.axis)
@@ -148,7 +148,9 @@ class Study:
     @cached_property
     def controls(self) -> Floats:
         """An orthonormal basis of baseline and covariates, which must leave room for an effect."""
-        controls = orthonormal(self.calendar, self.covariates)
+        controls = (
+            orthonormal(self.calendar, self.covariates) if self.covariates.size else self.calendar
+        )
         which = f"are shared by field and series{f' ({self.losses})' if self.dropped else ''}"
         require_samples(len(self.rows), controls.shape[1], which)
         for term in self.playing("treatment", "outcome"):

@@ -8,8 +8,11 @@ from statsmodels.tsa.arima_process import arma_acf
 from statsmodels.tsa.stattools import levinson_durbin_pacf
 
 from xpcf.core.arrays import orthonormal
+from xpcf.core.regression.blocks import Past
+from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.effect import Samples, adjust
 from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.spectrum import Spectrum
 
 
 @given(st.floats(-0.95, 0.95), st.lists(st.integers(1, 30), min_size=2, max_size=20))
@@ -63,7 +66,8 @@ def test_every_rank_agrees_with_generalised_least_squares():
     y, design = regression(200, 9, [1, -0.7], seed=1)
     x, components = design[:, 1], np.linalg.qr(design[:, 2:])[0]
     samples = Samples(x, y, orthonormal(design[:, :1]), np.arange(200))
-    found = adjust(samples, components, 5, 8, np.empty(0))
+    spectrum = Spectrum(components, np.ones(8), 8.0, 199, 8)
+    found = adjust(samples, spectrum, 5, 8, Dynamics(), Past(None, None, None, None))
     covariance = np.linalg.inv(
         (found.regression.noise.filter.T @ found.regression.noise.filter).toarray()
     )

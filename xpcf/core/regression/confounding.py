@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpcf.core.arrays import Floats, orthonormal
+from xpcf.core.arrays import Floats
 from xpcf.core.regression.effect import Adjustment
 from xpcf.core.regression.persistence import fit_noise
 from xpcf.core.regression.samples import Samples
@@ -33,11 +33,11 @@ def field_pvalue(samples: Samples, components: Floats, ranks: set[int]) -> float
     confounder. With several ``ranks`` the smallest p-value gets Bonferroni's correction.
     """
     noise = fit_noise(samples.outcome, np.c_[samples.controls, samples.treatment], samples.steps)
-    x, y, controls = map(noise.whiten, (samples.treatment, samples.outcome, samples.controls))
-    plain = solve(x, y, orthonormal(controls))
+    x, y = noise.whiten(samples.series).T
+    plain = solve(x, y, noise.basis(samples.controls))
     logs = []
     for rank in ranks:
-        full = solve(x, y, orthonormal(controls, noise.whiten(components[:, :rank])))
+        full = solve(x, y, noise.basis(samples.controls, components[:, :rank]))
         # Chance enters twice: through the outcome's noise, which the two slopes weigh differently,
         # and through the field's part of the outcome.
         through_noise = (plain.weights - full.weights) * full.errors

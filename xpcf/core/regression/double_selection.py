@@ -24,7 +24,7 @@ KEPT_DOF, FEWEST_DOF = 0.5, 17
 # A block is first tried up to this size, and then up to twice what has entered.
 FIRST_REACH = 40
 # On this many samples, what is too weak to be seen is too weak to matter.
-ENOUGH = 8000
+ENOUGH = 6000
 # One size further may take this share of the room that is left.
 WIDEN = 0.35
 
@@ -90,7 +90,8 @@ class Selection:
         rest = self._partialled(block.columns)
         new = orthonormal(rest[:, np.linalg.norm(rest, axis=0) > 1e-6])
         self.basis, self.left = np.hstack([self.basis, new]), residual(self.left, new)
-        self.rests = {i: residual(rest, new) for i, rest in self.rests.items()}
+        for rest in self.rests.values():
+            rest -= new @ (new.T @ rest)
         self.spent += new.shape[1]
 
     def _partialled(self, columns: Floats) -> Floats:

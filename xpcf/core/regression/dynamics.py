@@ -31,6 +31,8 @@ from xpcf.errors import InputError
 GIVEN_SIZE = 10
 # The level of each of the few tests that the static regression must pass.
 STATIC_LEVEL = 0.01
+# They use no more samples than this, to bound their memory.
+MOST_TESTED = 16_000
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,8 @@ def choose_dynamics(
     if history:
         _require_room(Dynamics([b for b in offered if b.size]), samples, rank, history)
     steps = history or offers.depth(n)
-    selection = Selection(
-        samples.treatment, samples.outcome, (samples.controls, components), shapes
-    )
-    chosen = selection.choose(offered)
+    base = samples.controls, components
+    chosen = Selection(samples.treatment, samples.outcome, base, shapes).choose(offered)
     earlier = [block for block in chosen if block.is_past]
     if history or past.horizon or samples.outcome is None:
         return Dynamics(chosen, False, steps)
@@ -148,17 +148,20 @@ def _whitening_suffices(
     A series is not tested against its own past, with which the controls give it a small false
     link. In its place, the two must have kept the same autocorrelation.
     """
-    basis = orthonormal(*map(noise.whiten, design))
-    causes = residual(noise.whiten(np.c_[samples.treatment, shapes]), basis)
-    outcome = residual(noise.whiten(samples.outcome), basis)
+    last = slice(-MOST_TESTED, None)
+    steps = samples.steps[last]
+    noise = Noise.at(noise.partial, steps)
+    basis = noise.basis(*(group[last] for group in design))
+    causes = residual(noise.whiten(np.c_[samples.treatment, shapes][last]), basis)
+    outcome = residual(noise.whiten(samples.outcome[last]), basis)
     slopes, x, given = np.linalg.lstsq(causes, outcome)[0], causes[:, 0], orthonormal(causes)
     y, dof = residual(outcome, given), len(x) - basis.shape[1]
     pair = np.c_[x / np.linalg.norm(x), y / np.linalg.norm(y)]
-    apart = np.ptp(overlaps(pair, samples.steps, 1)) * np.sqrt(dof / 2)
+    apart = np.ptp(overlaps(pair, steps, 1)) * np.sqrt(dof / 2)
     logs = [np.log(2) + special.log_ndtr(-apart)]
     # The indices are fitted to the series, which gives them the same false link.
     for block in (b for b in blocks if b.of_components or not b.uses_field):
-        for_x = for_y = fill(block.columns)
+        for_x = for_y = fill(block.columns[last])
         if block.kind == SERIES and block.size == len(slopes) + 1:
             for_x, for_y = for_x[:, -1:] - for_x[:, :-1] @ slopes[:, None], for_y[:, :-1]
         for series, columns in (

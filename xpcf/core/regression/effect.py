@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas
 
-from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
+from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual, side_by_side
 from xpcf.core.regression.blocks import Block, Past
 from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.horizons import overlaps, restoring_weights
@@ -51,7 +52,7 @@ def least_squares(samples: Samples, adjustment: Floats) -> Estimate:
     fitted, noise = solve(x, y, basis), fit_noise(y, (basis, x), samples.steps)
     if not noise.partial.size:
         return fitted.estimate()
-    white = solve(noise.whiten(x), noise.whiten(y), orthonormal(noise.whiten(basis)))
+    white = solve(noise.whiten(x), noise.whiten(y), noise.basis(basis))
     weights = noise.innovation_weights(fitted.weights)
     estimate = replace(white, value=fitted.value, weights=weights).estimate()
     # The error now leans on the fitted memory, which only the independent samples pin down.
@@ -134,10 +135,10 @@ def adjust(
     noisy = [b for b in dynamics.blocks if b.is_past and b.of_components and spectrum.gap]
     others = Dynamics([b for b in dynamics.blocks if not any(b is each for each in noisy)])
     controls = (samples.given(others.columns(len(rows)), rows) if noisy else posed).controls
-    controls = orthonormal(noise.whiten(controls))
+    controls = noise.basis(controls)
     series = residual(noise.whiten(posed.series), controls)
     groups = [*(block.columns for block in noisy), spectrum.vectors[:, : ranks[-1]]]
-    white = residual(noise.whiten(np.hstack(groups)[rows]), controls)
+    white = side_by_side(*groups, through=lambda part: residual(noise.whiten(part[rows]), controls))
     directions, corrected = _directions(white, noisy, spectrum, regression, series[:, 0])
     first = len(directions) - ranks[-1] + ranks[0]
     left, path = residual(series, directions[:first].T), []
@@ -166,7 +167,9 @@ def _directions(
         error[some] = _correctable(gain * error[some], white[:, some], x) if some.any() else 0
     # The ridge lets a covariate repeat a component.
     root = linalg.cholesky(white.T @ white + np.diag(1e-12 - error))
-    return linalg.solve_triangular(root, white.T, trans="T", overwrite_b=True), bool(error.any())
+    return blas.dtrsm(
+        1.0, root, white, side=1, overwrite_b=True
+    ).T if white.size else white.T, bool(error.any())
 
 
 def _correctable(error: Floats, components: Floats, x: Floats) -> Floats:

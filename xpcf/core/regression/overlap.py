@@ -17,6 +17,15 @@ def surviving_share(series: Floats, controls: Floats, adjustment: Floats) -> flo
     return float(min(variances[0] / variances[1], 1))
 
 
+def left_by_components(series: Floats, controls: Floats, components: Floats) -> float:
+    """Return `surviving_share` for orthonormal components, without a copy of them."""
+    rest, shared = residual(series, controls), components.T @ controls
+    sizes, axes = np.linalg.eigh(np.eye(len(shared)) - shared @ shared.T)
+    new, dof = sizes > 1e-10, len(series) - controls.shape[1]
+    explained = np.sum((rest @ components @ axes[:, new]) ** 2 / sizes[new])
+    return float(np.clip((1 - explained / (rest @ rest)) * dof / (dof - new.sum()), 0, 1))
+
+
 def beyond_field(series: Floats, controls: Floats, components: Floats, steps: Ints) -> float:
     """Return the share of a series that lies outside the field, using nearly all its components.
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from scipy import sparse
 
-from xpcf.core.arrays import Floats, Ints, autoregress, orthonormal, residual
+from xpcf.core.arrays import SLAB, Floats, Ints, autoregress, orthonormal, residual
 
 MAX_ORDER = 24
 # Deviance that the first lag, and each later one, must save. White noise should stay white,
@@ -41,6 +41,10 @@ class Noise:
         """Filter samples (rows) so that the noise in them is uncorrelated."""
         return self.filter @ values
 
+    def basis(self, *groups: Floats) -> Floats:
+        """Return an orthonormal basis of some groups of columns, once whitened."""
+        return orthonormal(*groups, through=self.whiten)
+
     def colour(self, innovations: Floats) -> Floats:
         """Undo `whiten`."""
         return sparse.linalg.spsolve_triangular(self.filter, innovations, lower=True)
@@ -72,9 +76,13 @@ def fit_noise(response: Floats, design: Floats | tuple[Floats, ...], steps: Ints
     # With so many samples to a regressor, plain likelihood on the residuals is as good and cheap.
     for _ in range(2):
         noise = _select_order(rest[:, None], steps)
-        white = noise.whiten(basis)
-        rest = rest - basis @ np.linalg.solve(white.T @ white, white.T @ noise.whiten(rest))
-        del white
+        gram, products = np.zeros((q, q)), np.zeros(q)
+        for start in range(0, n, SLAB // q):
+            rows = noise.filter[start : start + SLAB // q]
+            first, stop = rows.indices.min(), start + rows.shape[0]
+            white = rows[:, first:stop] @ basis[first:stop]
+            gram, products = gram + white.T @ white, products + white.T @ (rows @ rest)
+        rest = rest - basis @ np.linalg.solve(gram, products)
     return _select_order(rest[:, None], steps)
 
 

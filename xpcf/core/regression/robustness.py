@@ -16,7 +16,7 @@ class Sensitivity:
         self.regression, self.effect = regression, effect
         samples, whiten = regression.samples, regression.noise.whiten
         self.x, self.y = whiten(samples.treatment), whiten(samples.outcome)
-        basis = orthonormal(whiten(samples.controls), whiten(regression.components))
+        basis = regression.noise.basis(samples.controls, regression.components)
         fitted = solve(self.x, self.y, basis)
         # The spread of what is left of the outcome, over that of what is left of the treatment.
         self.scale = float(np.linalg.norm(fitted.residuals) * np.linalg.norm(fitted.weights))
@@ -66,10 +66,10 @@ def placebo_effects(regression: Regression, draws: int, seed: int) -> Floats:
     samples, noise = regression.samples, regression.noise
     design = np.hstack([samples.controls, regression.components])
     memory = fit_noise(samples.treatment, design, samples.steps)
-    basis = orthonormal(memory.whiten(design))
+    basis = memory.basis(design)
     spare = np.maximum(1 - np.sum(basis**2, axis=1), 1e-8)
     innovations = residual(memory.whiten(samples.treatment), basis) / np.sqrt(spare)
-    basis = orthonormal(noise.whiten(design))
+    basis = noise.basis(design)
     outcome = residual(noise.whiten(samples.outcome), basis)
     rng, effects = np.random.default_rng(seed), []
     for size in np.diff([*range(0, draws, 100), draws]):

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from xpcf.core.arrays import orthonormal
 from xpcf.core.regression.blocks import Past
 from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.effect import Adjustment, pose_regression
@@ -30,7 +29,7 @@ def adjust_in_part(
     leading = spectrum.vectors[:, : leading_count(samples, spectrum)]
     regression = pose_regression(samples, leading, dynamics, past)
     posed, noise, vectors = regression.samples, regression.noise, spectrum.vectors[regression.rows]
-    free = linalg.null_space(orthonormal(noise.whiten(posed.controls)).T)
+    free = linalg.null_space(noise.basis(posed.controls).T)
     white = free.T @ noise.whiten(vectors)
     rotation, singular, _ = np.linalg.svd(white * np.sqrt(spectrum.energy))
     energy = np.append(singular**2, np.zeros(len(rotation) - len(singular)))
