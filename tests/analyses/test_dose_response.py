@@ -36,7 +36,8 @@ def test_each_method_removes_the_confounding(poster, method):
     assert (
         error(result) < (0.08 if method == "backdoor" else 0.02) < 0.3 < error(result, "unadjusted")
     )
-    assert list(result.curve) == ["estimate", "lower", "upper", "unadjusted", "support"]
+    beside = ["skpv"] * (method == "backdoor")
+    assert list(result.curve) == ["estimate", "lower", "upper", "unadjusted", *beside, "support"]
 
 
 def test_a_proxy_may_be_a_series_or_a_one_column_field(poster):

@@ -262,8 +262,10 @@ class TestTruth:
             treatment=grid.treatment.shift(time=2), outcome=grid.outcome.shift(time=5)
         )
         winters = grid.time.dt.season == "DJF"
-        lagged = grid.field[winters].pcf.fit(late.treatment, late.outcome, field_lag=2, lag=3)
-        plain = grid.isel(time=slice(-5)).sel(time=winters[:-5]).pcf.fit("treatment", "outcome")
+        lagged = grid.field[winters].pcf.fit(
+            late.treatment, late.outcome, field_lag=2, lag=3, history=0
+        )
+        plain = fit(grid.isel(time=slice(-5)).sel(time=winters[:-5]), history=0)
         assert shift(lagged, plain) < 1e-6
         xr.testing.assert_equal(lagged.confounders.time, plain.confounders.time)
 

@@ -96,7 +96,8 @@ class Namer:
         distinct = np.ones(len(order), bool)
         if traits.separates:
             distinct = beyond_mixing(self.search, weights, stable)
-        passed = passing(evidence, distinct, self.confounding, self.threshold, self.rule)
+        shares = bias_shares(self.search, weights)
+        passed = passing(evidence, distinct, shares, self.confounding, self.threshold, self.rule)
         role = roles(evidence, passed, self.threshold)
         if traits.fitted and self.rule == "calibrated":
             # Only the test of confounding as a whole is valid, and it speaks for one candidate.
@@ -106,6 +107,7 @@ class Namer:
             pvalue[order[0]] = self.confounding
             passed = pvalue <= self.threshold
             role[order[0]] = "confounder" if passed.any() else "neither"
+        order = order[np.argsort(~passed[order], kind="stable")]
         return Candidates(method, weights, order, evidence, pvalue, stable, passed, role)
 
     def _auto(self) -> Candidates:

@@ -67,19 +67,25 @@ class Tester:
 
 
 def passing(
-    evidence: Evidence, distinct: Bools, confounding: float, threshold: float, rule: str
+    evidence: Evidence,
+    distinct: Bools,
+    shares: Floats,
+    confounding: float,
+    threshold: float,
+    rule: str,
 ) -> Bools:
     """Tell which candidates count as confounders.
 
-    The paper's rules take all under the threshold. The calibrated rule takes the best of those
-    if there is confounding overall, and any ``distinct`` one under the square of Bonferroni's
-    bound, which allows for twice the variance: an estimated source holds traces of the others.
+    The paper's rules take all under the threshold. If there is confounding overall, the calibrated
+    rule takes the one of those that has the largest of the ``shares`` of the bias. It also takes
+    any ``distinct`` one under the square of Bonferroni's bound, which allows for twice the
+    variance: an estimated source holds traces of the others.
     """
     joint = evidence.joint
     under = joint <= np.log(threshold)
     if rule != "calibrated":
         return under
-    best = np.arange(len(joint)) == joint.argmin()
+    best = np.arange(len(joint)) == np.where(under, shares, -np.inf).argmax()
     beyond_doubt = distinct & (joint <= 2 * np.log(threshold / len(joint)))
     return under & (beyond_doubt | (best & (confounding <= threshold)))
 

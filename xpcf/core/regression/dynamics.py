@@ -13,7 +13,7 @@ from scipy import special
 
 from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
 from xpcf.core.regression import blocks as offers
-from xpcf.core.regression.blocks import KINDS, SERIES, Block, Past
+from xpcf.core.regression.blocks import BEND, KINDS, SERIES, Block, Past
 from xpcf.core.regression.double_selection import (
     CHEAP,
     FEWEST_DOF,
@@ -125,6 +125,8 @@ def choose_dynamics(
     steps = history or offers.depth(n)
     base = samples.controls, components
     chosen = Selection(samples.treatment, samples.outcome, base, shapes).choose(offered)
+    if spectrum.gap and not _bends_beyond_noise(samples, spectrum, rank, chosen):
+        chosen = [block for block in chosen if block.kind != BEND]
     earlier = [block for block in chosen if block.is_past]
     if history or past.horizon or samples.outcome is None:
         return Dynamics(chosen, False, steps)
@@ -138,6 +140,29 @@ def choose_dynamics(
     if noise.partial.size and _whitening_suffices(samples, design, shapes, noise, earlier + first):
         return replace(static, noise=noise)
     return Dynamics(chosen, False, steps)
+
+
+def _bends_beyond_noise(
+    samples: Samples, spectrum: Spectrum, rank: int, blocks: list[Block]
+) -> bool:
+    """Tell whether the bends explain more of either series than noise in the components could.
+
+    Noisy components of skewed sources predict a straight driver along a bend. That noise is
+    corrected for later, and to adjust for its bend too would correct for it twice.
+    """
+    if all(block.kind != BEND for block in blocks):
+        return False
+    rows, components = Dynamics(blocks).complete(len(samples.steps)), spectrum.vectors[:, :rank]
+    series, variances = samples.series[rows], []
+    for each in ([block for block in blocks if block.kind != BEND], blocks):
+        groups = samples.controls, components, *(block.columns for block in each)
+        basis = orthonormal(*groups, through=lambda part: part[rows])
+        variances.append(
+            np.sum(residual(series, basis) ** 2, axis=0) / (len(basis) - basis.shape[1])
+        )
+    shares = spectrum.noise_share[:rank]
+    slopes = components[:, : len(shares)].T @ residual(samples.series, samples.controls)
+    return bool((variances[0] - variances[1] > shares @ slopes**2 / samples.dof).any())
 
 
 def _whitening_suffices(
