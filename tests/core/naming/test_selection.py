@@ -18,7 +18,7 @@ def world():
 
 def judged(world, rule, confounding=0.0):
     evidence = selection.Tester(world[1], 0.5, rule)(world[0])
-    return evidence, selection.passing(evidence, np.ones(4, bool), confounding, 0.05, rule)
+    return evidence, selection.passing(evidence, np.ones(4, bool), np.ones(4), confounding, 0.05, rule)
 
 
 def test_each_source_gets_its_role(world):
@@ -38,5 +38,6 @@ def test_the_papers_rule_takes_an_instrument_for_a_confounder(world):
 @pytest.mark.parametrize(("confounding", "count"), [(0.01, 1), (0.5, 0)])
 def test_modest_evidence_counts_only_if_there_is_confounding(confounding, count):
     evidence = selection.Evidence(*np.log([[0.01, 0.02, 0.6], [0.01, 0.02, 0.6]]))
-    passed = selection.passing(evidence, np.ones(3, bool), confounding, 0.05, "calibrated")
-    assert list(np.flatnonzero(passed)) == [0] * count
+    shares = np.array([0.1, 0.3, 0.6])
+    passed = selection.passing(evidence, np.ones(3, bool), shares, confounding, 0.05, "calibrated")
+    assert list(np.flatnonzero(passed)) == [1] * count
