@@ -6,10 +6,10 @@ import xarray as xr
 
 import xpcf
 from xpcf.analyses.effect import estimate_effect
-from xpcf.analyses.posing import decompose, gather, line_up
+from xpcf.analyses.posing import gather, pose
 from xpcf.core.regression.solver import Estimate
 from xpcf.datasets import data_folder
-from xpcf.options import Question
+from xpcf.options import PairQuestion
 
 # The file, the season, and the two points whose difference is the confounder.
 ATLANTIC = ((37.5, 335), (65, 337.5))
@@ -39,6 +39,6 @@ def default_effect(
     proxies: xpcf.Proxies, x: xr.DataArray, y: xr.DataArray, lag: int = 0
 ) -> Estimate:
     """Return the effect of `xpcf.fit`, sparing the time that naming and the other rows take."""
-    question, field = Question(lag=lag), proxies._field
-    study = line_up(field, gather(xr.Dataset(), x, y, None), question)
-    return estimate_effect(*decompose(field, study, question), question, path=False).effect
+    question = PairQuestion(lag=lag)
+    posed = pose(proxies._field, gather(xr.Dataset(), x, y, None), question)
+    return estimate_effect(*posed, question, path=False).effect

@@ -9,13 +9,14 @@ from xpcf import datasets, metrics
 from xpcf.core.naming.gradient import GradientSettings
 from xpcf.doors.accessor import PCFAccessor
 from xpcf.doors.fit_result import FitResult
-from xpcf.doors.functions import dose_response, fit, open_result, proxies
+from xpcf.doors.functions import dose_response, fit, open_result, proxies, response
 from xpcf.doors.proxies import Proxies
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.inputs.series_files import read_series
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.results.curve import CurveResult
+from xpcf.results.response import ResponseResult
 
 __version__ = version("xpcf")
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "OverlapWarning",
     "PCFAccessor",
     "Proxies",
+    "ResponseResult",
     "area_mean",
     "datasets",
     "dose_response",
@@ -34,5 +36,6 @@ __all__ = [
     "open_result",
     "proxies",
     "read_series",
+    "response",
     "seasonal_mean",
 ]

@@ -1,8 +1,9 @@
 """The keywords of the analyses, checked before any data are read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import wraps
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -18,6 +19,9 @@ from xpcf.inputs.series import ManySeries
 
 P = ParamSpec("P")
 R = TypeVar("R")
+SeasonNames = str | Mapping[str, str]
+# A response is fitted at every lag up to the last, for the sums.
+MAX_LAG = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,10 +69,10 @@ class FieldOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Question(Options):
-    """The keywords that every analysis takes about the two series."""
+    """The keywords that every analysis takes about its series."""
 
     covariates: ManySeries | None = None
-    lag: int = 0
+    season: SeasonNames | None = None
     field_lag: int = 0
     history: int | None = None
     rank: int | None = None
@@ -76,13 +80,49 @@ class Question(Options):
 
     def __post_init__(self) -> None:
         check_integer("history", self.history, 0, optional=True)
-        for name in ("lag", "field_lag", "random_state"):
+        for name in ("field_lag", "random_state"):
             check_integer(name, getattr(self, name), 0)
         check_integer("rank", self.rank, 0, optional=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(Question):
+class PairQuestion(Question):
+    """The same, for two series at one lag."""
+
+    lag: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_integer("lag", self.lag, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResponseOptions(Question):
+    """See `xpcf.response`. Once made, ``lags`` is a sorted list."""
+
+    lags: Any = 0
+    fdr: float = 0.1
+    confidence: float = 0.95
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.lags.values if isinstance(self.lags, xr.DataArray) else self.lags
+        given = given[()] if isinstance(given, np.ndarray) else given
+        lags = list(islice(given, MAX_LAG + 2)) if isinstance(given, Iterable) else [given]
+        for lag in lags or [self.lags]:
+            check_integer("lags", lag, 0)
+        if max(lags) > MAX_LAG:
+            raise InputError(
+                f"lags= goes past {MAX_LAG}; average the data over longer steps first."
+            )
+        object.__setattr__(self, "lags", sorted({int(lag) for lag in lags}))
+        _check_fraction("fdr", self.fdr)
+        _check_fraction("confidence", self.confidence)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions(PairQuestion):
     """See `xpcf.fit`."""
 
     method: str = "auto"
@@ -116,7 +156,7 @@ class FitOptions(Question):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CurveOptions(Question):
+class CurveOptions(PairQuestion):
     """See `xpcf.dose_response`."""
 
     method: str = kernels.BACK_DOOR

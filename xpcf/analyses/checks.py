@@ -3,12 +3,13 @@
 import numpy as np
 import xarray as xr
 
+from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import orthonormal, residual, standardize
 from xpcf.core.regression.robustness import Sensitivity, placebo_effects
 from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
+from xpcf.options import Question
 from xpcf.results.fit import FitFindings
-from xpcf.study.terms import Term
 
 
 def sensitivity(fit: FitFindings) -> xr.Dataset:
@@ -67,7 +68,8 @@ def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
 
 def compare(fit: FitFindings, series: xr.DataArray) -> xr.Dataset:
     """Correlate an index with the confounders, both less the same trend and season."""
-    confounders, index = fit.confounders, Term.of(series, fit._study.whole, "index")
+    timing = Timing.of(fit._study.whole, Question(season=fit.settings.get("season")))
+    confounders, index = fit.confounders, timing.term(series, fit._study.whole, "index")
     study = fit._study.adding([index])
     rows, basis = study.rows, study.calendar
     require_samples(len(rows), basis.shape[1], f"are shared with {index.name!r}")

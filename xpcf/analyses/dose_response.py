@@ -9,7 +9,8 @@ import xarray as xr
 
 from xpcf.analyses.effect import field_past
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
-from xpcf.analyses.posing import Field, decompose, dynamics_report, field_report, line_up
+from xpcf.analyses.posing import decompose, dynamics_report, field_report, line_up
+from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, naming, spectrum
 from xpcf.core.arrays import orthonormal, residual, standardize
 from xpcf.core.regression.blocks import Past
@@ -26,7 +27,6 @@ from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import anomalies, past_of
 from xpcf.study.study import Study
-from xpcf.study.terms import Term
 
 GRID_POINTS = 101
 Report = dict[str, Any]
@@ -36,14 +36,18 @@ def dose_response(
     field: Field, ds: xr.Dataset, series: list[xr.DataArray], second: Any, options: CurveOptions
 ) -> CurveResult:
     """Estimate a curve with a field, or series of ``ds``, as the proxy."""
-    others = second_proxy(second, ds, field.axis, field.settings)
+    timing = Timing.of(field.axis, options)
+    field = timing.field(field)
+    others = second_proxy(second, ds, field.axis, field.settings, timing)
     if all(grid.size == 1 and grid.name in ds for grid in field.grids):
         names = [str(grid.name) for grid in field.grids]
-        others += [Term.of(as_series(name, ds, "proxy"), field.axis, "proxy") for name in names]
-        study = line_up(field, series, options, others)
+        others += [timing.term(as_series(name, ds, "proxy"), field.axis, "proxy") for name in names]
+        study = line_up(field, series, timing, options.lag, others)
         return _estimate(study, *_from_series(study, options), options, field.settings)
 
-    study, components = decompose(field, line_up(field, series, options, others), options)
+    study, components = decompose(
+        field, line_up(field, series, timing, options.lag, others), options
+    )
     # The single-proxy methods are meant for an outcome that the confounder all but determines.
     estimator = options.estimator
     roles = ["treatment"] if estimator.single_proxy else ["treatment", "outcome"]
@@ -104,7 +108,10 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
             f"The fit found no confounder to serve as the proxy of {options.method!r}; fit again "
             f"with n_confounders=1, or use method={kernels.BACK_DOOR!r}."
         )
-    second = second_proxy(options.second_proxy, xr.Dataset(), fit._study.whole, fit.settings)
+    timing = Timing.of(fit._study.whole, options)
+    second = second_proxy(
+        options.second_proxy, xr.Dataset(), fit._study.whole, fit.settings, timing
+    )
     study = fit._study.adding(second)
     adjusted = fit.samples.principal_components.values[study.rows]
     fitted = method.fitted and not method.descends

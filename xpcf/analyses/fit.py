@@ -7,7 +7,8 @@ import xarray as xr
 
 from xpcf.analyses.confounders import candidate_count, candidate_table, pose_search
 from xpcf.analyses.effect import effect_given_past, estimate_effect
-from xpcf.analyses.posing import Field, decompose, dynamics_report, field_report, line_up
+from xpcf.analyses.posing import dynamics_report, field_report, pose
+from xpcf.analyses.timing import Field
 from xpcf.core.arrays import residual
 from xpcf.core.naming import METHODS, GradientSettings, Namer, Tester
 from xpcf.core.regression.confounding import confounding_pvalue, field_pvalue
@@ -28,7 +29,7 @@ SECOND_CHANCE = 10
 
 def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFindings:
     """Estimate the effect of the first series on the second, and name their confounders."""
-    study, components = decompose(field, line_up(field, series, options), options)
+    study, components = pose(field, series, options)
     samples, k = study.samples, candidate_count(study, components, options)
     notes = [*study.notes, *check_overlap(study, components, "treatment", "outcome")]
 
@@ -66,7 +67,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "samples": tables.samples(study, components.adjusted),
     }
     left = left_by_components(samples.treatment, samples.controls, components.adjusted)
-    mostly_field = left < MOSTLY_FIELD and not study.treatment.shift
+    mostly_field = left < MOSTLY_FIELD and not options.field_lag
     if mostly_field and (other := effect_given_past(study, components, options)) is not None:
         members["effect_given_past"] = tables.effects(other, study, level)
     settings = components.field.settings | record(options)

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.analyses.confounders import pose_search
+from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import Floats, orthonormal, residual, standardize
 from xpcf.core.kernels.posing import FEW_DIMENSIONS
 from xpcf.core.naming.methods import shared
@@ -94,7 +95,9 @@ def find_proxies(
     return UnreadField.of(ds, reading, series), second
 
 
-def second_proxy(given: Any, ds: xr.Dataset, axis: TimeAxis, first: dict[str, Any]) -> list[Term]:
+def second_proxy(
+    given: Any, ds: xr.Dataset, axis: TimeAxis, first: dict[str, Any], timing: Timing
+) -> list[Term]:
     """Pair a second proxy with the field: series, or the components of another field.
 
     That is reduced with the settings of the ``first``, as far as they bear on it.
@@ -107,11 +110,11 @@ def second_proxy(given: Any, ds: xr.Dataset, axis: TimeAxis, first: dict[str, An
         alike = {key: first[key] for key in ("detrend", "deseason", "buckets", "random_state")}
         data = UnreadField.of(as_dataset(data), FieldOptions(**alike))
     if isinstance(data, UnreadField):
-        field = data.reduce()
+        field = timing.reduced(data)
         spectrum, pairing = field.reduction.spectrum, match(axis, field.axis)
         scores, name = spectrum.scores(spectrum.default_rank()), ", ".join(field.report())
         return [Term(SECOND, name, "", scores, pairing, notes=pairing.notes)]
-    terms = [Term.of(each, axis, SECOND) for each in as_many(given, ds, SECOND)]
+    terms = [timing.term(each, axis, SECOND) for each in as_many(given, ds, SECOND)]
     if len(terms) == 1:
         return terms
     return [replace(t, record=t.record / (np.nanstd(t.values) or 1.0)) for t in terms]

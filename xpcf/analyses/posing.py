@@ -1,17 +1,18 @@
 """The first steps of every analysis: line the series up, and bring the field to their samples."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import xarray as xr
 
+from xpcf.analyses.timing import Field, Timing
 from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.overlap import left_by_components, surviving_share
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.time.order import require_causal_order
-from xpcf.options import Question
+from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import EMPTY, UnreadField
 from xpcf.proxy.reduced import ReducedField
@@ -19,8 +20,6 @@ from xpcf.results.tables import study_report
 from xpcf.study.past import rows_of_past
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
-
-Field: TypeAlias = UnreadField | ReducedField
 
 
 def gather(ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> list[xr.DataArray]:
@@ -30,16 +29,31 @@ def gather(ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> lis
 
 
 def line_up(
-    field: Field, series: list[xr.DataArray], question: Question, others: Iterable[Term] = ()
+    field: Field, series: list[xr.DataArray], timing: Timing, lag: int, others: Iterable[Term] = ()
 ) -> Study:
     """Put the series of `gather` on the field's axis. Covariates keep step with the treatment."""
-    axis, shift = field.axis, question.field_lag
-    treatment = Term.of(series[0], axis, "treatment", shift)
-    outcome = Term.of(series[1], axis, "outcome", shift + question.lag)
-    require_causal_order(treatment.pairing, outcome.pairing, shift, question.lag)
-    covariates = [Term.of(each, axis, "covariate", shift) for each in series[2:]]
+    treatment = timing.term(series[0], field.axis, "treatment")
+    outcome = timing.term(series[1], field.axis, "outcome", lag)
+    require_causal_order(
+        treatment.pairing, outcome.pairing, treatment.shift, outcome.shift - treatment.shift
+    )
+    covariates = [timing.term(each, field.axis, "covariate") for each in series[2:]]
+    return study_of(field, [treatment, outcome, *covariates, *others])
+
+
+def study_of(field: Field, terms: list[Term]) -> Study:
+    """Keep the field's samples at which every term has a value."""
     dropped = field.dropped if isinstance(field, ReducedField) else {}
-    return Study.of(axis, field.baseline, [treatment, outcome, *covariates, *others], dropped)
+    return Study.of(field.axis, field.baseline, terms, dropped)
+
+
+def pose(
+    field: Field, series: list[xr.DataArray], question: PairQuestion
+) -> tuple[Study, Components]:
+    """Return the study of a pair of series, and the field's components on its samples."""
+    timing = Timing.of(field.axis, question)
+    field = timing.field(field)
+    return decompose(field, line_up(field, series, timing, question.lag), question)
 
 
 def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Components]:

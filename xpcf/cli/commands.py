@@ -60,7 +60,7 @@ cli.command_class = _Command
 
 
 @cli.command()
-@reading.data_options
+@reading.data_options(reading.PAIR)
 @click.option(
     "--method", type=click.Choice(naming.CHOICES), default="auto", help="How to name confounders."
 )
@@ -84,7 +84,7 @@ def fit(**options: Any) -> None:
 
 
 @cli.command()
-@reading.data_options
+@reading.data_options(reading.PAIR)
 @click.option(
     "--method",
     type=click.Choice([*kernels.METHODS]),
@@ -109,6 +109,22 @@ def curve(at: tuple[float, ...], **options: Any) -> None:
     _run(api.dose_response, at=list(at) or None, **options)
 
 
+@cli.command()
+@reading.data_options(reading.PUSH)
+@output_option
+@writing.output_options
+def response(**options: Any) -> None:
+    """Estimate what follows a push in an index, by lag and on a map.
+
+    Each FIELD is a netCDF file, a Zarr store or a quoted glob; its past is adjusted for.
+
+    \b
+      xpcf response sst.nc --treatment nino34.txt --outcome slp.nc \\
+          --lags 0-6 --output enso.nc --plot enso.png
+    """  # noqa: D301
+    _run(api.response, **options)
+
+
 def _run(
     pipeline: Callable[..., writing.Result],
     output: Path | None,
@@ -118,7 +134,8 @@ def _run(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    specs = [options["treatment"], options["outcome"], *options["covariates"]]
+    treatments = [options["treatment"]] if isinstance(options["treatment"], str) else options["treatment"]
+    specs = [*treatments, options["outcome"], *options["covariates"]]
     specs += filter(None, [options.get("second_proxy")])
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
     inputs = patterns + [path for pattern in patterns for path in reading.matches(pattern)]
@@ -189,7 +206,7 @@ def main(args: Sequence[str] | None = None) -> None:
 
 
 def _hint(message: str) -> str:
-    options = {param.name: param.opts[0] for command in (fit, curve) for param in command.params}
+    options = {param.name: param.opts[0] for command in (fit, curve, response) for param in command.params}
     words = dict.fromkeys(re.findall(r"\w+=|\w+_mean", message))
     typed = {word: _SPELLINGS.get(word) or options.get(word[:-1]) for word in words}
     hints = [f"{word} is {option}" for word, option in typed.items() if option]

@@ -1,10 +1,11 @@
-"""The options that `xpcf fit` and `xpcf curve` share, and the data that they name."""
+"""The options that the analyses share, and the data that they name."""
 
 import contextlib
 import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -40,20 +41,54 @@ class Box(click.ParamType):
         return {"lat": (south, north), "lon": (west, east)}
 
 
+class Lags(click.ParamType):
+    """Steps and ranges of them, such as ``0-3,6,12``."""
+
+    name = "0-3,6"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
+        """Return every step."""
+        parts = [re.fullmatch(r" *(\d{1,6}) *(?:- *(\d{1,6}) *)?", part) for part in value.split(",")]
+        spans = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
+        if len(spans) < len(parts) or not all(spans):
+            self.fail(f"{value!r} is not a list of steps and ranges, such as 0-3,6.", param, ctx)
+        return [lag for span in spans for lag in span]
+
+
+class Seasons(click.ParamType):
+    """One season, or pairs of a role and its season."""
+
+    name = "JJA"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> str | dict[str, str]:
+        """Return a name or a dict, as ``season=`` takes them."""
+        pairs = [[word.strip() for word in part.split("=")] for part in value.split(",")]
+        if "=" in value and ({len(pair) for pair in pairs} != {2} or len(dict(pairs)) < len(pairs)):
+            self.fail(f"{value!r} must name each role once, as in field=MAM,outcome=JFM.", param, ctx)
+        return dict(pairs) if "=" in value else value
+
+
 def _option(*names: str, doc: str, **settings: Any) -> Any:
     return click.option(*names, help=doc, **settings)
 
 
 _SERIES = {"metavar": "FILE[:NAME]"}
-_OPTIONS = [
-    click.argument("fields", metavar="FIELD...", nargs=-1, required=True),
-    _option(
-        "--treatment",
-        required=True,
-        doc="A series file and its column, or a variable of FIELD.",
-        **_SERIES,
-    ),
+_FILE = "A series file and its column, or a variable of FIELD"
+_LEADS = "Steps by which the field leads the treatment."
+PAIR = [
+    _option("--treatment", required=True, doc=f"{_FILE}.", **_SERIES),
     _option("--outcome", required=True, doc="Likewise.", **_SERIES),
+    _option("--lag", default=0, doc="Steps by which the treatment leads the outcome."),
+    _option("--field-lag", default=0, doc=_LEADS),
+]
+PUSH = [
+    _option("--treatment", required=True, multiple=True, doc=f"{_FILE}; may repeat.", **_SERIES),
+    _option("--outcome", required=True, doc="Likewise, or a file with a grid.", **_SERIES),
+    _option("--lags", type=Lags(), default="0", doc="Steps from the push to the outcome."),
+    _option("--fdr", default=0.1, doc="The false discovery rate of each map."),
+    _option("--field-lag", default=1, doc=_LEADS),
+]
+_OPTIONS = [
     _option(
         "--covariate",
         "covariates",
@@ -71,13 +106,15 @@ _OPTIONS = [
         doc="A field to use; may repeat.  [default: all]",
     ),
     _option("--dim", metavar="NAME", doc="The sample dimension.  [default: time]"),
-    _option("--season", metavar="JJA", doc="Average this season of all that is not yet yearly."),
+    _option(
+        "--season",
+        type=Seasons(),
+        doc="Average over a season, or over several, as in field=MAM,treatment=OND,outcome=JFM.",
+    ),
     _option("--region", type=Box(), doc="Use only this box of the field."),
     _option(
         "--exclude", type=Box(), multiple=True, doc="Leave out a box of the field; may repeat."
     ),
-    _option("--lag", default=0, doc="Steps by which the treatment leads the outcome."),
-    _option("--field-lag", default=0, doc="Steps by which the field leads the treatment."),
     _option(
         "--history",
         type=int,
@@ -108,18 +145,18 @@ _OPTIONS = [
 ]
 
 
-def data_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the shared options to a command."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def data_options(own: list[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add the fields, a command's ``own`` options and the shared ones to it."""
+    fields = click.argument("fields", metavar="FIELD...", nargs=-1, required=True)
+    return lambda command: reduce(lambda f, add: add(f), [fields, *own, *_OPTIONS][::-1], command)
 
 
 def load(options: dict[str, Any]) -> dict[str, Any]:
-    """Turn a command's options into the arguments of `xpcf.fit` or `xpcf.dose_response`."""
-    call = dict(options)
-    reader = {key: call.pop(key) for key in _READER_KEYWORDS}
-    season, region = call.pop("season"), call.pop("region")
+    """Turn a command's options into the arguments of the library's function."""
+    call, push = dict(options), "lags" in options
+    reader, region = {key: call.pop(key) for key in _READER_KEYWORDS}, call.pop("region")
+    # For a pair, one name is the season of the field too, and what is yearly keeps its months.
+    season = call.pop("season") if isinstance(call["season"], str) and not push else None
     with _reading(f"The field {' '.join(call['fields'])}"):
         whole = _open(call.pop("fields"))
 
@@ -129,8 +166,15 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         yearly = read_axis(found, str(found.dims[0]), spec).frequency == YEARLY
         return seasonal_mean(found, season) if season and not yearly else found
 
-    for role in ("treatment", "outcome"):
-        call[role] = series(call[role], role, call.pop(f"{role}_region"))
+    specs, box = call["treatment"] if push else [call["treatment"]], call.pop("treatment_region")
+    treatments = [series(spec, "treatment", box) for spec in specs]
+    call["treatment"] = treatments if treatments[1:] else treatments[0]
+    spec, box = call["outcome"], call.pop("outcome_region")
+    if push and not box:
+        with _reading(f"The outcome {spec}"):
+            call["outcome"] = _series(spec, whole, None, reader, gridded=True)
+    else:
+        call["outcome"] = series(spec, "outcome", box)
     call["covariates"] = [series(spec, "covariate") for spec in call["covariates"]] or None
     call["variables"], call["exclude"] = list(call["variables"]) or None, list(call["exclude"])
     data = whole
@@ -174,12 +218,13 @@ def _open(patterns: Iterable[str]) -> xr.Dataset:
     return as_dataset(open_fields(path for each in patterns for path in matches(each) or [each]))
 
 
-def _series(spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any]) -> xr.DataArray:
+def _series(spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any], gridded: bool = False) -> Any:
+    """Return a series or, if it may be ``gridded``, a Dataset with one variable and its grid."""
     path, name = split(spec)
     files = matches(path) or [path]
     if spec in fields and not Path(spec).is_file():
         ds, name = fields, spec
-    elif box or len(files) > 1 or Path(files[0]).is_dir():
+    elif box or len(files) > 1 or Path(files[0]).is_dir() or (gridded and is_netcdf(Path(files[0]))):
         ds = _open(files)
     else:
         return read_series(files[0], name, **reader)
@@ -187,7 +232,5 @@ def _series(spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any]) -> 
     if name not in names and (name or len(names) != 1):
         raise InputError(f"Name one of the variables {names} of {path}, as {path}:NAME.")
     name = name or str(names[0])
-    if box is None:
-        return ds[name]
-    others = [other for other in data_names(ds) if other != name]
-    return area_mean(ds.drop_vars(others), **box)[name]
+    alone = ds.drop_vars([other for other in data_names(ds) if other != name])
+    return area_mean(alone, **box)[name] if box else alone if gridded else ds[name]

@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from xpcf.api import CurveResult, FitResult, Proxies
+from xpcf.api import CurveResult, FitResult, Proxies, ResponseResult
 from xpcf.cli import figures
 from xpcf.errors import InputError
 from xpcf.results.files import check_target, located, netcdf_obstacle, zarr_obstacle
 
-Result = FitResult | CurveResult | Proxies
+Result = FitResult | CurveResult | ResponseResult | Proxies
+MOST_PLACES = 1000
 PATH = click.Path(path_type=Path)
 
 force_option = click.option("--force", is_flag=True, help="Replace an earlier result or figure.")
@@ -76,6 +77,12 @@ def _content(result: Result) -> Any:
         content["units"] = result.effect.estimate.attrs.get("units")
     elif isinstance(result, CurveResult):
         content["curve"] = result.curve.to_dataframe().reset_index().to_dict("list")
+    elif isinstance(result, ResponseResult):
+        # A map is for --output; here it is summed up by the share of its area that passes.
+        listed = result.counts.isel(lag=0).size <= MOST_PLACES
+        for name in ["effect", "unadjusted", "cumulative"] * listed + ["area_share"]:
+            table = getattr(result, name).reset_coords(drop=True).to_dataframe().reset_index()
+            content[name] = json.loads(table.to_json(orient="records", double_precision=15, default_handler=str))
     extras = {"report": result.report, "settings": result.settings, "versions": result.versions}
     return _without_nan(content | extras)
 

@@ -34,6 +34,7 @@ class PCFAccessor(Generic[Data]):
 
     fit = _method(functions.fit)
     dose_response = _method(functions.dose_response)
+    response = _method(functions.response)
     proxies = _method(functions.proxies)
 
     def area_mean(self, lat: Range = None, lon: Range = None) -> Data:

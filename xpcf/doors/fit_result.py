@@ -102,7 +102,7 @@ class FitResult(FitFindings):
         """
         return checks.compare(self, as_series(index, xr.Dataset(), "index"))
 
-    @refusing("covariates", "lag", "field_lag", "history", "rank", fixed_by="fit")
+    @refusing("covariates", "season", "lag", "field_lag", "history", "rank", fixed_by="fit")
     def dose_response(
         self,
         *,

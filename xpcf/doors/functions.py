@@ -1,6 +1,6 @@
 """The functions that start from a Dataset or a DataArray."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import xarray as xr
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from xpcf.analyses import dose_response as curves
 from xpcf.analyses import fit as linear
+from xpcf.analyses import response as responses
 from xpcf.analyses.kernel_proxy import find_proxies
 from xpcf.analyses.posing import gather
 from xpcf.core.kernels import BACK_DOOR
@@ -16,11 +17,18 @@ from xpcf.doors.fit_result import FitResult
 from xpcf.doors.proxies import Proxies
 from xpcf.inputs.fields import Exclude, Names, Weights, as_dataset
 from xpcf.inputs.series import ManySeries, SeriesLike
-from xpcf.options import CurveOptions, FieldOptions, FitOptions
+from xpcf.options import (
+    CurveOptions,
+    FieldOptions,
+    FitOptions,
+    ResponseOptions,
+    SeasonNames,
+)
 from xpcf.proxy.fields import UnreadField
 from xpcf.results import storage
 from xpcf.results.curve import CurveResult
 from xpcf.results.files import PathLike
+from xpcf.results.response import ResponseResult
 
 
 def fit(
@@ -38,6 +46,7 @@ def fit(
     gradient: GradientSettings | None = None,
     rank: int | None = None,
     covariates: ManySeries | None = None,
+    season: SeasonNames | None = None,
     lag: int = 0,
     field_lag: int = 0,
     history: int | None = None,
@@ -83,6 +92,10 @@ def fit(
         longer one takes a third of the samples (at most 300), and more if signal leaks past those.
     covariates : series, or a list, dict or Dataset of them, optional
         Measured confounders, taken at the treatment's time.
+    season : str or dict, optional
+        Average monthly or daily inputs over a season such as ``"DJF"``; steps are then years. The
+        field takes the same months or, with ``field_lag=1``, the stretch just before. A dict names
+        the seasons of ``"field"``, ``"treatment"`` and ``"outcome"``, which go in causal order.
     lag, field_lag : int
         Steps by which the treatment leads the outcome, and the field leads the treatment.
     history : int, optional
@@ -137,6 +150,7 @@ def dose_response(
     dim: str | None = None,
     rank: int | None = None,
     covariates: ManySeries | None = None,
+    season: SeasonNames | None = None,
     lag: int = 0,
     field_lag: int = 0,
     history: int | None = None,
@@ -175,7 +189,7 @@ def dose_response(
         The largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
     max_rank : int
         The most features for one kernel; it takes precedence over ``tolerance``.
-    variables, dim, rank, covariates, lag, field_lag, history, exclude, weights, detrend, deseason, buckets, random_state, progress
+    variables, dim, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -194,12 +208,78 @@ def dose_response(
     return curves.dose_response(field, ds, series, second, options)
 
 
+def response(
+    data: xr.Dataset | xr.DataArray,
+    treatment: ManySeries,
+    outcome: ManySeries,
+    *,
+    lags: int | Iterable[int] = 0,
+    fdr: float = 0.1,
+    confidence: float = 0.95,
+    variables: Names | None = None,
+    dim: str | None = None,
+    rank: int | None = None,
+    covariates: ManySeries | None = None,
+    season: SeasonNames | None = None,
+    field_lag: int = 1,
+    history: int | None = None,
+    exclude: Exclude | None = None,
+    weights: Weights | None = "area",
+    detrend: bool = True,
+    deseason: bool = True,
+    buckets: int | None = None,
+    random_state: int = 0,
+    progress: bool | None = None,
+) -> ResponseResult:
+    """Estimate what follows a push in an index, at each lag and in each cell of an outcome.
+
+    The treatment is pushed by one unit for one step, with all that came before held fixed: its own
+    past, the field's and each cell's. Its later values follow as they naturally would.
+
+    Parameters
+    ----------
+    data : xarray.Dataset or xarray.DataArray
+        The field whose past is adjusted for. The treatment may be made from it.
+    treatment : series, or a list, dict or Dataset of them
+        Several are estimated jointly, each given the others, along a dimension ``treatment``.
+    outcome : str, xarray.DataArray, pandas.Series, or a dict or DataFrame of series
+        A series, or an array with any further dimensions, which is streamed. It may be the field.
+    lags : int or several of them
+        Steps from the push to the outcome, up to 1000.
+    fdr : float
+        The false discovery rate behind ``significant``, over the cells of one map.
+    confidence : float
+        The level of the intervals.
+    rank : int, optional
+        How many of the field's principal components to adjust for. By default up to a gap in the
+        spectrum; else up to ten, and more if they predict the treatment.
+    field_lag : int
+        Steps by which the field leads the treatment.
+    variables, dim, covariates, season, history, exclude, weights, detrend, deseason, buckets, random_state, progress
+        As in `fit`.
+
+    Returns
+    -------
+    ResponseResult
+
+    Raises
+    ------
+    InputError
+        For any mistake in the input.
+    """  # noqa: E501
+    options, reading = ResponseOptions.of(locals()), FieldOptions.of(locals())
+    ds = as_dataset(data)
+    given = responses.Given.of(ds, treatment, outcome, covariates)
+    return responses.response(UnreadField.of(ds, reading, given.series), given, options)
+
+
 def proxies(
     data: xr.Dataset | xr.DataArray,
     *,
     variables: Names | None = None,
     dim: str | None = None,
     n_components: int | None = None,
+    season: str | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
     detrend: bool = True,
@@ -216,6 +296,8 @@ def proxies(
         The field. Series in a Dataset are kept, so that later calls can name them.
     n_components : int, optional
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
+    season : str, optional
+        Reduce the means over this season. Later questions take it too, unless they name others.
     variables, dim, exclude, weights, detrend, deseason, buckets, random_state, progress
         As in `fit`.
 
@@ -224,10 +306,10 @@ def proxies(
     Proxies
     """
     reading = FieldOptions.of(locals())
-    return Proxies._of(UnreadField.of(as_dataset(data), reading))
+    return Proxies._of(UnreadField.of(as_dataset(data), reading), season)
 
 
-def open_result(path: PathLike) -> FitResult | CurveResult | Proxies:
+def open_result(path: PathLike) -> FitResult | CurveResult | ResponseResult | Proxies:
     """Open what ``to_netcdf`` or ``to_zarr`` saved.
 
     Parameters
@@ -237,7 +319,7 @@ def open_result(path: PathLike) -> FitResult | CurveResult | Proxies:
 
     Returns
     -------
-    FitResult, CurveResult or Proxies
+    FitResult, CurveResult, ResponseResult or Proxies
 
     Raises
     ------
@@ -245,5 +327,7 @@ def open_result(path: PathLike) -> FitResult | CurveResult | Proxies:
         If it is not a result, is damaged, or was saved by a later version of xpcf.
     """
     kind, values = storage.read(path)
-    kinds: dict[str, Any] = {each.kind: each for each in (FitResult, CurveResult, Proxies)}
+    kinds: dict[str, Any] = {
+        each.kind: each for each in (FitResult, CurveResult, ResponseResult, Proxies)
+    }
     return kinds[kind](*values)

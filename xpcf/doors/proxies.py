@@ -1,7 +1,7 @@
 """A reduced field as an object: many questions, one reduction."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from xpcf.analyses import dose_response as curves
 from xpcf.analyses import fit as linear
+from xpcf.analyses import response as responses
 from xpcf.analyses.posing import gather
+from xpcf.analyses.timing import Timing
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.core.naming import GradientSettings
 from xpcf.doors.fit_result import FitResult
@@ -18,13 +20,14 @@ from xpcf.inputs.axes import data_names
 from xpcf.inputs.series import ManySeries, SeriesLike
 from xpcf.inputs.space.regions import describing
 from xpcf.inputs.time.labels import time_coords
-from xpcf.options import CurveOptions, FitOptions, refusing
+from xpcf.options import CurveOptions, FitOptions, Question, ResponseOptions, SeasonNames, refusing
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
 from xpcf.results import tables
 from xpcf.results.base import Result, metadata
 from xpcf.results.curve import CurveResult
+from xpcf.results.response import ResponseResult
 from xpcf.results.summaries.facts import of_proxies
 from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import Study
@@ -43,8 +46,13 @@ class Proxies(Result):
     _field: ReducedField
 
     @classmethod
-    def _of(cls, unread: UnreadField) -> "Proxies":
-        field, ds, dim = unread.reduce(), unread.ds, unread.dim
+    def _of(cls, unread: UnreadField, season: SeasonNames | None) -> "Proxies":
+        field = Timing.of(unread.axis, Question(season=season)).reduced(unread)
+        field, ds, dim = (
+            replace(field, settings=field.settings | {"season": season}),
+            unread.ds,
+            unread.dim,
+        )
         series = {
             name: (dim, np.array(ds[name]).ravel(), describing(ds[name]))
             for name in data_names(ds)
@@ -66,9 +74,9 @@ class Proxies(Result):
     def _summary(self) -> Summary:
         return of_proxies(self._meta)
 
-    def _seeded(self, keywords: dict[str, Any]) -> dict[str, Any]:
-        seed = keywords["random_state"]
-        return keywords | {"random_state": self.settings["random_state"] if seed is None else seed}
+    def _inheriting(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        unset = [key for key in ("random_state", "season") if keywords[key] is None]
+        return keywords | {key: self.settings.get(key) for key in unset}
 
     @refusing(*_FIXED, fixed_by="proxies")
     def fit(
@@ -84,6 +92,7 @@ class Proxies(Result):
         gradient: GradientSettings | None = None,
         rank: int | None = None,
         covariates: ManySeries | None = None,
+        season: SeasonNames | None = None,
         lag: int = 0,
         field_lag: int = 0,
         history: int | None = None,
@@ -104,7 +113,7 @@ class Proxies(Result):
         -------
         FitResult
         """
-        options = FitOptions.of(self._seeded(locals()))
+        options = FitOptions.of(self._inheriting(locals()))
         series = gather(self._members["series"], treatment, outcome, covariates)
         return FitResult(**vars(linear.fit(self._field, series, options)))
 
@@ -124,6 +133,7 @@ class Proxies(Result):
         max_rank: int = CurveOptions.max_rank,
         rank: int | None = None,
         covariates: ManySeries | None = None,
+        season: SeasonNames | None = None,
         lag: int = 0,
         field_lag: int = 0,
         history: int | None = None,
@@ -144,6 +154,40 @@ class Proxies(Result):
         -------
         CurveResult
         """
-        options, ds = CurveOptions.of(self._seeded(locals())), self._members["series"]
+        options, ds = CurveOptions.of(self._inheriting(locals())), self._members["series"]
         series = gather(ds, treatment, outcome, covariates)
         return curves.dose_response(self._field, ds, series, second_proxy, options)
+
+    @refusing(*_FIXED, fixed_by="proxies")
+    def response(
+        self,
+        treatment: ManySeries,
+        outcome: ManySeries,
+        *,
+        lags: int | Iterable[int] = 0,
+        fdr: float = 0.1,
+        confidence: float = 0.95,
+        rank: int | None = None,
+        covariates: ManySeries | None = None,
+        season: SeasonNames | None = None,
+        field_lag: int = 1,
+        history: int | None = None,
+        random_state: int | None = None,
+        progress: bool | None = None,
+    ) -> ResponseResult:
+        """Estimate what follows a push in an index.
+
+        The keywords are those of `xpcf.response`.
+
+        Parameters
+        ----------
+        treatment, outcome
+            As there, but a gridded outcome cannot be given by name.
+
+        Returns
+        -------
+        ResponseResult
+        """
+        options = ResponseOptions.of(self._inheriting(locals()))
+        given = responses.Given.of(self._members["series"], treatment, outcome, covariates)
+        return responses.response(self._field, given, options)

@@ -1,6 +1,7 @@
 """Figures from plain xarray objects. Matplotlib and cartopy load when the first one is drawn."""
 
 from xpcf.plot.checks import comparison, effect_by_rank, placebo, sensitivity
+from xpcf.plot.colours import split_keywords
 from xpcf.plot.curves import curve
 from xpcf.plot.graph import graph
 from xpcf.plot.maps import loadings
@@ -19,4 +20,5 @@ __all__ = [
     "placebo",
     "response",
     "sensitivity",
+    "split_keywords",
 ]

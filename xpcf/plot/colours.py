@@ -60,3 +60,9 @@ def bar(image: Any, values: np.ndarray, axes: Sequence[Any], label: str, one_row
     drawn.set_label(style.fitted(label, height), fontsize="small")
     drawn.ax.tick_params(labelsize="small")
     drawn.ax.yaxis.get_offset_text().set(fontsize="small", ha="left")
+
+
+def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Separate the labels that select from a map, and the options that style it."""
+    at = {key: value for key, value in keywords.items() if key not in OPTIONS}
+    return at, {key: value for key, value in keywords.items() if key in OPTIONS}

@@ -100,7 +100,7 @@ class FitFindings(Result):
         confounder: int = 0,
         *,
         ax: "Axes | None" = None,
-        **at: Any,
+        **keywords: Any,
     ) -> "Figure":
         """Draw a confounder's map.
 
@@ -112,15 +112,16 @@ class FitFindings(Result):
             Which confounder.
         ax : matplotlib Axes, optional
             Plain axes are replaced by a map; cartopy's keep their projection.
-        **at
+        **keywords
             A label for each further dimension, such as ``level=500``. By default the layer with
-            the strongest loadings.
+            the strongest loadings. Also ``cmap``, ``vmin``, ``vmax``, ``levels``, ``projection``.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return plot.loadings(self.loadings, variable, confounder, at, ax)
+        at, style = plot.split_keywords(keywords)
+        return plot.loadings(self.loadings, variable, confounder, at, ax, **style)
 
     def plot_confounders(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the confounders against time, on ``ax`` if given, and return the figure."""

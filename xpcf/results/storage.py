@@ -159,6 +159,7 @@ def _read_proxies(groups: Groups, meta: Meta) -> tuple[ReducedField]:
 _KINDS: dict[str, tuple[Any, Any]] = {
     "fit": (_write_fit, _read_fit),
     "curve": (_write_curve, _read_curve),
+    "response": (dict, lambda groups, meta: ()),
     "proxies": (_write_proxies, _read_proxies),
 }
 

@@ -9,32 +9,96 @@ import xarray as xr
 
 from xpcf.core import kernels
 from xpcf.core.arrays import Floats, Ints
+from xpcf.core.regression.responses import discoveries
 from xpcf.core.regression.solver import Estimate
+from xpcf.inputs.space.grids import restore
 from xpcf.inputs.time.labels import axis_dataset, time_coords
 from xpcf.inputs.time.order import describe
+from xpcf.options import ResponseOptions
+from xpcf.study.outcomes import Outcome
 from xpcf.study.study import Study
+from xpcf.study.terms import Term
 
 
 def effects(
     estimate: Estimate, study: Study, confidence: float, **keys: Sequence[Any]
 ) -> xr.Dataset:
     """Tabulate estimates, whose dimensions are labelled by ``keys``."""
-    x, y, dims = study.treatment, study.outcome, tuple(keys)
+    x, y = study.treatment, study.outcome
     attrs = {"long_name": f"effect of {x.name} on {y.name}"}
-    if x.units or y.units:
-        attrs["units"] = _ratio(y.units or f"{y.name} units", x.units or f"{x.name} units")
-    lower, upper = estimate.interval(confidence)
+    attrs |= {"units": units} if (units := _units(y.name, y.units, x)) else {}
     return xr.Dataset(
-        {
-            "estimate": (dims, estimate.value, attrs),
-            "stderr": (dims, estimate.stderr, attrs | {"long_name": "standard error"}),
-            "lower": (dims, lower, attrs | {"long_name": "lower end of the interval"}),
-            "upper": (dims, upper, attrs | {"long_name": "upper end of the interval"}),
-            "pvalue": (dims, np.exp(estimate.log_pvalue)),
-        },
+        _columns(estimate, tuple(keys), confidence, attrs),
         {dim: list(labels) for dim, labels in keys.items()},
         {"treatment": x.name, "outcome": y.name, "confidence": confidence},
     )
+
+
+def _columns(
+    estimate: Estimate, dims: tuple[Any, ...], confidence: float, attrs: dict[str, str]
+) -> dict[str, Any]:
+    lower, upper = estimate.interval(confidence)
+    return {
+        "estimate": (dims, estimate.value, attrs),
+        "stderr": (dims, estimate.stderr, attrs | {"long_name": "standard error"}),
+        "lower": (dims, lower, attrs | {"long_name": "lower end of the interval"}),
+        "upper": (dims, upper, attrs | {"long_name": "upper end of the interval"}),
+        "pvalue": (dims, np.exp(estimate.log_pvalue)),
+    }
+
+
+def responses(
+    estimates: dict[str, Estimate],
+    counts: Ints,
+    study: Study,
+    outcome: Outcome,
+    options: ResponseOptions,
+    several: bool,
+) -> dict[str, xr.Dataset]:
+    """Put estimates of shape (treatments, lags, cells) on the outcome's grid."""
+    treatments, grid, (areas, origin) = study.playing("treatment"), outcome.grid, outcome.areas()
+    names, units = (
+        [x.name for x in treatments],
+        [_units(outcome.name, outcome.units, x) for x in treatments],
+    )
+    lag = {
+        "lag": (
+            "lag",
+            options.lags,
+            {"long_name": "lag", "units": outcome.pairing.series.frequency.steps},
+        )
+    }
+    counted = restore(counts, grid, "lag").assign_coords(lag)
+    labels = {"treatment": names, "units": ("treatment", units)} if several else {}
+    dims, shape = ("treatment",) * several + counted.dims, (len(names),) * several + counted.shape
+    described: dict[str, Any] = {"treatment": ", ".join(names), "outcome": outcome.name}
+    described |= {"confidence": options.confidence, "fdr": options.fdr}
+    members, shares = {}, {}
+    for kind, flat in estimates.items():
+        quantity = "response" if kind == "effect" else f"{kind} response"
+        attrs = counted.attrs | {"long_name": f"{quantity} of {outcome.name}"}
+        attrs |= {"units": units[0]} if units[0] and len(set(units)) == 1 else {}
+        attrs |= {key: grid.attrs[key] for key in ("grid_mapping",) if key in grid.attrs}
+        estimate = Estimate(*(part.reshape(shape) for part in (flat.value, flat.stderr, flat.dof)))
+        columns = _columns(estimate, dims, options.confidence, attrs)
+        passing = discoveries(columns["pvalue"][1].reshape(flat.value.shape), options.fdr)
+        columns["significant"] = dims, passing.reshape(shape)
+        table = xr.Dataset(columns, counted.coords, described | {"quantity": quantity})
+        members[kind] = table.assign_coords(labels)
+        with np.errstate(invalid="ignore"):
+            share = (passing @ areas) / (~np.isnan(flat.value) @ areas)
+        shares[kind] = dims[: 1 + several], share if several else share[0]
+    return members | {
+        "counts": counted.assign_attrs(long_name="samples").to_dataset(name="counts"),
+        "area_share": xr.Dataset(shares, lag | labels, {"weights": origin}),
+        "samples": samples(study),
+    }
+
+
+def _units(outcome: str, units: str, treatment: Term) -> str:
+    if not (units or treatment.units):
+        return ""
+    return _ratio(units or f"{outcome} units", treatment.units or f"{treatment.name} units")
 
 
 def _ratio(above: str, below: str) -> str:
@@ -68,7 +132,13 @@ def samples(study: Study, components: Floats | None = None) -> xr.Dataset:
     """Label the samples in use. With lags, a row holds the values paired with a field step."""
     ds = axis_dataset(study.axis)
     dim = ds.period_number.dims[0]
-    for term in (study.treatment, study.outcome):
+    treatments = study.playing("treatment")
+    if len(treatments) > 1:
+        ds["treatments"] = ((dim, "treatment"), study.columns("treatment"))
+        ds.coords["treatment"] = [term.name for term in treatments]
+    for term in (
+        study.playing("outcome") if len(treatments) > 1 else study.playing("treatment", "outcome")
+    ):
         ds[term.role] = (dim, term.values[study.rows], term.labels)
     if covariates := study.playing("covariate"):
         ds["covariates"] = ((dim, "covariate"), study.columns("covariate"))

@@ -18,7 +18,9 @@ def world():
 
 def judged(world, rule, confounding=0.0):
     evidence = selection.Tester(world[1], 0.5, rule)(world[0])
-    return evidence, selection.passing(evidence, np.ones(4, bool), np.ones(4), confounding, 0.05, rule)
+    return evidence, selection.passing(
+        evidence, np.ones(4, bool), np.ones(4), confounding, 0.05, rule
+    )
 
 
 def test_each_source_gets_its_role(world):

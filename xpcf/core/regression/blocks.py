@@ -174,7 +174,7 @@ def shape_blocks(
     The components are anomalies, but a driver acts with its trend and seasonal cycle too.
     """
     blocks, trend = [], standardize(samples.steps[:, None].astype(float))
-    angles = [] if phase is None else 2 * np.pi * np.outer(np.arange(1, HARMONICS + 1), phase)
+    angles = [] if phase is None else [2 * np.pi * k * phase for k in range(1, HARMONICS + 1)]
     for harmonic, angle in enumerate(angles, 1):
         # A record of a few months has fewer distinct waves.
         waves = np.c_[np.cos(angle), np.sin(angle)]

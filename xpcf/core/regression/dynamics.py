@@ -68,32 +68,38 @@ class Dynamics:
         return ~np.isnan(self.columns(samples).sum(axis=1))
 
 
-def offer(
-    samples: Samples, spectrum: Spectrum, rank: int, past: Past, history: int | None, bend: bool
-) -> list[Block]:
-    """List the blocks that may enter; those that must have a size."""
-    components = spectrum.vectors[:, :rank]
-    sizes, weights, shapes = offers.tiers(rank, spectrum.closed), None, []
-    if rank:
-        series = samples.series
-        if samples.outcome is not None:
-            rest = residual(residual(series, samples.controls), components)
-            series[:, -1] -= series[:, :-1] @ np.linalg.lstsq(rest[:, :-1], rest[:, -1])[0]
-        weights = offers.index_weights(series, components, spectrum.energy[:rank], samples.controls)
-        shapes = offers.shape_blocks(
-            samples, components, components @ weights, past.phase, sizes, bend
-        )
+def _index_weights(samples: Samples, spectrum: Spectrum, rank: int) -> Floats:
+    """Weigh the components to predict the treatments, and the outcome less their effect."""
+    series, components = samples.series, spectrum.vectors[:, :rank]
+    if samples.outcome is not None:
+        rest = residual(residual(series, samples.controls), components)
+        series[:, -1] -= series[:, :-1] @ np.linalg.lstsq(rest[:, :-1], rest[:, -1])[0]
+    return offers.index_weights(series, components, spectrum.energy[:rank], samples.controls)
+
+
+def offer_shapes(samples: Samples, spectrum: Spectrum, rank: int, past: Past, bend: bool) -> list[Block]:
+    """List the seasonal and bent drivers that may enter, given ``rank`` components."""
+    if not rank:
+        return []
+    components, sizes = spectrum.vectors[:, :rank], offers.tiers(rank, spectrum.closed)
+    indices = components @ _index_weights(samples, spectrum, rank)
+    return offers.shape_blocks(samples, components, indices, past.phase, sizes, bend)
+
+
+def offer_past(samples: Samples, spectrum: Spectrum, rank: int, past: Past, history: int | None) -> list[Block]:
+    """List the earlier steps that may enter; those that must have a size."""
     # Above a gap the components are few, and their noise can be corrected for one by one.
-    weights = None if spectrum.closed or rank <= offers.TIERS[0] else weights
-    steps = history or offers.depth(len(samples.steps))
-    earlier = offers.past_blocks(past, steps, sizes, weights)
+    few = spectrum.closed or rank <= offers.TIERS[0]
+    weights = None if few else _index_weights(samples, spectrum, rank)
+    steps = offers.depth(len(samples.steps)) if history is None else min(history, len(samples.steps))
+    earlier = offers.past_blocks(past, steps, offers.tiers(rank, spectrum.closed), weights)
     if history:
         earlier = [replace(block, sizes=(_given_size(block),)) for block in earlier]
     for i, block in enumerate(earlier):
         # One step makes the errors of a projection uncorrelated, and costs next to nothing.
         if history or (past.horizon and (block.kind, block.step) == (SERIES, 1)):
             earlier[i] = replace(block, size=block.sizes[-1])
-    return earlier + shapes
+    return earlier
 
 
 def _given_size(block: Block) -> int:
@@ -114,21 +120,22 @@ def choose_dynamics(
         return Dynamics()
     n, components = len(samples.steps), spectrum.vectors[:, :rank]
     shapes = np.empty((n, 0)) if shapes is None else shapes
-    if past.horizon and samples.outcome is not None:
+    if past.horizon:
         # The errors of a later outcome overlap, and would let in blocks that only fit them.
         present = past.series(0)[:, -1]
         known = np.isnan(present).mean() < CHEAP
         samples = replace(samples, outcome=fill(present) if known else None)
-    offered = offer(samples, spectrum, rank, past, history, bend)
+    offered = offer_past(samples, spectrum, rank, past, history)
+    offered += offer_shapes(samples, spectrum, rank, past, bend)
     if history:
-        _require_room(Dynamics([b for b in offered if b.size]), samples, rank, history)
+        require_room(offered, samples, rank, history)
     steps = history or offers.depth(n)
     base = samples.controls, components
     chosen = Selection(samples.treatment, samples.outcome, base, shapes).choose(offered)
     if spectrum.gap and not _bends_beyond_noise(samples, spectrum, rank, chosen):
         chosen = [block for block in chosen if block.kind != BEND]
     earlier = [block for block in chosen if block.is_past]
-    if history or past.horizon or samples.outcome is None:
+    if history or past.horizon:
         return Dynamics(chosen, False, steps)
     static = Dynamics([block for block in chosen if not block.is_past], True, steps)
     if not earlier:
@@ -182,7 +189,7 @@ def _whitening_suffices(
     slopes, x, given = np.linalg.lstsq(causes, outcome)[0], causes[:, 0], orthonormal(causes)
     y, dof = residual(outcome, given), len(x) - basis.shape[1]
     pair = np.c_[x / np.linalg.norm(x), y / np.linalg.norm(y)]
-    apart = np.ptp(overlaps(pair, steps, 1)) * np.sqrt(dof / 2)
+    apart = np.ptp(overlaps(pair.T, steps, 1)) * np.sqrt(dof / 2)
     logs = [np.log(2) + special.log_ndtr(-apart)]
     # The indices are fitted to the series, which gives them the same false link.
     for block in (b for b in blocks if b.of_components or not b.uses_field):
@@ -196,12 +203,13 @@ def _whitening_suffices(
             columns /= np.linalg.norm(columns, axis=0).clip(np.finfo(float).tiny)
             size = np.array(columns.shape[1:])
             whole, left = left_after(series[:, None], columns, size).ravel()
-            logs.append(log_f_tail(left / whole, size, dof).item())
+            logs.append(log_f_tail(np.array(left / whole), size, dof).item())
     return bool(min(logs) > np.log(STATIC_LEVEL))
 
 
-def _require_room(given: Dynamics, samples: Samples, rank: int, history: int) -> None:
-    n = len(samples.steps)
+def require_room(offered: list[Block], samples: Samples, rank: int, history: int) -> None:
+    """Refuse a ``history`` whose blocks leave too few samples."""
+    n, given = len(samples.steps), Dynamics([block for block in offered if block.size])
     complete = int(given.complete(n).sum())
     spent = samples.controls.shape[1] + rank + sum(block.size for block in given.blocks)
     if complete - spent < FEWEST_DOF // 2:

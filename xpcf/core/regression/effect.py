@@ -107,7 +107,7 @@ def pose_regression(
         noise = fit_noise(samples.outcome, design, samples.steps)
     if past.horizon and not dynamics.static:
         basis = orthonormal(samples.controls, components)
-        shares = overlaps(basis, samples.steps, past.horizon).sum(axis=1)
+        shares = overlaps(basis.T, samples.steps, past.horizon).sum(axis=1)
         weights = restoring_weights(shares / (len(basis) - basis.shape[1]))
         earlier = [past.series(back - past.horizon)[rows, -1] for back in range(1, len(weights))]
         samples = replace(

@@ -9,17 +9,16 @@ import numpy as np
 from xpcf.core.arrays import Floats, Ints
 
 
-def overlaps(directions: Floats, steps: Ints, horizon: int) -> Floats:
-    """Return, for lags 1 to ``horizon``, each orthonormal control's product with its own past."""
-    found = np.zeros((horizon, directions.shape[1]))
+def overlaps(rows: Floats, steps: Ints, horizon: int) -> Floats:
+    """Return, for lags 1 to ``horizon``, the product of each orthonormal row with its own past."""
+    found = np.zeros((horizon, *rows.shape[:-1]))
     for lag in range(1, horizon + 1):
-        _, early, late = np.intersect1d(steps + lag, steps, assume_unique=True, return_indices=True)
-        if early.size and early[-1] - early[0] == late[-1] - late[0] == len(early) - 1:
+        if steps[-1] - steps[0] == len(steps) - 1:
             # Slices spare an unbroken record two copies.
-            pair = directions[early[0] : early[-1] + 1], directions[late[0] : late[-1] + 1]
+            found[lag - 1] = np.vecdot(rows[..., :-lag], rows[..., lag:])
         else:
-            pair = directions[early], directions[late]
-        found[lag - 1] = np.einsum("ij,ij->j", *pair)
+            _, early, late = np.intersect1d(steps + lag, steps, True, return_indices=True)
+            found[lag - 1] = np.vecdot(rows[..., early], rows[..., late])
     return found
 
 

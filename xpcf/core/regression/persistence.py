@@ -1,10 +1,12 @@
 """An autoregressive model of a regression's noise, on a time axis that may have gaps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy
 from scipy import sparse
+from scipy.linalg import lapack
 
 from xpcf.core.arrays import SLAB, Floats, Ints, autoregress, orthonormal, residual
 
@@ -47,11 +49,20 @@ class Noise:
 
     def colour(self, innovations: Floats) -> Floats:
         """Undo `whiten`."""
-        return sparse.linalg.spsolve_triangular(self.filter, innovations, lower=True)
+        return self._solve(innovations, "N")
 
     def innovation_weights(self, weights: Floats) -> Floats:
         """Return ``v`` such that ``weights @ noise == v @ whiten(noise)``."""
-        return sparse.linalg.spsolve_triangular(self.filter.T.tocsr(), weights, lower=False)
+        return self._solve(weights, "T")
+
+    def _solve(self, values: Floats, transposed: str) -> Floats:
+        columns = values.reshape(len(values), -1)
+        return lapack.dtbtrs(self._bands, columns, "L", transposed)[0].reshape(values.shape)
+
+    @cached_property
+    def _bands(self) -> Floats:
+        diagonals = (self.filter.diagonal(-lag) for lag in range(len(self.partial) + 1))
+        return np.array([np.pad(each, (0, self.filter.shape[0] - len(each))) for each in diagonals], order="F")
 
 
 def fit_noise(response: Floats, design: Floats | tuple[Floats, ...], steps: Ints) -> Noise:
@@ -139,7 +150,7 @@ class _Neighbours:
     def __init__(self, steps: Ints, order: int) -> None:
         earlier = np.arange(len(steps))[:, None] - np.arange(order, -1, -1)
         self.exists = earlier >= 0
-        self.indices = earlier[self.exists].astype(np.intc)  # SuperLU takes nothing wider.
+        self.indices = earlier[self.exists].astype(np.intc)
         self.indptr = np.append(0, self.exists.sum(axis=1).cumsum()).astype(np.intc)
         gaps = np.minimum(np.diff(steps, prepend=steps[0] - HORIZON), HORIZON)
         gaps = gaps[np.maximum(earlier, 0)]

@@ -45,7 +45,10 @@ def adjust_in_part(
     from_noise = min(even * squares.sum() / max(found.stderr[-1] ** 2, np.finfo(float).tiny), 1)
     factor = 1 + from_noise * (squares @ errors**2 / (even * squares.sum()) - 1)
     factor *= 1 + LAG_COST * len(noise.partial) / len(x)
-    dof = sandwich_dof(squares, errors**2, len(errors) - len(x) + 1) / max(from_noise, 1e-3) ** 2
+    dof = (
+        sandwich_dof(squares, errors**2, len(errors) - len(x) + 1, len(errors))
+        / max(from_noise, 1e-3) ** 2
+    )
     path = Estimate(found.value, found.stderr * np.sqrt(factor), np.minimum(found.dof, dof))
 
     # The checks need whole components, so they get those that were discounted most.

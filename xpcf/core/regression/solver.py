@@ -84,30 +84,42 @@ class Solution:
 
     def estimate(self, memory: int = 0) -> Estimate:
         """Attach a sandwich error, after whitening by a model with ``memory`` fitted lags."""
-        squares, noise = self.weights.T**2, self.errors**2
-        n, used = len(self.leverage), self.leverage.sum()
-        spare = max(n - used, 1)
-        variance = squares @ noise
-        # HC2 is exact for even noise. With many regressors each residual also borrows noise from
-        # the others, which hides part of any excess at the samples that weigh most; restore it.
-        borrowed = self.leverage / np.maximum(1 - self.leverage, LEAST_FREEDOM)
-        hidden = squares * borrowed @ (noise - np.sum(self.residuals**2, axis=0) / spare)
-        stderr = np.sqrt((variance + np.maximum(hidden, 0)) * (1 + LAG_COST * memory / spare))
-        return Estimate(self.value, stderr, sandwich_dof(squares, noise, used))
+        weights, n = self.weights.T, len(self.leverage)
+        weights = weights[:, None] if weights.ndim == self.residuals.ndim == 2 else weights
+        variance, dof = sandwich(weights, self.residuals.T, self.leverage, n)
+        spare = max(n - self.leverage.sum(), 1)
+        return Estimate(self.value, np.sqrt(variance * (1 + LAG_COST * memory / spare)), dof)
 
 
-def sandwich_dof(squares: Floats, noise: Floats, used: float) -> Any:
+def sandwich(weights: Floats, residuals: Floats, leverage: Floats, n: Any) -> tuple[Any, Any]:
+    """Return the variance of ``weights @ noise`` and its degrees of freedom.
+
+    The samples, of which ``n`` count, lie along the last axis; the other axes broadcast.
+    """
+    squares, raw, freedom = weights**2, residuals**2, np.maximum(1 - leverage, 1e-8)
+    noise, used = raw / freedom, leverage.sum(axis=-1)
+    # HC2 is exact for even noise. With many regressors each residual also borrows noise from
+    # the others, which hides part of any excess at the samples that weigh most; restore it.
+    borrowed = squares * (leverage / np.maximum(freedom, LEAST_FREEDOM))
+    even = raw.sum(axis=-1) / np.maximum(n - used, 1)
+    hidden = np.vecdot(borrowed, noise) - even * borrowed.sum(axis=-1)
+    return np.vecdot(squares, noise) + np.maximum(hidden, 0), sandwich_dof(squares, noise, used, n)
+
+
+def sandwich_dof(squares: Floats, noise: Floats, used: Any, n: Any) -> Any:
     """Return Satterthwaite's degrees of freedom for the variance ``squares @ noise``.
 
     It is uncertain if a few samples carry most of the weight, or most of the weighted noise.
     """
-    n = len(noise)
-    squares = squares / squares.sum(axis=-1, keepdims=True)
-    noise = noise / np.maximum(noise.mean(axis=0), _TINY)
-    of_weights = np.multiply.outer(np.sum(squares**2, axis=-1), np.ones(noise.shape[1:]))
     # The fourth moment of Gaussian noise is 3.
-    of_noise = squares**2 @ noise**2 / np.maximum((squares @ noise) ** 2, _TINY) / 3
-    return 1 / (np.maximum(of_weights, of_noise) + used / (n * max(n - used, 1)))
+    uncertainty = np.maximum(_concentration(squares), _concentration(squares * noise) / 3)
+    return 1 / np.maximum(uncertainty + used / np.maximum(n * (n - used), np.maximum(n, 1)), 1e-12)
+
+
+def _concentration(terms: Floats) -> Any:
+    """Return one over the effective number of terms in a sum."""
+    shares = terms * (1 / np.maximum(terms.sum(axis=-1, keepdims=True), _TINY))
+    return np.vecdot(shares, shares)
 
 
 def solve(treatments: Floats, outcomes: Floats, basis: Floats) -> Solution:

@@ -24,6 +24,13 @@ class Frequency:
         return word if self.stride == size else f"{self.stride // size}-{word}"
 
     @property
+    def steps(self) -> str:
+        """What a lag is counted in, such as "months"."""
+        return {"yearly": "years", "monthly": "months", "daily": "days"}.get(
+            str(self), "steps" if self.unit == "count" else f"{self} steps"
+        )
+
+    @property
     def days(self) -> float:
         """The rough length in days."""
         return self.stride * {"year": 365.0, "month": 30.0}.get(self.unit, 1 / DAY)

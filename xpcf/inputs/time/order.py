@@ -22,7 +22,9 @@ def describe(axis: TimeAxis, rows: Ints) -> str:
     return f"{axis.season} {span}" if axis.season else span
 
 
-def require_causal_order(treatment: Pairing, outcome: Pairing, field_lag: int, lag: int) -> None:
+def require_causal_order(
+    treatment: Pairing, outcome: Pairing, field_lag: int, lag: int, keyword: str = "lag"
+) -> None:
     """Refuse an outcome that ends before its treatment starts, or a field that starts after it.
 
     Periods that share a month, such as NDJFM and DJF or a year and its summer, may come in any
@@ -41,7 +43,7 @@ def require_causal_order(treatment: Pairing, outcome: Pairing, field_lag: int, l
     if cause.start >= effect.stop:
         faults.append(f"{_when(outcome.series, effect)} precedes {_when(treatment.series, cause)}")
         step = 12 if outcome.series.frequency == YEARLY else 1
-        needed["lag"] = lag + (cause.start - effect.stop) // step + 1
+        needed[keyword] = lag + (cause.start - effect.stop) // step + 1
     if faults:
         call = ", ".join(f"{name}={value}" for name, value in needed.items())
         raise InputError(

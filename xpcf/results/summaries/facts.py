@@ -32,9 +32,13 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     periods = report.get("periods", {})
     if set(periods.values()) - {report["span"]}:
         facts.append(("Series", "; ".join(f"{name}: {span}" for name, span in periods.items())))
-    if settings.get("lag") or settings.get("field_lag"):
-        lags = f"the treatment leads the outcome by {count(settings['lag'], 'step')}"
-        facts.append(("Lags", f"{lags}; the field leads the treatment by {settings['field_lag']}"))
+    pairs = {"lag": "the treatment leads the outcome", "field_lag": "the field leads the treatment"}
+    if lags := [
+        f"{text} by {count(settings[key], 'step')}"
+        for key, text in pairs.items()
+        if settings.get(key)
+    ]:
+        facts.append(("Lags", "; ".join(lags)))
     facts += [("Field", _field(name, cells)) for name, cells in report.get("fields", {}).items()]
     terms = ["mean", *(term for term in ("trend", "season") if report["baseline"][term])]
     facts.append(("Controls", ", ".join(terms + report.get("covariates", []))))
@@ -47,7 +51,8 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
         facts.append(("Rank", f"{parts} (the record is too short to adjust for them in full)"))
     elif "rank" in report:
         why = "from the length of the record and the spectrum"
-        why = "up to a gap in the spectrum" if report["gap"] else why
+        why = "as many as predict the treatment" if "variance_left" in report else why
+        why = "up to a gap in the spectrum" if report["gap"] == report["rank"] else why
         why = why if settings.get("rank") is None else "as requested"
         share = f"holding {report['field_variance']:.1%} of the field's variance"
         facts.append(("Rank", f"{report['rank']} ({why}), {share}"))
@@ -62,7 +67,9 @@ def _dynamics_facts(dynamics: dict[str, Any], samples: int) -> list[tuple[str, s
     if not dynamics["steps_tried"]:
         return [("Past", "not adjusted for: this is the static model")]
     names = {SERIES: "treatment and outcome", COVARIATES: "covariates", FIELD: "the field"}
-    parts = [
+    own = [f"the outcome, {_steps([*range(1, n + 1)])} back" for n in [dynamics.get("own")] if n]
+    names |= {SERIES: "the treatment"} if "own" in dynamics else {}
+    parts = own + [
         f"{name}, {_steps(dynamics[kind])} back" for kind, name in names.items() if dynamics[kind]
     ]
     parts = parts or [f"none needed ({count(dynamics['steps_tried'], 'step')} tried)"]

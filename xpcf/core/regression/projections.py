@@ -1,0 +1,140 @@
+"""Local projections for many cells at once, each adjusted for its own past.
+
+Arrays hold cells first and samples last. A first axis of length 1 serves all of the cells.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.regression.horizons import overlaps, restoring_weights
+from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.regression.samples import Samples
+from xpcf.core.regression.solver import sandwich
+from xpcf.core.spectrum import MIN_DOF
+
+# Lets a control repeat others, or vanish in a cell's gaps. The columns have lengths up to 1.
+RIDGE = 1e-10
+# A series of which less than this share of the sum of squares is left has no variation.
+NOTHING = 1e-8
+
+
+class Controls:
+    """Shared orthonormal controls, made orthonormal again on the samples that are ``present``."""
+
+    def __init__(self, basis: Floats, present: Bools) -> None:
+        self.present = present[:, None]
+        self.rows = basis.T[None] if present.all() else _orthonormal_rows(basis.T * self.present)
+
+    def remove(self, values: Floats) -> Floats:
+        """Return what they leave of ``values``, of shape (cells, k, samples); 0 in the gaps."""
+        values = values if self.present.all() and len(self.rows) == 1 else values * self.present
+        flat = values.reshape(len(self.rows), -1, values.shape[-1])
+        fitted = flat @ self.rows.mT @ self.rows
+        return np.subtract(flat, fitted, out=fitted).reshape(values.shape)
+
+
+def _orthonormal_rows(rows: Floats) -> Floats:
+    gram = rows @ rows.mT + RIDGE * np.eye(rows.shape[1])
+    return np.linalg.inv(np.linalg.cholesky(gram)) @ rows
+
+
+def memories(samples: Samples) -> list[Noise]:
+    """Model the persistence of each treatment, given the controls and the other treatments."""
+    x, controls = samples.treatment, samples.controls
+    return [fit_noise(each, (controls, np.delete(x, i, axis=1)), samples.steps) for i, each in enumerate(x.T)]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The regression of every cell on some treatments, at each horizon from 0.
+
+    Attributes
+    ----------
+    samples : Samples
+        With the treatments as columns, and no outcome.
+    later, earlier : ndarray of int, shape (steps, n)
+        Where the outcome lies in a cell's record, 0, 1, ... steps after each sample and 1, 2, ...
+        steps before it; -1 if nowhere.
+    required : int
+        A sample needs so many of the earlier values. Its other gaps count as ordinary weather.
+    memory : list of Noise
+        The persistence that the controls leave in each treatment; empty if they hold its past.
+    """
+
+    samples: Samples
+    later: Ints
+    earlier: Ints
+    required: int
+    memory: list[Noise]
+
+    def at(self, record: Floats, present: Bools, horizons: Sequence[int]) -> Iterator["Projected"]:
+        """Fit the ``horizons``. ``record`` holds anomalies, 0 in gaps and in one last column."""
+        own = record[:, self.earlier]
+        has_past = np.asarray(present[:, self.earlier[: self.required]].all(axis=1))
+        weights = np.ones((1, 1))
+        if own.size and max(horizons):
+            weights = restoring_weights(self._shares(own, has_past, max(horizons)))
+        for horizon in horizons:
+            outcome = record[:, self.later[horizon]]
+            for back, weight in enumerate(weights[1 : horizon + 1], 1):
+                outcome += weight[:, None] * record[:, self.later[horizon - back]]
+            yield self._fit(outcome, own, has_past & present[:, self.later[horizon]])
+
+    def _shares(self, own: Floats, present: Bools, horizon: int) -> Floats:
+        shared = Controls(self.samples.controls, present)
+        groups = shared.rows, _orthonormal_rows(shared.remove(own))
+        found = sum(overlaps(rows, self.samples.steps, horizon).sum(axis=-1) for rows in groups)
+        used = sum(np.vecdot(rows, rows).sum(axis=-1) for rows in groups)
+        return found / np.maximum(present.sum(axis=-1) - used, MIN_DOF)
+
+    def _fit(self, outcome: Floats, own: Floats, present: Bools) -> "Projected":
+        shared, treatments = Controls(self.samples.controls, present), self.samples.treatment.T
+        x, y = shared.remove(treatments[None]), shared.remove(outcome[:, None])
+        leverage = np.einsum("gqn,gqn->gn", shared.rows, shared.rows)
+        varies = np.vecdot(y, y) > NOTHING
+        if own.size:
+            past = _orthonormal_rows(shared.remove(own))
+            x, y = x - x @ past.mT @ past, y - y @ past.mT @ past
+            leverage = leverage + np.einsum("mkn,mkn->mn", past, past)
+        floor = NOTHING * np.sum((treatments.T - treatments.mean(axis=1)) ** 2, axis=0)
+        inverse = np.linalg.inv(x @ x.mT + np.diag(RIDGE * floor))
+        weights = inverse @ x
+        value = np.vecdot(weights, y)
+        y -= value[:, None] @ x
+        leverage = (leverage + np.einsum("mpn,mpn->mn", weights, x))[:, None]
+        count = present.sum(axis=-1)[:, None]
+        valid = varies & (count - leverage.sum(axis=-1) > MIN_DOF - 0.5)
+        valid = valid & (inverse.diagonal(axis1=1, axis2=2) * floor < 1)
+        variance, dof = sandwich(weights, y, leverage, count)
+        return Projected(np.where(valid, value, np.nan), variance, dof, weights, y, leverage, count)
+
+    def persistence(self, residuals: Floats) -> Floats:
+        """Return by what factor each treatment's memory, met by the residuals', adds variance."""
+        factors, rows = np.ones((len(residuals), self.samples.treatment.shape[1])), residuals[:, 0]
+        for i, memory in enumerate(self.memory):
+            if memory.partial.size:
+                spread = memory.innovation_weights(rows.T).T
+                factors[:, i] = np.vecdot(spread, spread) / np.vecdot(rows, rows).clip(RIDGE**3)
+        return factors.clip(1)
+
+
+@dataclass(frozen=True)
+class Projected:
+    """One horizon's fit. ``value``, ``variance`` and ``dof`` have the shape (cells, treatments)."""
+
+    value: Floats
+    variance: Floats
+    dof: Floats
+    weights: Floats
+    residuals: Floats
+    leverage: Floats
+    count: Ints
+
+    @property
+    def influence(self) -> Floats:
+        """What each sample adds to the error; the squares sum to ``variance``."""
+        parts = self.weights * (self.residuals / np.sqrt(np.maximum(1 - self.leverage, 1e-8)))
+        return parts * np.sqrt(self.variance / np.vecdot(parts, parts).clip(RIDGE**9))[..., None]
