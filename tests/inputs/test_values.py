@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 import xpcf
 from xpcf.core.fill_values import mask_codes
+from xpcf.core.unit_changes import unit_change
 from xpcf.inputs.files import open_fields
 from xpcf.inputs.values import series_values, without_damage
 
@@ -387,3 +388,13 @@ def test_a_seasonal_mean_dates_a_change_of_units():
     kelvin[60:] -= 273.15
     with pytest.raises(xpcf.InputError, match="change at 1955-01"):
         xr.DataArray(kelvin, {"time": time}, name="t").pcf.seasonal_mean("JJA")
+
+
+def test_an_anomaly_that_lingers_near_zero_keeps_its_units():
+    for persistence in (0.8, 0.95):
+        for seed in [*range(200), *range(10_000, 10_100)]:
+            ds = xpcf.datasets.simulate_paper(
+                100, persistence=persistence, n_proxies=1, random_state=seed
+            )
+            for series in (ds.treatment, ds.outcome):
+                assert unit_change(series.values[:, None]) is None

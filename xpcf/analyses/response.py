@@ -15,8 +15,8 @@ from xpcf.analyses.timing import Field, Timing
 from xpcf.core.arrays import Ints, orthonormal, residual
 from xpcf.core.regression.blocks import KEPT_SAMPLES, SERIES
 from xpcf.core.regression.dynamics import Dynamics
-from xpcf.core.regression.pushes import choose_for_treatments, own_steps
 from xpcf.core.regression.projections import Projection, memories
+from xpcf.core.regression.pushes import choose_for_treatments, own_steps
 from xpcf.core.regression.responses import Responses
 from xpcf.core.regression.samples import Samples
 from xpcf.errors import InputError

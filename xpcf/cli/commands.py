@@ -134,7 +134,9 @@ def _run(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    treatments = [options["treatment"]] if isinstance(options["treatment"], str) else options["treatment"]
+    treatments = (
+        [options["treatment"]] if isinstance(options["treatment"], str) else options["treatment"]
+    )
     specs = [*treatments, options["outcome"], *options["covariates"]]
     specs += filter(None, [options.get("second_proxy")])
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
@@ -206,7 +208,9 @@ def main(args: Sequence[str] | None = None) -> None:
 
 
 def _hint(message: str) -> str:
-    options = {param.name: param.opts[0] for command in (fit, curve, response) for param in command.params}
+    options = {
+        param.name: param.opts[0] for command in (fit, curve, response) for param in command.params
+    }
     words = dict.fromkeys(re.findall(r"\w+=|\w+_mean", message))
     typed = {word: _SPELLINGS.get(word) or options.get(word[:-1]) for word in words}
     hints = [f"{word} is {option}" for word, option in typed.items() if option]

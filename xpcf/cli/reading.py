@@ -18,6 +18,7 @@ from xpcf.inputs.fields import as_dataset, field_names, sample_dim
 from xpcf.inputs.files import open_fields
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files import read_series
+from xpcf.inputs.series_files.reader import is_netcdf
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.space.regions import Outside, box_window
 from xpcf.inputs.time.axis import YEARLY, read_axis
@@ -48,7 +49,9 @@ class Lags(click.ParamType):
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
         """Return every step."""
-        parts = [re.fullmatch(r" *(\d{1,6}) *(?:- *(\d{1,6}) *)?", part) for part in value.split(",")]
+        parts = [
+            re.fullmatch(r" *(\d{1,6}) *(?:- *(\d{1,6}) *)?", part) for part in value.split(",")
+        ]
         spans = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
         if len(spans) < len(parts) or not all(spans):
             self.fail(f"{value!r} is not a list of steps and ranges, such as 0-3,6.", param, ctx)
@@ -64,7 +67,9 @@ class Seasons(click.ParamType):
         """Return a name or a dict, as ``season=`` takes them."""
         pairs = [[word.strip() for word in part.split("=")] for part in value.split(",")]
         if "=" in value and ({len(pair) for pair in pairs} != {2} or len(dict(pairs)) < len(pairs)):
-            self.fail(f"{value!r} must name each role once, as in field=MAM,outcome=JFM.", param, ctx)
+            self.fail(
+                f"{value!r} must name each role once, as in field=MAM,outcome=JFM.", param, ctx
+            )
         return dict(pairs) if "=" in value else value
 
 
@@ -218,13 +223,17 @@ def _open(patterns: Iterable[str]) -> xr.Dataset:
     return as_dataset(open_fields(path for each in patterns for path in matches(each) or [each]))
 
 
-def _series(spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any], gridded: bool = False) -> Any:
+def _series(
+    spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any], gridded: bool = False
+) -> Any:
     """Return a series or, if it may be ``gridded``, a Dataset with one variable and its grid."""
     path, name = split(spec)
     files = matches(path) or [path]
     if spec in fields and not Path(spec).is_file():
         ds, name = fields, spec
-    elif box or len(files) > 1 or Path(files[0]).is_dir() or (gridded and is_netcdf(Path(files[0]))):
+    elif (
+        box or len(files) > 1 or Path(files[0]).is_dir() or (gridded and is_netcdf(Path(files[0])))
+    ):
         ds = _open(files)
     else:
         return read_series(files[0], name, **reader)

@@ -82,7 +82,9 @@ def _content(result: Result) -> Any:
         listed = result.counts.isel(lag=0).size <= MOST_PLACES
         for name in ["effect", "unadjusted", "cumulative"] * listed + ["area_share"]:
             table = getattr(result, name).reset_coords(drop=True).to_dataframe().reset_index()
-            content[name] = json.loads(table.to_json(orient="records", double_precision=15, default_handler=str))
+            content[name] = json.loads(
+                table.to_json(orient="records", double_precision=15, default_handler=str)
+            )
     extras = {"report": result.report, "settings": result.settings, "versions": result.versions}
     return _without_nan(content | extras)
 

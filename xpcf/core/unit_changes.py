@@ -25,7 +25,7 @@ def unit_change(sample: np.ndarray) -> tuple[int, str] | None:
         return None
     steps, size = _log_sizes(sample)
     found = len(size) >= MIN_STEPS and (
-        _factor_by_step(sample[steps], size) or _factor_by_stretch(size)
+        _factor_by_step(sample[steps], size) or _factor_by_stretch(sample[steps], size)
     )
     if not found:
         return _kelvin_and_celsius(sample)
@@ -89,7 +89,7 @@ def _factor_by_step(sample: np.ndarray, size: Floats) -> tuple[int, float] | Non
     return (int(other.argmax()), jump) if decimal or (not few and _alike(parts)) else None
 
 
-def _factor_by_stretch(size: Floats) -> tuple[int, float] | None:
+def _factor_by_stretch(sample: np.ndarray, size: Floats) -> tuple[int, float] | None:
     """Do the same for a quantity such as rain, whose size shows only over many steps."""
     # The stretch that differs most from the rest lies between the extremes of the running sum.
     running = np.append(0, np.cumsum(size - size.mean()))
@@ -103,6 +103,11 @@ def _factor_by_stretch(size: Floats) -> tuple[int, float] | None:
     spreads = [np.median(np.abs(p - centre)) for p, centre in zip(parts, centres, strict=True)]
     jump, noise = abs(centres[0] - centres[1]), np.median(np.abs(np.diff(size)))
     if jump < np.log(MIN_FACTOR) + max(spreads) or not _alike(parts):
+        return None
+    # An anomaly that lingers near zero is small too, but its steps are as large as ever.
+    stretches = sample[start:stop], np.vstack([sample[:start], sample[stop:]])
+    changes = [np.nanmean(np.abs(np.diff(part, axis=0, append=part[-1:]))) for part in stretches]
+    if not max(changes) > np.exp(jump / 2) * min(changes):
         return None
     # Growth, a wet season and the decay after an eruption are gradual, or do not keep one size.
     for edge in {start, stop} - {0, len(size)}:

@@ -50,9 +50,20 @@ def netcdf_obstacle(target: Path) -> str | None:
     return file_obstacle(target, _is_netcdf_result, "an xpcf result, or has data added")
 
 
+def _header(file: Path) -> xr.DataTree:
+    return xr.open_datatree(file, engine="netcdf4", decode_cf=False, create_default_indexes=False)
+
+
+def _is_marked(path: Path) -> bool:
+    if path.is_dir():
+        return False
+    with _header(path) as tree:
+        return _MARK in tree.attrs
+
+
 def _is_netcdf_result(file: Path) -> bool:
     try:
-        with xr.open_datatree(file, engine="netcdf4", decode_cf=False) as tree:
+        with _header(file) as tree:
             # A result keeps all in groups. Data of the user's own may have inherited the mark.
             if _MARK not in tree.attrs or tree.variables:
                 return False
@@ -131,10 +142,14 @@ def read_tree(path: PathLike) -> xr.DataTree:
         raise InputError(f"{path} does not exist; check the path.")
     engine = "zarr" if source.is_dir() else "netcdf4"
     try:
-        with xr.open_datatree(source, engine=engine, decode_times=False) as tree:
+        # From memory: the netCDF library can crash on the strings of a file that is open twice.
+        stored = source.read_bytes() if _is_marked(source) else source
+        with xr.open_datatree(stored, engine=engine, decode_times=False) as tree:
             marked = _MARK in tree.attrs
-            if marked:
-                tree.load()
+            # DataTree.load leaves lazy what dask does not hold, and that would reopen the file.
+            for node in tree.subtree if marked else ():
+                for variable in node.variables.values():
+                    variable.load()
         lost = lost_parts(source, tree) if marked and source.is_dir() else []
     except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error

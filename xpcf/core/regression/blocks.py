@@ -107,6 +107,12 @@ class Block:
         return self.make(self.size)
 
 
+def complete(blocks: list[Block], samples: int) -> Bools:
+    """Tell which samples have all the columns of the blocks."""
+    sums = (block.columns.sum(axis=1) for block in blocks if block.is_past)
+    return ~np.isnan(sum(sums, np.zeros(samples)))
+
+
 def depth(samples: int) -> int:
     """Return how many steps of the past are tried."""
     return min(round(samples ** (1 / 3)), MOST_STEPS)

@@ -9,30 +9,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual
+from xpcf.core.arrays import Bools, Floats, fill, residual
 from xpcf.core.regression import blocks as offers
 from xpcf.core.regression.blocks import BEND, KINDS, SERIES, Block, Past
 from xpcf.core.regression.double_selection import (
     CHEAP,
     FEWEST_DOF,
     Selection,
-    left_after,
-    log_f_tail,
 )
-from xpcf.core.regression.horizons import overlaps
 from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.regression.retests import (
+    bends_beyond_noise,
+    shapes_in_white_noise,
+    whitening_suffices,
+)
 from xpcf.core.regression.samples import Samples
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 
 # With ``history`` given, so many components enter for each step; indices stand for the rest.
 GIVEN_SIZE = 10
-# The level of each of the few tests that the static regression must pass.
-STATIC_LEVEL = 0.01
-# They use no more samples than this, to bound their memory.
-MOST_TESTED = 16_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class Dynamics:
 
     def complete(self, samples: int) -> Bools:
         """Tell which samples have all of the past that entered."""
-        return ~np.isnan(self.columns(samples).sum(axis=1))
+        return offers.complete(self.blocks, samples)
 
 
 def _index_weights(samples: Samples, spectrum: Spectrum, rank: int) -> Floats:
@@ -77,7 +74,9 @@ def _index_weights(samples: Samples, spectrum: Spectrum, rank: int) -> Floats:
     return offers.index_weights(series, components, spectrum.energy[:rank], samples.controls)
 
 
-def offer_shapes(samples: Samples, spectrum: Spectrum, rank: int, past: Past, bend: bool) -> list[Block]:
+def offer_shapes(
+    samples: Samples, spectrum: Spectrum, rank: int, past: Past, bend: bool
+) -> list[Block]:
     """List the seasonal and bent drivers that may enter, given ``rank`` components."""
     if not rank:
         return []
@@ -86,12 +85,16 @@ def offer_shapes(samples: Samples, spectrum: Spectrum, rank: int, past: Past, be
     return offers.shape_blocks(samples, components, indices, past.phase, sizes, bend)
 
 
-def offer_past(samples: Samples, spectrum: Spectrum, rank: int, past: Past, history: int | None) -> list[Block]:
+def offer_past(
+    samples: Samples, spectrum: Spectrum, rank: int, past: Past, history: int | None
+) -> list[Block]:
     """List the earlier steps that may enter; those that must have a size."""
     # Above a gap the components are few, and their noise can be corrected for one by one.
     few = spectrum.closed or rank <= offers.TIERS[0]
     weights = None if few else _index_weights(samples, spectrum, rank)
-    steps = offers.depth(len(samples.steps)) if history is None else min(history, len(samples.steps))
+    steps = (
+        offers.depth(len(samples.steps)) if history is None else min(history, len(samples.steps))
+    )
     earlier = offers.past_blocks(past, steps, offers.tiers(rank, spectrum.closed), weights)
     if history:
         earlier = [replace(block, sizes=(_given_size(block),)) for block in earlier]
@@ -132,9 +135,12 @@ def choose_dynamics(
     steps = history or offers.depth(n)
     base = samples.controls, components
     chosen = Selection(samples.treatment, samples.outcome, base, shapes).choose(offered)
-    if spectrum.gap and not _bends_beyond_noise(samples, spectrum, rank, chosen):
-        chosen = [block for block in chosen if block.kind != BEND]
     earlier = [block for block in chosen if block.is_past]
+    if len(earlier) < len(chosen):
+        kinds = shapes_in_white_noise(samples, base, shapes, chosen)
+        chosen = [block for block in chosen if block.is_past or block.kind in kinds]
+    if spectrum.gap and not bends_beyond_noise(samples, spectrum, rank, chosen):
+        chosen = [block for block in chosen if block.kind != BEND]
     if history or past.horizon:
         return Dynamics(chosen, False, steps)
     static = Dynamics([block for block in chosen if not block.is_past], True, steps)
@@ -144,67 +150,9 @@ def choose_dynamics(
     noise = fit_noise(samples.outcome, (*design, samples.treatment, shapes), samples.steps)
     # The first step is tested even if it did not enter: whitening implies a past of its own.
     first = [replace(b, size=b.sizes[0]) for b in offered if b.is_past and b.step == 1]
-    if noise.partial.size and _whitening_suffices(samples, design, shapes, noise, earlier + first):
+    if noise.partial.size and whitening_suffices(samples, design, shapes, noise, earlier + first):
         return replace(static, noise=noise)
     return Dynamics(chosen, False, steps)
-
-
-def _bends_beyond_noise(
-    samples: Samples, spectrum: Spectrum, rank: int, blocks: list[Block]
-) -> bool:
-    """Tell whether the bends explain more of either series than noise in the components could.
-
-    Noisy components of skewed sources predict a straight driver along a bend. That noise is
-    corrected for later, and to adjust for its bend too would correct for it twice.
-    """
-    if all(block.kind != BEND for block in blocks):
-        return False
-    rows, components = Dynamics(blocks).complete(len(samples.steps)), spectrum.vectors[:, :rank]
-    series, variances = samples.series[rows], []
-    for each in ([block for block in blocks if block.kind != BEND], blocks):
-        groups = samples.controls, components, *(block.columns for block in each)
-        basis = orthonormal(*groups, through=lambda part: part[rows])
-        variances.append(
-            np.sum(residual(series, basis) ** 2, axis=0) / (len(basis) - basis.shape[1])
-        )
-    shares = spectrum.noise_share[:rank]
-    slopes = components[:, : len(shares)].T @ residual(samples.series, samples.controls)
-    return bool((variances[0] - variances[1] > shares @ slopes**2 / samples.dof).any())
-
-
-def _whitening_suffices(
-    samples: Samples, design: tuple[Floats, ...], shapes: Floats, noise: Noise, blocks: list[Block]
-) -> bool:
-    """Test that whitening leaves the past nothing to explain, in either series.
-
-    A series is not tested against its own past, with which the controls give it a small false
-    link. In its place, the two must have kept the same autocorrelation.
-    """
-    last = slice(-MOST_TESTED, None)
-    steps = samples.steps[last]
-    noise = Noise.at(noise.partial, steps)
-    basis = noise.basis(*(group[last] for group in design))
-    causes = residual(noise.whiten(np.c_[samples.treatment, shapes][last]), basis)
-    outcome = residual(noise.whiten(samples.outcome[last]), basis)
-    slopes, x, given = np.linalg.lstsq(causes, outcome)[0], causes[:, 0], orthonormal(causes)
-    y, dof = residual(outcome, given), len(x) - basis.shape[1]
-    pair = np.c_[x / np.linalg.norm(x), y / np.linalg.norm(y)]
-    apart = np.ptp(overlaps(pair.T, steps, 1)) * np.sqrt(dof / 2)
-    logs = [np.log(2) + special.log_ndtr(-apart)]
-    # The indices are fitted to the series, which gives them the same false link.
-    for block in (b for b in blocks if b.of_components or not b.uses_field):
-        for_x = for_y = fill(block.columns[last])
-        if block.kind == SERIES and block.size == len(slopes) + 1:
-            for_x, for_y = for_x[:, -1:] - for_x[:, :-1] @ slopes[:, None], for_y[:, :-1]
-        for series, columns in (
-            (x, residual(for_x, basis)),
-            (y, residual(residual(for_y, basis), given)),
-        ):
-            columns /= np.linalg.norm(columns, axis=0).clip(np.finfo(float).tiny)
-            size = np.array(columns.shape[1:])
-            whole, left = left_after(series[:, None], columns, size).ravel()
-            logs.append(log_f_tail(np.array(left / whole), size, dof).item())
-    return bool(min(logs) > np.log(STATIC_LEVEL))
 
 
 def require_room(offered: list[Block], samples: Samples, rank: int, history: int) -> None:

@@ -62,7 +62,9 @@ class Noise:
     @cached_property
     def _bands(self) -> Floats:
         diagonals = (self.filter.diagonal(-lag) for lag in range(len(self.partial) + 1))
-        return np.array([np.pad(each, (0, self.filter.shape[0] - len(each))) for each in diagonals], order="F")
+        return np.array(
+            [np.pad(each, (0, self.filter.shape[0] - len(each))) for each in diagonals], order="F"
+        )
 
 
 def fit_noise(response: Floats, design: Floats | tuple[Floats, ...], steps: Ints) -> Noise:

@@ -44,7 +44,10 @@ def _orthonormal_rows(rows: Floats) -> Floats:
 def memories(samples: Samples) -> list[Noise]:
     """Model the persistence of each treatment, given the controls and the other treatments."""
     x, controls = samples.treatment, samples.controls
-    return [fit_noise(each, (controls, np.delete(x, i, axis=1)), samples.steps) for i, each in enumerate(x.T)]
+    return [
+        fit_noise(each, (controls, np.delete(x, i, axis=1)), samples.steps)
+        for i, each in enumerate(x.T)
+    ]
 
 
 @dataclass(frozen=True)

@@ -77,11 +77,17 @@ def read_series(
     return series.sortby(series.dims[0]).rename(series.name or file.stem)
 
 
+def is_netcdf(file: Path) -> bool:
+    """Tell whether a file begins as netCDF does."""
+    with file.open("rb") as stream:
+        return stream.read(8).startswith(_NETCDF_SIGNATURES)
+
+
 def _read(file: Path, options: Options) -> xr.DataArray:
+    if is_netcdf(file):
+        return from_netcdf(file, options)
     with file.open("rb") as stream:
         content = stream.read(MAX_TEXT_BYTES + 1)
-    if content.startswith(_NETCDF_SIGNATURES):
-        return from_netcdf(file, options)
     if len(content) > MAX_TEXT_BYTES:
         raise InputError(
             f"text files may hold at most {MAX_TEXT_BYTES // 10**6} MB. "

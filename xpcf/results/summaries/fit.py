@@ -62,8 +62,8 @@ def _two_questions(
         f"does the part of {x} that the field does not hold matter? Quote it if the field drives "
         "the treatment.",
         f"Adjusted for the field's past only (the step before), the effect {answer}. It answers: "
-        f"what follows a push in {x}, with the pattern that goes with it? Quote it if the treatment "
-        "is an index of the field.",
+        f"what follows a push in {x}, with the pattern that goes with it? Quote it if the "
+        "treatment is an index of the field.",
     ]
 
 
