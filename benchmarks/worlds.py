@@ -84,6 +84,30 @@ WORLDS: dict[str, World] = {
 }
 
 
+def late(world: World, steps: int) -> World:
+    """Let a world's driver act so many steps after the field records it."""
+    return lambda u, e, f, push: world(before(u, steps), e, f, push)
+
+
+def oscillator(u: Series, e: Series, f: Series, push: Series) -> tuple[Series, Series]:
+    """Couple the two as sea surface temperature and heat content are, in a cycle of 20 steps."""
+    x, y = np.zeros((2, len(u) + 1))
+    for t in range(len(u)):
+        x[t + 1] = 0.85 * x[t] + 0.3 * y[t] + 0.5 * u[t] + e[t] + push[t]
+        y[t + 1] = 0.85 * y[t] - 0.3 * x[t] + 0.5 * u[t] + f[t]
+    return x[1:], y[1:]
+
+
+# For a response, whose field must lead.
+SYSTEMS: dict[str, World] = {
+    "feedback": late(feedback, 1),
+    "feedback, driver 3 steps early": late(feedback, 3),
+    "the outcome remembers": late(outcome_remembers, 2),
+    "reverse": late(reverse, 1),
+    "oscillator": late(oscillator, 1),
+}
+
+
 def true_response(world: World, lags: int) -> Series:
     """Return the response at lags 0 to ``lags``."""
     rest = np.zeros(lags + 3)

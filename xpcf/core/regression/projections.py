@@ -8,17 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import Bools, Floats, Ints, residual
 from xpcf.core.regression.horizons import overlaps, restoring_weights
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.samples import Samples
-from xpcf.core.regression.solver import sandwich
+from xpcf.core.regression.solver import Estimate, sandwich
 from xpcf.core.spectrum import MIN_DOF
 
 # Lets a control repeat others, or vanish in a cell's gaps. The columns have lengths up to 1.
 RIDGE = 1e-10
 # A series of which less than this share of the sum of squares is left has no variation.
 NOTHING = 1e-8
+# Mean, trend and treatment each take one of the few slow degrees of freedom from the residuals.
+SLOW_TERMS = 3
+# Residuals also show less memory than the noise has. Tuned for coverage on autoregressions.
+LOST_MEMORY = 8
 
 
 class Controls:
@@ -114,14 +118,31 @@ class Projection:
         variance, dof = sandwich(weights, y, leverage, count)
         return Projected(np.where(valid, value, np.nan), variance, dof, weights, y, leverage, count)
 
-    def persistence(self, residuals: Floats) -> Floats:
-        """Return by what factor each treatment's memory, met by the residuals', adds variance."""
-        factors, rows = np.ones((len(residuals), self.samples.treatment.shape[1])), residuals[:, 0]
+    def estimate(self, fit: "Projected") -> Estimate:
+        """Attach errors, which grow where a treatment's memory meets that of the residuals."""
+        variance, dof, n = (
+            fit.variance + 0 * fit.value,
+            fit.dof + 0 * fit.value,
+            len(self.samples.steps),
+        )
         for i, memory in enumerate(self.memory):
             if memory.partial.size:
-                spread = memory.innovation_weights(rows.T).T
-                factors[:, i] = np.vecdot(spread, spread) / np.vecdot(rows, rows).clip(RIDGE**3)
-        return factors.clip(1)
+                x = residual(self.samples.treatment[:, i], self.samples.controls)
+                factor, independent = (
+                    _inflation(memory, fit.residuals[:, 0]),
+                    n / _inflation(memory, x),
+                )
+                variance[:, i] *= factor * (
+                    1 + SLOW_TERMS / independent + LOST_MEMORY * (factor - 1) / n
+                )
+                dof[:, i] = np.minimum(dof[:, i], max(independent, 3))
+        return Estimate(fit.value, np.sqrt(variance), dof)
+
+
+def _inflation(memory: Noise, rows: Floats) -> Floats:
+    """Return by what factor a series with this memory varies more along each row than white noise."""
+    spread = memory.innovation_weights(rows.T).T
+    return np.maximum(np.vecdot(spread, spread) / np.vecdot(rows, rows).clip(RIDGE**3), 1)
 
 
 @dataclass(frozen=True)

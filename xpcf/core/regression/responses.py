@@ -73,10 +73,8 @@ class Responses:
         present = np.pad(present, ((0, 0), (0, 1)))
 
         def numbers(model: Projection, fit: Projected) -> Floats:
-            factor = model.persistence(fit.residuals)
-            stderr = np.sqrt(fit.variance * factor) + 0 * fit.value
-            dof = np.minimum(fit.dof, np.maximum(fit.count / factor, 3))
-            return np.stack([scale * fit.value, scale * stderr, dof], axis=1)
+            found = model.estimate(fit)
+            return np.stack([scale * found.value, scale * found.stderr, found.dof], axis=1)
 
         plain = [map(partial(numbers, m), m.at(record, present, self.horizons)) for m in self.plain]
         found = []
