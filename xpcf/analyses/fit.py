@@ -66,6 +66,10 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "loadings": components.loadings(weights),
         "samples": tables.samples(study, components.adjusted),
     }
+    if not chosen.size:
+        best = found.order[:1]
+        maps = components.loadings(found.weights[:, best])
+        members["best_candidate"] = maps.assign_coords(component=("confounder", best))
     left = left_by_components(samples.treatment, samples.controls, components.adjusted)
     mostly_field = left < MOSTLY_FIELD and not options.field_lag
     if mostly_field and (other := effect_given_past(study, components, options)) is not None:
