@@ -248,7 +248,7 @@ def test_it_comes_back_whole(ds, tmp_path, writer):
     assert repr(reopened) == repr(result)
     assert "<b>" not in reopened._repr_html_()
     maps = reopened.plot(lag=0, cumulative=True, vmax=1).axes
-    assert [ax.collections[0].norm.vmax for ax in maps] == [1, 1]
+    assert [{each.norm.vmax for each in ax.collections} - {None} for ax in maps] == [{1}, {1}]
 
 
 def test_the_command_line(ds, tmp_path, capsys, monkeypatch):

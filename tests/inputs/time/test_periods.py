@@ -317,8 +317,8 @@ def test_a_december_field_pairs_with_a_march_outcome(grid):
         with pytest.raises(xpcf.InputError, match="frequencies differ"):
             paired(means, months)
     december, later = grid.field[11:-1:12], grid.outcome.shift(time=3)
-    lagged = december.pcf.fit(grid.treatment, later, lag=3)
-    assert shift(lagged, december.pcf.fit(grid.treatment, grid.outcome)) < 1e-6
+    lagged = december.pcf.fit(grid.treatment, later, lag=3, history=0)
+    assert shift(lagged, december.pcf.fit(grid.treatment, grid.outcome, history=0)) < 1e-6
 
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York", "Europe/Berlin"])

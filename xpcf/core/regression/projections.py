@@ -135,12 +135,12 @@ class Projection:
                 variance[:, i] *= factor * (
                     1 + SLOW_TERMS / independent + LOST_MEMORY * (factor - 1) / n
                 )
-                dof[:, i] = np.minimum(dof[:, i], max(independent, 3))
+                dof[:, i] = np.minimum(dof[:, i], np.maximum(independent, 3))
         return Estimate(fit.value, np.sqrt(variance), dof)
 
 
 def _inflation(memory: Noise, rows: Floats) -> Floats:
-    """Return by what factor a series with this memory varies more along each row than white noise."""
+    """Return how much more a series with this memory varies along each row than white noise."""
     spread = memory.innovation_weights(rows.T).T
     return np.maximum(np.vecdot(spread, spread) / np.vecdot(rows, rows).clip(RIDGE**3), 1)
 
