@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from helpers import fit
 from threadpoolctl import threadpool_info
 
 import xpcf
+from xpcf.field import graph
 from xpcf.field.passes import Reader
 from xpcf.inputs.sources import as_source
 
@@ -33,6 +35,32 @@ def test_a_corrupt_chunk_of_a_store_is_reported(grid, tmp_path):
     (tmp_path / "field/1.0.0").write_bytes(bytes(100))
     with pytest.raises(xpcf.InputError, match="Reading 'field' failed"):
         fit(xr.open_zarr(tmp_path))
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+class Cell(io.StringIO):
+    __module__ = "ipykernel.iostream"
+
+
+@pytest.mark.parametrize(
+    ("stream", "progress", "shown"),
+    [
+        (io.StringIO, None, False),
+        (io.StringIO, True, True),
+        (Terminal, None, True),
+        (Terminal, False, False),
+        (Cell, None, True),
+    ],
+)
+def test_a_log_gets_no_bar_unless_asked(grid, monkeypatch, stream, progress, shown):
+    monkeypatch.setattr(graph, "PATIENCE", 0)
+    monkeypatch.setattr(sys, "stderr", stream())
+    grid.pcf.proxies(progress=progress)
+    assert bool(sys.stderr.getvalue()) == shown
 
 
 def test_overlapping_passes_give_blas_its_threads_back():

@@ -145,7 +145,9 @@ _OPTIONS = [
     ),
     _option("--scheduler", metavar="ADDRESS", doc="A dask scheduler whose workers see the files."),
     _option(
-        "--progress/--no-progress", default=None, doc="A progress bar.  [default: on long work]"
+        "--progress/--no-progress",
+        default=None,
+        doc="A progress bar.  [default: on long work in a terminal]",
     ),
 ]
 

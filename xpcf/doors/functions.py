@@ -115,7 +115,7 @@ def fit(
     random_state : int
         Seeds the sketch and the methods that start at random.
     progress : bool, optional
-        Show a bar. By default one appears after two seconds of reading.
+        Show a bar. By default one appears after two seconds of reading, in a terminal or notebook.
 
     Returns
     -------

@@ -29,6 +29,8 @@ from xpcf.field.layout import Source
 # Seconds of work after which a bar appears by itself.
 PATIENCE = 2.0
 BRANCHES = 8
+# The packages whose stderr is shown in a notebook's cell.
+_NOTEBOOKS = ("ipykernel", "marimo", "pyodide_kernel")
 # The libraries that report a damaged file as a RuntimeError.
 _FILE_READERS = ("xarray.backends", "netCDF4", "h5netcdf", "h5py", "zarr", "numcodecs")
 
@@ -101,7 +103,7 @@ class Pass:
             total=len(self.reads),
             desc=f"{self.source.name}: {self.title}",
             unit="block",
-            disable=progress is False,
+            disable=not (_watched(sys.stderr) if progress is None else progress),
             delay=0 if progress else PATIENCE,
             leave=bool(progress),
         )
@@ -159,6 +161,12 @@ def cluster() -> Any:
     """Return the user's Client, or None."""
     client = getattr(scheduler(), "__self__", None)
     return client if hasattr(client, "scheduler_info") else None
+
+
+def _watched(stream: Any) -> bool:
+    """Tell a terminal or a notebook from a log, which a bar would flood."""
+    in_notebook = type(stream).__module__.partition(".")[0] in _NOTEBOOKS
+    return in_notebook or (hasattr(stream, "isatty") and stream.isatty())
 
 
 def _computes(node: Any, graph: dict[Hashable, Any]) -> bool:
