@@ -10,8 +10,7 @@ from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.files import open_dataset
-from xpcf.inputs.series_files.labels import time_role
-from xpcf.inputs.series_files.numbers import Column
+from xpcf.inputs.series_files.cells import Column, time_role
 from xpcf.inputs.series_files.options import Options, choose
 from xpcf.inputs.series_files.times import numeric_times, refuse_duplicates
 from xpcf.inputs.time.bounds import with_periods
@@ -60,7 +59,7 @@ def _with_time_axis(series: xr.DataArray) -> xr.DataArray:
         )
     axis = (dated or named)[0]
     times, attrs = axis.values, axis.attrs
-    places = list(range(1, axis.size + 1))
+    column = Column(str(axis.name), list(map(str, times)), list(range(1, axis.size + 1)), "step")
     if axis.isnull().any():
         raise InputError(f"{axis.name!r} has missing times. Drop those steps from the file.")
     if not dated:
@@ -69,10 +68,9 @@ def _with_time_axis(series: xr.DataArray) -> xr.DataArray:
                 f"{axis.name!r} counts {attrs['units']} from no stated date. "
                 "Give it units like 'days since 2000-01-01'."
             )
-        column = Column(str(axis.name), [str(value) for value in times], places, "step")
         times = numeric_times(column, are_years="year" in column.name.casefold())
         attrs = {key: value for key, value in attrs.items() if key == "season"}
-    refuse_duplicates(times, places, "step")
+    refuse_duplicates(times, column)
     name = "year" if times.dtype.kind == "i" else "time"
     bare = series.drop_vars([dim, axis.name, name], errors="ignore")
     bare = bare if dim == name else bare.rename({dim: name})

@@ -23,6 +23,7 @@ class Options:
     decimal: str | None
     missing: float | None
     winter_year: str | None
+    table: int | None
 
     def __post_init__(self) -> None:
         for name, (one, other) in _CHOICES.items():
@@ -44,3 +45,11 @@ def choose(names: Sequence[str], wanted: str | None, keyword: str = "column") ->
     if len(matches) != 1:
         raise InputError(f"{problem}. Pass {keyword}= one of {', '.join(map(repr, names))}.")
     return matches[0]
+
+
+def unknown_winter(what: str) -> InputError:
+    """Return the error for winters that may be listed under either of their years."""
+    return InputError(
+        f"cannot tell whether the file lists {what} under the year of January or of December. "
+        "Pass winter_year='january' or winter_year='december'."
+    )

@@ -1,5 +1,6 @@
 """The entry point: open a file, and hand it to the reader of its layout."""
 
+import csv
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.series_files.layouts import from_table
 from xpcf.inputs.series_files.netcdf import from_netcdf
 from xpcf.inputs.series_files.options import Options
-from xpcf.inputs.series_files.table import split_table
+from xpcf.inputs.series_files.table import read_table
 
 MAX_TEXT_BYTES = 10_000_000
 _NETCDF_SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
@@ -20,6 +21,7 @@ def read_series(
     path: str | PathLike[str],
     column: str | None = None,
     *,
+    table: int | None = None,
     time: str | None = None,
     dayfirst: bool | None = None,
     first_year: int | None = None,
@@ -29,9 +31,8 @@ def read_series(
 ) -> xr.DataArray:
     """Read one series from a climate index file.
 
-    Reads the text layouts of NOAA PSL and CPC, the KNMI Climate Explorer and CRU country files,
-    CSV, and one-dimensional netCDF. The keywords are needed only where a file is ambiguous, and
-    the error then says which to pass.
+    Reads text tables as climate centres publish them, CSV, and one-dimensional netCDF. The
+    keywords are needed only where a file is ambiguous, and the error then says which to pass.
 
     Parameters
     ----------
@@ -40,6 +41,8 @@ def read_series(
     column : str, optional
         The column or variable to read. A table of year and 12 months gives the monthly series by
         default, and a yearly one for a column such as ``"JAN"``, ``"JJA"`` or ``"ANN"``.
+    table : int, optional
+        The table to read, counted from 1, if a text file holds several.
     time : str, optional
         The column of a text file that holds the years or dates.
     dayfirst : bool, optional
@@ -64,13 +67,15 @@ def read_series(
     InputError
         If the file is ambiguous, or a row or value cannot be read.
     """
-    options = Options(column, time, dayfirst, first_year, decimal, missing, winter_year)
+    options = Options(column, time, dayfirst, first_year, decimal, missing, winter_year, table)
     file = Path(path).expanduser()
     try:
         series = _read(file, options)
         if series.isnull().all():
             raise InputError("every value is missing.")
-    except InputError as error:
+    except UnicodeDecodeError:
+        raise InputError(f"{file}: neither netCDF nor UTF-8 text. Save it as CSV UTF-8.") from None
+    except (InputError, csv.Error) as error:
         raise InputError(f"{file}: {error}") from None
     except OSError as error:
         raise InputError(f"{file}: {error.strerror or error}. Check the path.") from None
@@ -86,15 +91,9 @@ def is_netcdf(file: Path) -> bool:
 def _read(file: Path, options: Options) -> xr.DataArray:
     if is_netcdf(file):
         return from_netcdf(file, options)
-    with file.open("rb") as stream:
-        content = stream.read(MAX_TEXT_BYTES + 1)
-    if len(content) > MAX_TEXT_BYTES:
+    if file.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(
             f"text files may hold at most {MAX_TEXT_BYTES // 10**6} MB. "
             "Save the series as netCDF, or read it with pandas and pass the Series."
         )
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError("neither netCDF nor UTF-8 text. Save it as UTF-8 (CSV UTF-8).") from None
-    return from_table(split_table(text), options)
+    return from_table(read_table(file.read_text("utf-8-sig"), options.table), options)

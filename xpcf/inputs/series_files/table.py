@@ -1,203 +1,161 @@
-"""Text to named columns: find the separator, the rows of data, and the header above them."""
+"""A table to named columns. Cells and names go by their order, or else by their position."""
 
-import csv
 import re
-from collections import Counter
-from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise
+from statistics import mode
 from typing import NamedTuple
 
 from xpcf.errors import InputError
-from xpcf.inputs.series_files.dates import is_date
-from xpcf.inputs.series_files.labels import centre_month, time_role
-from xpcf.inputs.series_files.numbers import Column, is_missing, is_number
-from xpcf.inputs.time.months import month_number
+from xpcf.inputs.series_files.cells import DATE, MISSING, Column, is_value, season_of, time_role
+from xpcf.inputs.series_files.rows import Block, Row, find_blocks, positions, split_rows
 
-_SEPARATORS = "\t;,| "
-_PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})
-# Spreadsheet errors such as #N/A and #DIV/0! are cells, not comments.
-_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%)+")
-# A clock time stays with its date; full fixed-width fields run together, as in -99.9-99.9.
-_BLANKS = re.compile(r"\s+(?!\s|\d\d?:\d\d)|(?<=[\d.])(?=-\d+\.)")
-_SUMMARY = re.compile(r"(total|sum|mean|average):?", re.I)
+_PHRASE = re.compile(r"\S+(?: \S+)*")
+_CELL = re.compile(r"\S(?:[^\s-]|(?<=[eE])-)*")
+Spans = tuple[tuple[int, int], ...]
 
 
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-    text: str
-    comment: bool
-
-    def error(self, problem: str) -> InputError:
-        return InputError(f"line {self.line}: {self.text.strip()[:120]!r} {problem}")
-
-
-@dataclass(frozen=True)
-class Table:
-    """The data of a text file, and what the file says about them."""
+class Table(NamedTuple):
+    """The data of a text file, the column that looks most like time, and what the file says."""
 
     columns: list[Column]
+    likely_time: Column
     has_header: bool
     separator: str
     units: dict[str, str]
     notes: str
 
 
-def split_table(text: str) -> Table:
+def read_table(text: str, number: int | None) -> Table:
     """Split a file into columns. Every line from the first row of data to the last must fit."""
-    lines = re.split(r"\r\n|\r|\n", text.translate(_PLAIN))
-    separator = _separator(lines)
-    rows = [_row(number, line, separator) for number, line in enumerate(lines, 1)]
-    rows = [row for row in rows if any(row.cells)]
-    if not rows:
-        raise InputError("the file is empty.")
-    numeric = _numeric_positions(rows)
-    rows, footer = _without_psl_frame(rows) if len(numeric) == 13 else (rows, "")
-    start, stop = _extent(rows, numeric)
-    body = [row for row in rows[start:stop] if not row.comment]
-
-    width = Counter(len(row.cells) for row in body[:-1] or body).most_common(1)[0][0]
-    header, units = _header(rows[:start], width, separator)
-    grid = _rectangle(body, len(header) or width, numeric, separator)
-    numbers = [row.line for row in body]
+    rows, separator = split_rows(text)
+    blocks, notes = find_blocks(rows)
+    above, body = _choose_block(blocks, number)
+    at, numeric = positions(body)
+    spaced, usual = separator == " ", mode(len(row.cells) for row in body[:-1] or body)
+    # Between blanks, words after the last number are remarks, unless they name the season.
+    width = numeric[-1] + 1 if spaced and not season_of(body[0].cells[-1]) else usual
+    found = (tuple(cell.span() for cell in _CELL.finditer(row.text))[:width] for row in body)
+    spans = mode([each for each in found if len(each) == width] or [()]) if spaced else ()
+    header, units = _header(above, spans, (width, usual), spaced)
     names = _distinct(header or [""] * width)
-    columns = [
-        Column(name, list(cells), numbers)
-        for name, label, cells in zip(names, header or names, zip(*grid, strict=True), strict=True)
-        if any(cells) or (header and label)
-    ]
-    notes = "\n".join([*(row.text for row in rows[:start] + rows[stop:]), footer])
-    return Table(columns, bool(header), separator, dict(zip(names, units, strict=False)), notes)
-
-
-def _row(number: int, line: str, separator: str) -> _Row:
-    comment = _COMMENT.match(line)
-    content = line[comment.end() :] if comment else line
-    if separator == " ":
-        cells = [cell.strip('"') for cell in _BLANKS.split(content.strip())]
-    else:
-        try:
-            cells = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-        except csv.Error:
-            cells = [content]
-    return _Row(number, [cell.strip() for cell in cells], line, bool(comment))
-
-
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_date(cell)
-
-
-def _separator(lines: list[str]) -> str:
-    """Return the separator that most often yields two values, by precedence where they tie."""
-    lines = [line for line in lines if line.strip(_SEPARATORS) and not _COMMENT.match(line)]
-    sample = lines[:: len(lines) // 200 + 1]
-
-    def score(separator: str) -> int:
-        rows = (_row(0, line, separator).cells for line in sample)
-        return sum(
-            any(map(_is_value, cells)) and sum(_is_value(c) or is_missing(c) for c in cells) > 1
-            for cells in rows
-        )
-
-    scores = {separator: score(separator) for separator in _SEPARATORS}
-    # Near ties count: a damaged row must not turn "1950;1,5" into comma-separated text.
-    return next(s for s in _SEPARATORS if scores[s] > 0.6 * max(scores.values()) - 0.1)
-
-
-def _numeric_positions(rows: list[_Row]) -> list[int]:
-    """Return the positions at which most rows of data have a number or a date."""
-    rows = [row for row in rows if not row.comment]
-    found = [
-        [i for i, cell in enumerate(row.cells) if _is_value(cell)]
-        for row in rows[:: len(rows) // 2000 + 1]
-    ]
-    found = [positions for positions in found if len(positions) > 1]
-    if not found:
-        raise InputError("found no row with both a time and a number.")
-    counts = Counter(i for positions in found for i in positions)
-    return sorted(i for i, count in counts.items() if 2 * count >= len(found)) or [0]
-
-
-def _without_psl_frame(rows: list[_Row]) -> tuple[list[_Row], str]:
-    """Cut off NOAA PSL's line of two years, and the footer that opens with the missing code."""
-    full = [i for i, row in enumerate(rows) if sum(map(_is_value, row.cells)) > 12] or [0]
-    texts = [" ".join(row.cells).strip() for row in rows]
-    above = [rows[i] for i in range(full[0]) if not re.fullmatch(r"\d{3,4} \d{3,4}", texts[i])]
-    for i, code in enumerate(texts[full[-1] + 1 : full[-1] + 3], full[-1] + 1):
-        if is_number(code) and not re.fullmatch(r"[12]\d{3}", code):
-            return above + rows[full[0] : i], f"missing value {code}"
-    return above + rows[full[0] :], ""
-
-
-def _extent(rows: list[_Row], numeric: list[int]) -> tuple[int, int]:
-    """Return where the data start and stop. Damaged rows at either end count as data."""
-
-    def leads_with_value(row: _Row) -> bool:
-        return len(row.cells) > numeric[0] and _is_value(row.cells[numeric[0]])
-
-    def is_data(row: _Row) -> bool:
-        if row.comment or any(map(time_role, row.cells)) or _SUMMARY.fullmatch(row.cells[0]):
-            return False
-        cells = [c for i, c in enumerate(row.cells) if i in numeric and not is_missing(c)]
-        count = sum(map(_is_value, cells))
-        if leads_with_value(row):
-            return 2 * count >= len(cells)
-        return 2 * count >= len(numeric) or 0 < count == len(cells)
-
-    # A lone date or number above the header, as in "Exported,2020-02-03", belongs to the title.
-    title = takewhile(lambda row: not is_data(row) or sum(map(_is_value, row.cells)) < 2, rows)
-    top = max((i for i, row in enumerate(title) if any(map(time_role, row.cells))), default=0)
-    start = next(
-        (i for i in range(top, len(rows)) if is_data(rows[i]) and leads_with_value(rows[i])), None
-    )
-    if start is None:
-        raise InputError("found no row with both a time and a number.")
-    while start and is_data(rows[start - 1]):
-        start -= 1
-    return start, next(i + 1 for i in reversed(range(len(rows))) if is_data(rows[i]))
-
-
-def _header(above: list[_Row], width: int, separator: str) -> tuple[list[str], list[str]]:
-    """Return the column names and the row of units below them; either may be empty."""
-    plain = [row for row in above if not row.comment]
-    for row in reversed(plain or above[-2:]):
-        names = row.cells
-        if separator == " " and len(names) > width:
-            names = re.split(r"\s{2,}", row.text.strip("#% \t"))
-        if len(names) == width - 1 and (month_number(names[0]) or centre_month(names[0])):
-            names = ["year", *names]
-        if any(map(time_role, names)) and not any(map(is_date, names)):
-            is_table_row = separator != " " and not row.comment and sum(map(bool, names)) > 1
-            if len(names) == width or is_table_row:
-                below = [other for other in plain if other.line > row.line]
-                if len(below) > 1 or any(is_number(c) for other in below for c in other.cells[1:]):
-                    continue
-                return names, below[0].cells if below and len(below[0].cells) == width else []
-    names = plain[-1].cells if plain else []
-    if separator == " ":
-        return names if len(names) == width else [], []
-    return names if any(names[1:]) else [], []
-
-
-def _rectangle(body: list[_Row], width: int, numeric: list[int], separator: str) -> list[list[str]]:
-    """Pad the rows that may be short, and refuse those in which cells may have shifted."""
-    needed = width if separator == " " else min(numeric[-1] + 1, width)
+    width, grid = len(names), []
+    across = len(numeric) > 12 and len({row.cell(at) for row in body}) == len(body)
     for row in body:
-        # A year of 12 months may be unfinished.
-        unfinished = row is body[-1] and width == len(numeric) == 13
-        if any(row.cells[width:]) or (len(row.cells) < needed and not unfinished):
-            raise row.error(
-                f"has {len(row.cells)} cells where {width} are expected. "
+        cells, rest = row.cells[:width], [cell for cell in row.cells[width:] if cell]
+        # The last year of months may stop early. If more than its mean follows, it must line up.
+        unfinished = across and row is body[-1]
+        remark = rest and (rest[0] == "*" or _is_word(rest[0])) and (spaced or usual <= width)
+        # A word in place of the last number, or the reverse, shows that the cells have moved.
+        moved = (spaced or rest) and _is_word(cells[-1]) == (len(cells) - 1 in numeric)
+        if spans and len(cells) < width:
+            cells = _cells_by_position(row.text, spans, unfinished) or cells
+        short = len(cells) <= min(numeric[-1], width - 1) and not (unfinished and width <= 14)
+        if short or moved or (rest and not remark):
+            problem = f"has {len(row.cells)} cells where {width} are expected"
+            raise InputError(
+                f"line {row.line}: {row.text.strip()[:120]!r} "
+                f"{'has a cell out of place' if moved else problem}. "
                 "Correct the line, or start it with # if it holds no data."
             )
-    return [(row.cells + [""] * width)[:width] for row in body]
+        grid.append(cells + [""] * (width - len(cells)))
+    lines = [row.line for row in body]
+    columns = [Column(name, [row[i] for row in grid], lines) for i, name in enumerate(names)]
+    kept = [column for column in columns if any(column.cells) or not column.name.isdigit()]
+    unit_of = dict(zip(names, units, strict=False))
+    return Table(kept, columns[min(at, width - 1)], bool(header), separator, unit_of, notes)
+
+
+def _is_word(cell: str) -> bool:
+    return not (
+        re.match(r"([eEdD][-+])?[-+.(]*\d", cell) or MISSING.fullmatch(cell) or is_value(cell)
+    )
+
+
+def _choose_block(blocks: list[Block], number: int | None) -> Block:
+    if number in range(1, len(blocks) + 1) or (number is None and len(blocks) == 1):
+        return blocks[int(number or 1) - 1]
+    choices = []
+    for i, (above, body) in enumerate(blocks, 1):
+        title = "".join(f", {' '.join(row.text.split())[:60]!r}" for row in above[-2:-1])
+        choices.append(f"table={i} (line {body[0].line}{title})")
+    raise InputError(f"the file holds {len(blocks)} table(s). Pass {' or '.join(choices)}.")
+
+
+def _cells_by_position(text: str, spans: Spans, unfinished: bool) -> list[str]:
+    """Cut a fixed-width row. One that stops early, or is not flush right, may have lost a cell."""
+    edges = [0, *(end for _, end in spans)]
+    cells = [text[start:end].ljust(end - start).lstrip() for start, end in pairwise(edges)]
+    flush = " " not in "".join(cells) and not text[edges[-1] :].strip()
+    return cells if flush and (cells[-1] or unfinished) else []
+
+
+def _header(
+    above: list[Row], spans: Spans, widths: tuple[int, int], spaced: bool
+) -> tuple[list[str], list[str]]:
+    """Return the column names and the row of units below them; either may be empty."""
+    plain = [row for row in above if not row.comment][-3:]
+    for rows in (plain, [row for row in above[-2:] if row.comment]):
+        fits = [_names(row, spans, widths, spaced) for row in rows]
+        timed = [i for i, names in enumerate(fits) if any(map(time_role, names))]
+        # "YYYY, MM, DD" may be the units of "Year, Month, Day".
+        timed = [i for i in timed if not (i - 1 in timed and {"YYYY", "yyyy", "yr"} & {*fits[i]})]
+        if timed or (rows is plain and fits and any(fits[-1][1:]) and (fits[-1][-1] or not spaced)):
+            i = timed[-1] if timed else len(rows) - 1
+            upper = "".join(row.text for row in above if row.line == rows[i].line - 1)
+            return _with_upper(fits[i], upper, spans), fits[-1] if i == len(rows) - 2 else []
+    return [], []
+
+
+def _names(row: Row, spans: Spans, widths: tuple[int, int], spaced: bool) -> list[str]:
+    """Return the words of a line as one name for each column, or nothing if they do not fit."""
+    # The last of a list of names may be followed by a remark.
+    listed = [re.split(r"\.?\s{2,}", name.strip())[0] for name in row.text.split(",")]
+    readings = [row.cells, row.text.split(), _PHRASE.findall(row.text)]
+    if any(map(DATE.fullmatch, row.cells)):
+        return []
+    for width in widths:
+        for names in filter(None, [listed, *readings] if spaced else readings):
+            if len(names) == width - 1 and season_of(names[0]):
+                return ["year", *names][: widths[0]]
+            if len(names) == width:
+                return names[: widths[0]]
+            if not (spaced or row.comment) and any(row.cells[1:]):
+                return row.cells
+    return _names_by_position(row.text, spans)
+
+
+def _names_by_position(text: str, spans: Spans) -> list[str]:
+    """Give each word to the column below it, unless the line reads as a sentence."""
+    if not spans or 2 * len(_PHRASE.findall(text)) <= len(text.split()):
+        return []
+    words: list[list[re.Match[str]]] = [[] for _ in spans]
+    for word in re.finditer(r"\S+", text):
+        words[spans.index(min(spans, key=lambda s: abs(sum(s) - sum(word.span()))))].append(word)
+    names = [text[each[0].start() : each[-1].end()] if each else "" for each in words]
+    return [] if any("  " in name for name in names) else names
+
+
+def _with_upper(names: list[str], upper: str, spans: Spans) -> list[str]:
+    """Complete blank or repeated names from the line above them."""
+    if not all(names) and (tops := _names_by_position(upper, spans)):
+        return [f"{top} {name}".strip() for top, name in zip(tops, names, strict=True)]
+    if not spans or len(groups := list(_PHRASE.finditer(upper))) < 2:
+        return names
+    nearest = [min(groups, key=lambda g: abs(sum(g.span()) - sum(span)))[0] for span in spans]
+    return [
+        f"{group} {name}" if name and names.count(name) > 1 and not time_role(name) else name
+        for group, name in zip(nearest, names, strict=True)
+    ]
 
 
 def _distinct(header: list[str]) -> list[str]:
-    """Name blank columns by position, and repeated ones (CPC's ANOM) after their neighbour."""
+    """Name repeated columns (CPC's ANOM) after the column they follow, and the rest by number."""
     names: list[str] = []
+    group = ""
     for i, name in enumerate(header):
-        if name and i and header.count(name) > 1 and header.count(header[i - 1]) == 1:
-            name = f"{header[i - 1]} {name}"
+        if header.count(name) == 1:
+            group = "" if time_role(name) else name
+        elif name and not time_role(name):
+            name = f"{group} {name}".strip()
         names.append(name if name and name not in names else f"{name} {i + 1}".strip())
     return names

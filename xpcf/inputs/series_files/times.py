@@ -8,208 +8,186 @@ import pandas as pd
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.series_files.dates import is_date, parse_dates
-from xpcf.inputs.series_files.labels import centre_month, time_role
-from xpcf.inputs.series_files.numbers import Column, is_number
-from xpcf.inputs.series_files.options import Options, choose
-from xpcf.inputs.series_files.seasons import unknown_winter
-from xpcf.inputs.time.calendars import decimal_months, month_starts, packed_dates
+from xpcf.inputs.series_files.cells import DATE, Column, middle_month, mostly, time_role
+from xpcf.inputs.series_files.options import Options, choose, unknown_winter
+from xpcf.inputs.series_files.table import Table
+from xpcf.inputs.time.calendars import decimal_months, month_starts, packed_dates, without_zone
 from xpcf.inputs.time.months import month_number
 
 _PARTS = {"month": range(1, 13), "day": range(1, 32), "hour": range(24)}
 
 
-def read_times(columns: list[Column], options: Options) -> tuple[np.ndarray, list[Column]]:
-    """Return the time of each row, and the columns that are not about time."""
-    lead = _leading_column(columns, options)
-    used, others = [lead], [column for column in columns if column is not lead]
-    if _mostly_dates(lead):
-        times = split_years(lead)
-        if times is None:
-            times = parse_dates(_with_clock(lead, others), options)
+def read_times(table: Table, options: Options) -> tuple[np.ndarray, list[Column]]:
+    """Return the time of each row, and the columns that were not used for it."""
+    lead = _leading_column(table, options)
+    # GISS repeats the year at the end of each row.
+    others = [c for c in table.columns if c.cells != lead.cells or lead.name not in c.name]
+    if not mostly(map(DATE.fullmatch, lead.cells)):
+        times = numeric_times(lead, are_years=time_role(lead.name) == "year" or bool(options.time))
+    elif (winters := split_years(lead)) is not None:
+        times = winters
     else:
-        times = numeric_times(lead, are_years=_names_years(lead) or options.time is not None)
-
-    if times.dtype.kind == "i":
-        seasons = season_column(others)
-        parts = [seasons] if seasons else _calendar_parts(lead, others)
-        if seasons:
-            times = _season_centres(times, seasons, options.winter_year)
-        elif parts:
-            times = _combine(times, parts)
-        used += parts
-    refuse_duplicates(times, lead.lines, "line")
-    names = {column.name for column in used}
-    return times, [c for c in others if c.name not in names and not time_role(c.name)]
+        for clock in others:
+            if time_role(clock.name) in ("time", "hour") and mostly(":" in c for c in clock.cells):
+                pairs = zip(lead.cells, clock.cells, strict=True)
+                lead = replace(lead, cells=[" ".join(pair) for pair in pairs])
+        times = _dates(lead, options)
+    parts = []
+    if times.dtype.kind == "i" and (seasons := season_column(others)):
+        times, parts = _season_centres(times, seasons, options.winter_year), [seasons]
+    elif times.dtype.kind == "i" and (parts := _calendar_parts(lead, table.columns)):
+        times = _combine(times, parts)
+    refuse_duplicates(times, lead)
+    return times, [column for column in others if column not in parts]
 
 
 def season_column(columns: list[Column]) -> Column | None:
     """Return the column that names a three-month season in each row, if there is one."""
-    return next((c for c in columns if _mostly([centre_month(cell) for cell in c.cells])), None)
+    return next((c for c in columns if mostly(map(middle_month, c.cells[:100]))), None)
 
 
-def refuse_duplicates(times: np.ndarray, places: list[int], unit: str) -> None:
+def refuse_duplicates(times: np.ndarray, column: Column) -> None:
     """Raise an error that names the first repeated time and both of its places."""
-    repeats = np.flatnonzero(pd.Index(times).duplicated())
-    if repeats.size:
-        time = times[repeats[0]]
-        first, second = np.flatnonzero(times == time)[:2]
+    for time in times[pd.Index(times).duplicated()]:
+        first, second = (f"{column.unit} {n}" for n in np.array(column.lines)[times == time][:2])
         raise InputError(
-            f"{unit} {places[second]}: duplicate time {str(time).split('T00:00:00')[0]}, "
-            f"also at {unit} {places[first]}. Keep one series, with one value for each time."
+            f"{second}: duplicate time {str(time).split('T00:00:00')[0]}, also at {first}. "
+            "Keep one series, with one value for each time."
         )
 
 
 def numeric_times(column: Column, *, are_years: bool) -> np.ndarray:
     """Read years, decimal years, YYYYMM or YYYYMMDD. Unlabelled years must lie in 1000-2999."""
-    for row, cell in enumerate(column.cells):
-        if not re.fullmatch(r"-?\d{1,8}([.,]\d*)?([eE]\+?0\d)?", cell):
-            raise column.error(row, "is not a year or a date.")
+    form = re.compile(r"-?\d{1,8}([.,]\d*)?([eE]\+?0\d)?")
+    column.require(map(form.fullmatch, column.cells), "is not a year or a date.")
     values = np.array([float(cell.replace(",", ".")) for cell in column.cells])
-    whole = values.astype(np.int64)
-    if np.median(values) >= 100_000 and (whole == values).all():
-        dates = packed_dates(whole)
-        if np.isnat(dates).any():
-            raise column.error(int(np.isnat(dates).argmax()), "is not a valid YYYYMM or YYYYMMDD.")
-        return dates
-    low, high = (-9999, 9999) if are_years else (1000, 2999)
-    if (outside := np.flatnonzero((whole < low) | (whole > high))).size:
-        raise column.error(
-            outside[0],
-            "is not a year or a date. Save spreadsheet day numbers as dates like 2000-01-31, "
-            "or pass time= the column that holds the years or dates.",
-        )
-    if (values % 1 == 0).all() or (values % 1 == 0.5).all():
-        return np.floor(values).astype(np.int64)
+    years = np.floor(values).astype(np.int64)
+    if np.median(values) >= 100_000 and (years == values).all():
+        column.require(~np.isnat(packed_dates(years)), "is not a valid YYYYMM or YYYYMMDD.")
+        return packed_dates(years)
+    column.require(
+        abs(years) < 10_000 if are_years else (years >= 1000) & (years < 3000),
+        "is not a year or a date. Save spreadsheet day numbers as dates like 2000-01-31, "
+        "or pass time= the column that holds the years or dates.",
+    )
+    if mostly(years == values) or (values % 1 == 0.5).all():
+        column.require(values % 1 == np.median(values % 1), "is not a whole year.")
+        return years
     dates, misses = decimal_months(values)
-    if misses.any():
-        raise column.error(
-            int(misses.argmax()),
-            "is a decimal year that does not mark a month. Write dates like 2000-01-31.",
-        )
+    column.require(~misses, "is a decimal year that marks no month. Write dates like 2000-01-31.")
     return dates
 
 
 def split_years(column: Column) -> Ints | None:
     """Return January's year if every cell names a winter, as 1950/51 and 1950-1951 do."""
-    years = []
-    for cell in column.cells:
-        match = re.fullmatch(r"(\d{4})[-/](\d\d|\d{4})", cell)
-        if not match or not str(int(match[1]) + 1).endswith(match[2]):
-            return None
-        years.append(int(match[1]) + 1)
-    return np.array(years, dtype=np.int64)
+    found = [re.fullmatch(r"(\d{4})[-/](\d\d|\d{4})", cell) for cell in column.cells]
+    years = [int(m[1]) + 1 for m in found if m and str(int(m[1]) + 1).endswith(m[2])]
+    return np.array(years, dtype=np.int64) if len(years) == len(found) else None
 
 
-def _mostly(flags: list) -> bool:
-    return 2 * sum(map(bool, flags)) > len(flags)
-
-
-def _mostly_dates(column: Column) -> bool:
-    return _mostly([is_date(cell) for cell in column.cells[:100]])
-
-
-def _with_clock(dates: Column, others: list[Column]) -> Column:
-    for column in others:
-        if time_role(column.name) in ("time", "hour") and _mostly([":" in c for c in column.cells]):
-            pairs = zip(dates.cells, column.cells, strict=True)
-            return replace(dates, cells=[f"{date} {clock}" for date, clock in pairs])
-    return dates
-
-
-def _names_years(column: Column) -> bool:
-    pattern = r"(?i)^(year|yr)[_ ]|^(water|model|calendar)[_ ]year$"
-    return time_role(column.name) == "year" or bool(re.search(pattern, column.name))
-
-
-def _counts_years(column: Column) -> bool:
-    years = sorted(int(cell) for cell in column.cells if re.fullmatch(r"[12]\d{3}", cell))
-    return len(years) == len(column.cells) > 1 and bool((np.diff(years) == 1).all())
-
-
-def _leading_column(columns: list[Column], options: Options) -> Column:
-    """Return the column of dates or years: by its name, by its content, or the first numbers."""
+def _leading_column(table: Table, options: Options) -> Column:
+    """Return the column of dates or years: by its name if that tells, or else by its content."""
+    columns = {column.name: column for column in table.columns}
     if options.time is not None:
-        name = choose([column.name for column in columns], options.time, "time")
-        return next(column for column in columns if column.name == name)
-    dated = [c for c in columns if _mostly_dates(c)]
-    ranked = [
-        *(c for c in dated if time_role(c.name)),
-        *(c for c in columns if time_role(c.name) == "date"),
-        *(c for c in columns if time_role(c.name) == "year"),
-        *dated,
-        *(c for c in columns if time_role(c.name) == "time" or _names_years(c)),
-        *(c for c in columns if not c.name.isdigit() and _counts_years(c)),
-        *(c for c in columns if _mostly([is_number(cell) for cell in c.cells[:100]])),
-    ]
-    return (ranked or columns)[0]
+        return columns[choose(list(columns), options.time, "time")]
+    named = [column for column in table.columns if time_role(column.name) in ("date", "time")]
+    dated = [c for c in named if DATE.fullmatch(c.cells[0]) or re.match(r"\d{6}", c.cells[0])]
+    years = [column for column in table.columns if time_role(column.name) == "year"]
+    # A "decimal date" yields to nameless columns of years and months.
+    rest = [c for c in named if ":" not in c.cells[0] and not table.likely_time.name.isdigit()]
+    return [*dated, *years, *rest, table.likely_time][0]
 
 
-def _part_number(cell: str) -> int | None:
+def _part_number(cell: str) -> int:
     whole = re.fullmatch(r"(\d\d?)(\.0*)?", cell)
-    return int(whole[1]) if whole else month_number(cell)
+    return int(whole[1]) if whole else month_number(cell) or -1
 
 
-def _could_be(column: Column, allowed: range) -> bool:
-    """Tell months, days or hours from other counters, such as quarters or ensemble members."""
-    numbers = [_part_number(cell) for cell in column.cells]
-    if time_role(column.name) or not _mostly([number in allowed for number in numbers]):
-        return False
-    if re.fullmatch(r"(?i)\d+|mm?|d|h", column.name):
-        return set(numbers) != {1, 2, 3, 4} or len(numbers) == 4
-    return set(numbers) == set(allowed)
-
-
-def _calendar_parts(years: Column, others: list[Column]) -> list[Column]:
+def _calendar_parts(years: Column, columns: list[Column]) -> list[Column]:
     """Return the month, day and hour columns, as far as the table has them."""
+    # A nameless number before the year is more likely a station than a month.
+    skipped = [c for c in columns[: columns.index(years)] if (c.name + c.cells[0]).isdigit()]
     parts: list[Column] = []
     for role, allowed in _PARTS.items():
-        free = [column for column in others if column not in parts]
+        free = [column for column in columns if column not in (years, *parts, *skipped)]
         found = [column for column in free if time_role(column.name) == role]
         stamps = set(zip(years.cells, *(part.cells for part in parts), strict=True))
-        # An unnamed column counts only if the times so far mostly repeat and a value remains.
+        # Another column counts only if the times so far mostly repeat and a value remains.
         if not found and len(free) > 1 and 3 * len(stamps) <= 2 * len(years.cells):
-            found = free[:1] if _could_be(free[0], allowed) else []
+            numbers = list(map(_part_number, free[0].cells))
+            quarters = set(numbers) == {1, 2, 3, 4} and len(numbers) > 4
+            terse = re.fullmatch(r"(?i)\d+|m[mn]?|d|h", free[0].name) and not quarters
+            if set(numbers) == set(allowed) or (terse and mostly(n in allowed for n in numbers)):
+                found = free[:1]
         if not found:
             break
         parts.append(found[0])
     return parts
 
 
-def _combine(years: Ints, parts: list[Column]) -> np.ndarray:
-    numbers = []
-    for part, (role, allowed) in zip(parts, _PARTS.items(), strict=False):
-        values = [_part_number(cell) for cell in part.cells]
-        for row, value in enumerate(values):
-            if value not in allowed:
-                raise part.error(row, f"is not a valid {role}.")
-        numbers.append(np.array(values))
-    months = 12 * years + numbers[0] - 1
-    times = month_starts(months)
-    if len(numbers) > 1:
-        times = times + (numbers[1] - 1).astype("timedelta64[D]")
-        if (late := np.flatnonzero(times >= month_starts(months + 1))).size:
-            raise parts[1].error(late[0], "is not a day of that month.")
-    return times + numbers[2].astype("timedelta64[h]") if len(numbers) > 2 else times
+def _combine(years: Ints, parts: list[Column], dates: Column | None = None) -> np.ndarray:
+    """Join years, months, and perhaps days and hours. Errors quote ``dates``, if cut from them."""
+    numbers: list[Ints | int] = [1, 1, 0]
+    for i, (part, (role, allowed)) in enumerate(zip(parts, _PARTS.items(), strict=False)):
+        numbers[i] = np.array(list(map(_part_number, part.cells)))
+        problem = f"is not a valid {'date' if dates else role}."
+        (dates or part).require(np.isin(numbers[i], allowed), problem)
+    month, day, hour = numbers
+    times = month_starts(12 * years + month - 1) + (24 * (day - 1) + hour) * np.timedelta64(1, "h")
+    in_month = times < month_starts(12 * years + month)
+    (dates or parts[:2][-1]).require(in_month, "is not a day of that month.")
+    return times
+
+
+def _dates(column: Column, options: Options) -> np.ndarray:
+    """Read dates. The column or the caller settles order and century, which parsers guess."""
+    column.require(map(DATE.fullmatch, column.cells), "is not a date. Write it like 2000-01-31.")
+    found = pd.Series(column.cells).str.extract(f"^{DATE.pattern}$", re.I).fillna("").astype(str)
+    either = found[found[0].str.fullmatch(r"\d\d?") & found[1].str.isdigit() & (found[2] != "")]
+    first, second = either[0].astype(int), either[1].astype(int)
+    telling = (first > 12)[(first > 12) != (second > 12)]
+    if options.dayfirst is None and telling.empty:
+        unsure = set(either.index[first != second])
+        # Nobody writes the month first with dots.
+        sure = (i not in unsure or re.match(r"\d+\.", x) for i, x in enumerate(column.cells))
+        column.require(sure, "may give the day or the month first. Pass dayfirst=True or False.")
+    dayfirst = [*telling, True][0] if options.dayfirst is None else options.dayfirst
+    triples = (_year_month_day(a, b, c, dayfirst) for a, b, c, _ in found.values)
+    years, *parts = map(list, zip(*triples, strict=True))
+    column.require((y.isdigit() and len(y) > 1 for y in years), "is a date without a year.")
+    problem = "has no century. Pass first_year=, the earliest year that it can mean."
+    column.require((len(y) > 2 or options.first_year for y in years), problem)
+    year, start = np.array([int(y) for y in years]), options.first_year or 0
+    year = np.where(year < 100, start + (year - start) % 100, year)
+    days = _combine(year, [replace(column, cells=part) for part in parts], column)
+    stamps = ["1970-01-01 " + re.sub(r"^\d+(?![\d:])", r"\g<0>:00", x.upper()) for x in found[3]]
+    clocks = {stamp: pd.to_datetime(stamp, errors="coerce") for stamp in set(stamps)}
+    column.require((clocks[x] is not pd.NaT for x in stamps), "has no valid time of day.")
+    seconds = {x: (t.tz_localize(None).timestamp(), t.timestamp()) for x, t in clocks.items()}
+    local, utc = np.array([seconds[x] for x in stamps], dtype=int).T.astype("m8[s]")
+    return without_zone(days + local, days + utc)
+
+
+def _year_month_day(first: str, second: str, third: str, dayfirst: bool) -> tuple[str, str, str]:
+    if first.isdigit() and (len(first) > 2 or (second.isalpha() and not third)):
+        return first, second, third or "1"
+    if not third:
+        return second, first, "1"
+    day_leads = second.isalpha() or (dayfirst and first.isdigit())
+    return (third, second, first) if day_leads else (third, first, second)
 
 
 def _season_centres(years: Ints, seasons: Column, winter_year: str | None) -> np.ndarray:
     """Stamp three-month seasons at their centre. The order of the rows tells a winter's year."""
-    centres = [centre_month(cell) for cell in seasons.cells]
-    if None in centres:
-        raise seasons.error(centres.index(None), "is not a three-month season such as DJF.")
-    months = np.array(centres) - 1
-    readings = {
-        "centre": month_starts(12 * years + months),
-        "december": month_starts(12 * (years + (months == 0)) + months),
-        "january": month_starts(12 * (years - (months == 11)) + months),
-    }
-    if winter_year or not {1, 12} & set(centres):
-        return readings[winter_year or "centre"]
-    for times in readings.values() if len(set(centres)) > 1 else ():
-        steps = np.diff(times).astype(np.int64)
-        if (steps > 0).all() or (steps < 0).all():
+    seasons.require(map(middle_month, seasons.cells), "is not a three-month season such as DJF.")
+    months = np.array(list(map(middle_month, seasons.cells))) - 1
+    shifts = {None: 0, "december": 12 * (months == 0), "january": -12 * (months == 11)}
+    readings = {key: month_starts(12 * years + months + shift) for key, shift in shifts.items()}
+    if winter_year or not {0, 11} & set(months):
+        return readings[winter_year]
+    for times in readings.values() if len(set(months)) > 1 else ():
+        if abs(np.sign(np.diff(times).astype(np.int64)).sum()) == len(times) - 1:
             return times
-    if len(set(centres)) == 12:
-        return readings["centre"]
+    if len(set(months)) == 12:
+        return readings[None]
     raise unknown_winter("the winters")

@@ -13,16 +13,6 @@ MONTHLY = np.random.default_rng(0).normal(size=(6, 12)).round(2)
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read_text(text, *args, **options):
-        path = tmp_path / "index.txt"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_series(path, *args, **options)
-
-    return read_text
-
-
-@pytest.fixture
 def read_netcdf(tmp_path):
     def read_dataset(ds, *args, **options):
         ds.to_netcdf(tmp_path / "index.nc")
