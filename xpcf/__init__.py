@@ -16,6 +16,7 @@ from xpcf.inputs.series_files import read_series
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.results.curve import CurveResult
+from xpcf.results.frames import table
 from xpcf.results.response import ResponseResult
 
 __version__ = version("xpcf")
@@ -38,4 +39,5 @@ __all__ = [
     "read_series",
     "response",
     "seasonal_mean",
+    "table",
 ]

@@ -1,17 +1,24 @@
 """Figures from plain xarray objects. Matplotlib and cartopy load when the first one is drawn."""
 
-from xpcf.plot.checks import comparison, effect_by_rank, placebo, sensitivity
+from xpcf.plot.checks import effect_by_rank, placebo, sensitivity
 from xpcf.plot.colours import split_keywords
 from xpcf.plot.curves import curve
 from xpcf.plot.graph import graph
+from xpcf.plot.groups import among_members, effect_by
 from xpcf.plot.maps import loadings
-from xpcf.plot.panels import confounders, effects, overview
+from xpcf.plot.overview import overview
+from xpcf.plot.panels import effects
 from xpcf.plot.responses import response
+from xpcf.plot.series import comparison, confounders
+from xpcf.plot.style import confounder_names
 
 __all__ = [
+    "among_members",
     "comparison",
+    "confounder_names",
     "confounders",
     "curve",
+    "effect_by",
     "effect_by_rank",
     "effects",
     "graph",

@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 
 from xpcf.plot import style
-from xpcf.plot.panels import draw_series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +23,7 @@ def effect_by_rank(path: xr.Dataset, rank: int, ax: Axes | None) -> Figure:
     ax.plot(path["rank"], path.estimate, color=style.BLUE)
     ax.plot(rank, path.estimate.sel(rank=rank), "o", color=style.ORANGE, label="rank used")
     style.zero_line(ax)
-    ax.set(xlabel="principal components adjusted for", ylabel=style.label(path.estimate, 36))
+    ax.set(xlabel="PCs adjusted for", ylabel=style.label(path.estimate, 36))
     ax.margins(x=0.01)
     ax.legend(frameon=False)
     style.title(ax, "Effect against rank")
@@ -65,26 +64,4 @@ def placebo(table: xr.Dataset, ax: Axes | None) -> Figure:
     ax.margins(y=0.25)
     ax.legend(loc="upper left", framealpha=0.9, edgecolor="none")
     style.title(ax, "Placebo test")
-    return figure
-
-
-def comparison(series: xr.DataArray, table: xr.Dataset, ax: Axes | None) -> Figure:
-    """Draw an index beside the confounder that agrees with it best."""
-    figure, ax = style.canvas(ax, (6.5, 3.0))
-    if series.sizes["confounder"] == 0:
-        style.nothing_found(ax)
-        return figure
-    best = int(np.abs(table.correlation.values).argmax())
-    r = float(table.correlation[best])
-    name = table["index"].attrs["long_name"] + (", reversed" if r < 0 else "")
-    draw_series(ax, series.isel(confounder=best), color=style.BLUE, label=f"confounder {best}")
-    # The leading space keeps Matplotlib from hiding a name that starts with an underscore.
-    draw_series(
-        ax, np.sign(r) * table["index"], color=style.ORANGE, ls="--", label=f" {style.text(name)}"
-    )
-    style.zero_line(ax)
-    ax.margins(y=0.2)
-    ax.legend(ncols=2, frameon=False, loc="upper left")
-    share = float(table.variance_explained)
-    style.title(ax, f"r = {r:.2f}; all confounders explain {share:.0%} of the index")
     return figure

@@ -48,7 +48,6 @@ def scale(values: np.ndarray, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def bar(image: Any, values: np.ndarray, axes: Sequence[Any], label: str, one_row: bool) -> None:
     """Put a colour bar right of ``axes``, with pointed ends if values lie beyond it."""
-    beyond = (values < image.norm.vmin).any() or (values > image.norm.vmax).any()
     last = axes[-1]
     width, height = style.size_in_points(last)
     if one_row and 0.15 < height / width < 3:  # As tall as the map itself.
@@ -56,10 +55,26 @@ def bar(image: Any, values: np.ndarray, axes: Sequence[Any], label: str, one_row
     else:
         place = {"ax": list(axes), "shrink": 0.7, "aspect": 25, "pad": 0.02}
         height *= 1 if one_row else 1.6
-    drawn = last.figure.colorbar(image, extend="both" if beyond else None, **place)
+    drawn = last.figure.colorbar(image, extend=_ends(image, values), **place)
     drawn.set_label(style.fitted(label, height), fontsize="small")
     drawn.ax.tick_params(labelsize="small")
     drawn.ax.yaxis.get_offset_text().set(fontsize="small", ha="left")
+
+
+def bar_below(image: Any, values: np.ndarray, ax: Any, label: str) -> None:
+    """Put a colour bar under one map, clear of its labels."""
+    ax.apply_aspect()
+    width, height = style.size_in_points(ax)
+    drop = 42 if ax.get_xlabel() else 24
+    place = ax.inset_axes((0.05, -drop / height, 0.9, 6 / height))
+    drawn = ax.figure.colorbar(image, place, extend=_ends(image, values), location="bottom")
+    drawn.set_label(style.fitted(label, max(width, 150)), fontsize="small", labelpad=1)
+    drawn.ax.tick_params(labelsize="small")
+    drawn.ax.xaxis.get_offset_text().set(fontsize="small")
+
+
+def _ends(image: Any, values: np.ndarray) -> str | None:
+    return "both" if (values < image.norm.vmin).any() or (values > image.norm.vmax).any() else None
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -43,7 +43,8 @@ def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
         ax.set_xticks(x)
         ax.margins(x=0.2)
     else:
-        rug = np.quantile(observed, np.linspace(0, 1, min(observed.size, 300)), method="nearest")
+        used = observed.values[np.isfinite(observed.values)]
+        rug = np.quantile(used, np.linspace(0, 1, min(used.size, 300)), method="nearest")
         ax.vlines(rug, 0, 0.025, transform=floor, color="0.3", linewidth=0.4)
         ax.margins(x=0)
     if thin.any():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
@@ -22,39 +23,49 @@ def loadings(
     confounder: int,
     at: dict[str, Any],
     ax: Axes | None,
+    names: Sequence[str] | None = None,
     **options: Any,
 ) -> Figure:
     """Draw one variable's loadings on one confounder, on a scale centred on zero.
 
-    ``options`` are ``cmap``, ``vmin``, ``vmax``, ``levels`` and ``projection``.
+    ``names`` are the confounders'. ``options`` are ``cmap``, ``vmin``, ``vmax``, ``levels`` and
+    ``projection``.
     """
     colours.check(options)
     name = next(iter(maps)) if variable is None else variable
+    require(maps, name, confounder)
+    if maps.sizes["confounder"] == 0:
+        figure, ax = style.canvas(ax)
+        style.nothing_found(ax)
+        return figure
+    layer, where = layer_of(maps[name].isel(confounder=confounder, drop=True), at)
+    if ax is None:
+        height = np.clip(5.2 * aspect(layer, options.get("projection")) + 0.8, 2.4, 4.5)
+        ax = style.new_figure((6.5, height)).add_subplot()
+    ax = draw(layer, ax, options)
+    subject = (names or style.confounder_names(maps.sizes["confounder"]))[confounder]
+    style.title(ax, style.text(f"Regression of {name}{where} on {subject}", 70))
+    return style.figure_of(ax)
+
+
+def require(maps: xr.Dataset, name: Any, confounder: Any) -> None:
+    """Refuse a field or a confounder that is not there."""
     count = maps.sizes["confounder"]
-    if name not in maps or confounder not in range(max(count, 1)):
+    if name not in maps.data_vars or confounder not in range(max(count, 1)):
         raise InputError(
             f"There is no map of {name!r} for confounder {confounder}; the fields are "
             f"{list(maps)}, and there are {count} confounders, counted from 0."
         )
-    if count == 0:
-        figure, ax = style.canvas(ax)
-        style.nothing_found(ax)
-        return figure
-    layer, where = _layer(maps[name].isel(confounder=confounder, drop=True), at)
-    ax = style.new_figure((6.5, 4.5)).add_subplot() if ax is None else ax
-    units = layer.attrs.get("units")
-    legend = f"{units} per standard deviation" if units else "per standard deviation"
-    if layer.ndim < 2 and layers.positions(layer)[0] is None:
-        _points(layer, ax, legend)
-    else:
-        ax = _map(layer, ax, legend, options)
-    subject = "the confounder" if count == 1 else f"confounder {confounder}"
-    style.title(ax, style.text(f"Regression of {name}{where} on {subject}"))
-    return style.figure_of(ax)
 
 
-def _layer(field: xr.DataArray, at: dict[str, Any]) -> tuple[xr.DataArray, str]:
+def own_name(field: xr.DataArray, key: str) -> str | None:
+    """Return a field's name for a dimension, which has a suffix if it clashed with another's."""
+    return next((each for each in (key, f"{key}_{field.name}") if each in field.dims), None)
+
+
+def layer_of(field: xr.DataArray, at: Mapping[str, Any]) -> tuple[xr.DataArray, str]:
     """Reduce to the horizontal dimensions, and say which layer that is."""
+    at = {own_name(field, key) or key: label for key, label in at.items()}
     try:
         field = field.sel(at)
     except (KeyError, ValueError) as error:
@@ -65,11 +76,29 @@ def _layer(field: xr.DataArray, at: dict[str, Any]) -> tuple[xr.DataArray, str]:
     return field.isel(chosen), f" ({where})" if where else ""
 
 
-def _map(layer: xr.DataArray, ax: Any, legend: str, options: Mapping[str, Any]) -> Axes:
+def _is_line(layer: xr.DataArray) -> bool:
+    return layer.ndim < 2 and layers.positions(layer)[0] is None
+
+
+def aspect(layer: xr.DataArray, projection: Any) -> float:
+    """Return the height of a layer's drawing over its width."""
+    return 0.55 if _is_line(layer) else cells_of(layer).aspect(projection)
+
+
+def draw(layer: xr.DataArray, ax: Any, options: Mapping[str, Any], bar_below: bool = False) -> Axes:
+    """Draw a layer of loadings, and return the axes that took the place of ``ax``."""
+    units = layer.attrs.get("units")
+    legend = f"{units} per standard deviation" if units else "per standard deviation"
+    if _is_line(layer):
+        _points(layer, ax, legend)
+        return ax
     cells = cells_of(layer)
     ax = cells.axes(ax, options.get("projection"))
     image = cells.paint(ax, layer.values, **colours.scale(layer.values, options))
-    colours.bar(image, layer.values, [ax], legend, one_row=True)
+    if bar_below:
+        colours.bar_below(image, layer.values, ax, legend)
+    else:
+        colours.bar(image, layer.values, [ax], legend, one_row=True)
     return ax
 
 

@@ -79,20 +79,20 @@ class Sheet:
             room, size = 1.15 * style.size_in_points(ax)[0], 9 if several else 10
             if several:
                 letter = ascii_lowercase[i % 26] * (i // 26 + 1)
-                words = _wrap(f"({letter}) {title}{'' if self.own else view.where}", room, size)
+                words = wrap(f"({letter}) {title}{'' if self.own else view.where}", room, size)
             else:
-                parts = [_wrap(part, room, size) for part in (view.heading, title) if part]
-                words = (",\n" if "\n" in _wrap(", ".join(parts), room, size) else ", ").join(parts)
+                parts = [wrap(part, room, size) for part in (view.heading, title) if part]
+                words = (",\n" if "\n" in wrap(", ".join(parts), room, size) else ", ").join(parts)
             # A fixed height: cartopy's own search for one fails on maps without labels.
             ax.set_title(words, loc="left", fontsize=size, y=1, pad=4 if several else 6)
         if self.own and several:
-            figure.suptitle(_wrap(view.heading, whole, 11), x=0.01, ha="left", fontsize=11)
+            figure.suptitle(wrap(view.heading, whole, 11), x=0.01, ha="left", fontsize=11)
         if note and self.own:
-            figure.supxlabel(_wrap(note, whole, 8), x=0.01, ha="left", fontsize=8, color="0.25")
+            figure.supxlabel(wrap(note, whole, 8), x=0.01, ha="left", fontsize=8, color="0.25")
         elif note:
             ax = self.axes[-1 - (self.count - 1) % self.columns if self.divided else -1]
             below = {"xytext": (0, -32 if ax.get_xlabel() else -18), "textcoords": "offset points"}
-            words = _wrap(note, style.size_in_points(ax)[0], 8)
+            words = wrap(note, style.size_in_points(ax)[0], 8)
             ax.annotate(words, (0, 0), xycoords="axes fraction", va="top", fontsize=8, **below)
         if key:
             look: dict[str, Any] = {"frameon": False, "fontsize": "small"}
@@ -105,7 +105,8 @@ class Sheet:
         return figure
 
 
-def _wrap(words: str, width: float, size: float) -> str:
+def wrap(words: str, width: float, size: float) -> str:
+    """Make words safe, and wrap them to a ``width`` in points for a font of this ``size``."""
     return style.text(words, max(18, int(width / (_LETTER * size))))
 
 

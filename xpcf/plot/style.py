@@ -29,15 +29,33 @@ def text(value: Any, width: int = 60) -> str:
     return textwrap.fill(str(value), width).replace("$", r"\$")
 
 
+def entry(value: Any) -> str:
+    """Make users' text safe for a legend, which hides a name that starts with an underscore."""
+    return f" {text(value)}"
+
+
+def sentence(words: str) -> str:
+    """Start with a capital."""
+    return words[:1].upper() + words[1:]
+
+
+def confounder_names(count: int) -> list[str]:
+    """Return what titles call so many confounders."""
+    return ["the confounder"] if count == 1 else [f"confounder {i}" for i in range(count)]
+
+
 def label(variable: xr.DataArray, width: int = 60) -> str:
     """Return a variable's name and units."""
     name, units = variable.attrs.get("long_name", variable.name), variable.attrs.get("units", "1")
-    return text(name if units == "1" else f"{name} [{units}]", width)
+    return _wrapped(str(name) if units == "1" else f"{name} [{units}]", width)
 
 
 def fitted(words: str, points: float) -> str:
     """Make a label safe, and wrap it to a length in points, by choice before its units."""
-    width = max(16, int(points / 4.5))
+    return _wrapped(words, max(16, int(points / 4.5)))
+
+
+def _wrapped(words: str, width: int) -> str:
     parts = [words] if len(words) <= width else re.split(r" (?=\[)", words, maxsplit=1)
     return "\n".join(text(part, width) for part in parts)
 
@@ -65,6 +83,19 @@ def figure_of(ax: Axes) -> Figure:
 def title(ax: Axes, words: str) -> None:
     """Set a title that is already safe."""
     ax.set_title(words, loc="left", fontsize="medium")
+
+
+def legend_above(ax: Axes, columns: int, key: dict[str, Any] | None = None) -> None:
+    """Put a legend, of ``key`` or of what is labelled, in room made for it above the data."""
+    handles, labels = (list(key.values()), list(key)) if key else ax.get_legend_handles_labels()
+    width, height = size_in_points(ax)
+    columns = columns if width > 4.4 * sum(len(each) + 5 for each in labels[:columns]) else 1
+    share = min(0.45, 13 * -(-len(labels) // columns) / height)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, low + (high - low) / (1 - share))
+    look: dict[str, Any] = {"frameon": False, "fontsize": "small", "borderaxespad": 0}
+    tight: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.4, "labelspacing": 0.2}
+    ax.legend(handles, labels, loc="upper left", ncols=columns, **look, **tight)
 
 
 def zero_line(ax: Axes, vertical: bool = False) -> None:

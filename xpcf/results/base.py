@@ -13,6 +13,7 @@ import xarray as xr
 from xpcf.results import storage
 from xpcf.results.files import PathLike, write_netcdf, write_zarr
 from xpcf.results.summaries.layout import Summary
+from xpcf.results.summaries.methods import methods_text
 
 _LIBRARIES = ("xpcf", "numpy", "scipy", "xarray", "dask")
 
@@ -63,6 +64,16 @@ class Result:
     def versions(self) -> dict[str, str]:
         """The versions of xpcf and its main libraries that made this."""
         return dict(self._meta["versions"])
+
+    def methods_text(self) -> str:
+        """Return a paragraph for a paper's methods section, and its references.
+
+        Returns
+        -------
+        str
+            What was done to make this result, from its `settings` and `report`.
+        """
+        return methods_text(self.kind, self._members, self._meta)
 
     def to_datatree(self) -> xr.DataTree:
         """Return the tree that is saved.

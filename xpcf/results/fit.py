@@ -1,13 +1,17 @@
 """What a linear fit found."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
 
 import xarray as xr
 
 from xpcf import plot
 from xpcf.core.regression.effect import Regression
+from xpcf.errors import InputError
 from xpcf.proxy.components import Patterns
+from xpcf.results import signs
 from xpcf.results.base import Result
 from xpcf.results.summaries.fit import of_fit
 from xpcf.results.summaries.layout import Summary
@@ -49,7 +53,7 @@ class FitFindings(Result):
 
     @property
     def confounders(self) -> xr.DataArray:
-        """The confounders, best first: of mean 0 and variance 1, rising with the treatment."""
+        """The confounders, best first, standardised. Each rises with the treatment; see `flip`."""
         return self._member("confounders").confounders
 
     @property
@@ -80,19 +84,84 @@ class FitFindings(Result):
     def _summary(self) -> Summary:
         return of_fit(self._members, self._meta)
 
-    def plot(self, *, ax: Any = None) -> "Figure":
-        """Draw the first confounder's map and series, and the effects.
+    def _shown(self) -> tuple[xr.Dataset, xr.DataArray]:
+        """Return the maps and the series of the confounders or, if there are none, a candidate."""
+        if "best_candidate" not in self._members:
+            return self.loadings, self.confounders
+        maps = self._member("best_candidate")
+        return maps, self.components.scores.sel(component=maps.component)
+
+    def _names(self) -> list[str]:
+        """Return what figures call those of `_shown`."""
+        numbers = self._shown()[1].component.values
+        roles = self._members["components"].role.sel(component=numbers).values
+        names = plot.confounder_names(len(roles))
+        names = ["the best candidate"] if "best_candidate" in self._members else names
+        doubts = {"confounder": "", "not tested": " (not tested)"}
+        pairs = zip(names, roles, strict=True)
+        return [name + doubts.get(role, " (did not pass)") for name, role in pairs]
+
+    def flip(self, *confounders: int) -> Self:
+        """Turn the sign of confounders, to show El Niño in place of La Niña, say.
+
+        A sign is a convention: no effect or test depends on it.
 
         Parameters
         ----------
-        ax : matplotlib Axes or three of them, optional
-            A subplot to divide, or axes for the map, the series and the effects.
+        *confounders : int
+            Which to turn. If none was found, 0 is the best candidate, which figures show.
+
+        Returns
+        -------
+        FitResult
+            A new result whose series, maps, coefficients and `transform` are all turned.
+        """
+        numbers = self._shown()[1].component.values
+        for each in confounders:
+            if not isinstance(each, Integral) or each not in range(len(numbers)):
+                raise InputError(
+                    f"There is no confounder {each!r} to flip; there are {len(numbers)}, counted "
+                    "from 0. Give their numbers, as in flip(0) or flip(0, 2)."
+                )
+        members, patterns = signs.turned(self._members, self._patterns, numbers, confounders)
+        report = self.report
+        if turned := sorted({*report.pop("flipped", ())} ^ {*map(int, confounders)}):
+            report["flipped"] = turned
+        meta = {**self._meta, "report": report}
+        return replace(self, _meta=meta, _members=members, _patterns=patterns)
+
+    def plot(
+        self,
+        *,
+        variable: str | Sequence[str] | None = None,
+        confounder: int | Sequence[int] | None = None,
+        ax: Any = None,
+        **keywords: Any,
+    ) -> "Figure":
+        """Draw each confounder's map in each field, its series, and the effects.
+
+        If no confounder passed, the best candidate is drawn and marked as such.
+
+        Parameters
+        ----------
+        variable, confounder : one or several, optional
+            Which fields and which confounders. By default as many as make six maps.
+        ax : matplotlib Axes or a sequence of them, optional
+            A subplot to divide; three axes for the first map, its series and the effects; or axes
+            for every map, every series and the effects.
+        **keywords
+            ``cmap``, ``vmin``, ``vmax``, ``levels`` and ``projection``, each for all maps or as a
+            dict by field. A label for a further dimension, such as ``level=500``, or for the
+            member of an ensemble to draw in bold, such as ``member=3``.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return plot.overview(self.loadings, self.confounders, self.effects, ax)
+        (maps, series), names = self._shown(), self._names()
+        return plot.overview(
+            maps, series, self.effects, ax, names, variable, confounder, **keywords
+        )
 
     def plot_loadings(
         self,
@@ -102,7 +171,7 @@ class FitFindings(Result):
         ax: "Axes | None" = None,
         **keywords: Any,
     ) -> "Figure":
-        """Draw a confounder's map.
+        """Draw a confounder's map or, if none passed, the best candidate's, marked as such.
 
         Parameters
         ----------
@@ -121,11 +190,24 @@ class FitFindings(Result):
         matplotlib.figure.Figure
         """
         at, style = plot.split_keywords(keywords)
-        return plot.loadings(self.loadings, variable, confounder, at, ax, **style)
+        return plot.loadings(self._shown()[0], variable, confounder, at, ax, self._names(), **style)
 
-    def plot_confounders(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw the confounders against time, on ``ax`` if given, and return the figure."""
-        return plot.confounders(self.confounders, ax)
+    def plot_confounders(self, *, ax: "Axes | None" = None, **member: Any) -> "Figure":
+        """Draw the confounders against time or, if none passed, the best candidate.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+        **member
+            The member of an ensemble to draw, such as ``member=3`` or ``model="a", member=3``. By
+            default the first. A lone confounder is drawn over the range of all members.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return plot.confounders(self._shown()[1], ax, self._names(), member)
 
     def plot_effects(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the three effects and their intervals, on ``ax`` if given; return the figure."""

@@ -211,11 +211,11 @@ class Method:
 
 
 METHODS = {
-    "pca": Method(pca, "principal components"),
+    "pca": Method(pca, "unrotated EOFs"),
     "pls": Method(pls, "partial least squares", fitted=True, most=2),
-    "shared": Method(shared, "the shared mode", fitted=True, ranked=True),
-    "ica": Method(ica, "independent components", separates=True),
-    "sobi": Method(sobi, "second-order blind identification", separates=True),
-    "varimax": Method(varimax, "varimax-rotated components", needs_maps=True),
+    "shared": Method(shared, "the pattern most linked to both series", fitted=True, ranked=True),
+    "ica": Method(ica, "EOFs rotated to independent components", separates=True),
+    "sobi": Method(sobi, "EOFs rotated to differ in persistence", separates=True),
+    "varimax": Method(varimax, "varimax-rotated EOFs", needs_maps=True),
     "gd": Method(ica, "gradient descent", fitted=True, ranked=True, descends=True),
 }

@@ -117,7 +117,7 @@ class Namer:
         if k == 1:
             reasons.append("there is a single candidate")
         elif n < SAMPLES_PER_CANDIDATE * k:
-            reasons.append(f"{n} samples are too few to separate {k} sources")
+            reasons.append(f"{n} samples are too few to rotate {k} EOFs")
         else:
             for method in ("ica", "sobi") if memories_differ(self.search) else ("ica",):
                 found = self._try(method)
@@ -131,14 +131,14 @@ class Namer:
         weights = METHODS[method].weights(self.search)
         best = int(self.tester(self.search.scores @ weights).joint.argmin())
         if method == "ica" and not shape_identifies(self.search, weights, best):
-            return "the sources are too nearly Gaussian for ICA"
+            return "the PCs are too nearly Gaussian for ICA"
         found = self._assess(method, weights)
         stable = found.stability[found.order[0]]
         if stable < STABLE:
             return f"{method.upper()} is unstable ({stable:.2f})"
         if not self._carries_bias(found):
-            return f"{method.upper()} spreads the confounding over many sources"
-        return replace(found, reason=f"chosen since its best source is stable ({stable:.2f})")
+            return f"{method.upper()} spreads the confounding over many patterns"
+        return replace(found, reason=f"chosen since its best pattern is stable ({stable:.2f})")
 
     def _carries_bias(self, found: Candidates) -> bool:
         chosen = found.passed | (np.arange(len(found.order)) == found.order[0])

@@ -7,7 +7,8 @@ from xpcf.results.summaries.layout import Meta, Summary, count, listed
 
 ASSUMPTION = (
     "The field records every common cause of the two series, and nothing that either causes. "
-    "No test can tell a mediator or collider from a confounder: use field_lag= and exclude=."
+    "No test can tell a cause from a step in their teleconnection (a mediator) or a response to "
+    "both: use field_lag= and exclude=."
 )
 _CELL_FATES = {
     "excluded": "excluded",
@@ -19,7 +20,9 @@ _CELL_FATES = {
 
 def of_proxies(meta: Meta) -> Summary:
     """Summarise a `Proxies`."""
-    return Summary("A reduced field", [], data_facts(meta["report"], meta["settings"]))
+    return Summary(
+        "A field reduced to its EOFs and PCs", [], data_facts(meta["report"], meta["settings"])
+    )
 
 
 def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[str, str]]:
@@ -29,6 +32,8 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     if report["dropped"]:
         samples += "; dropped: " + ", ".join(f"{n:,} {why}" for why, n in report["dropped"].items())
     facts = [("Samples", samples)]
+    if "ensemble" in report:
+        facts.append(("Ensemble", _ensemble(report, settings)))
     periods = report.get("periods", {})
     if set(periods.values()) - {report["span"]}:
         facts.append(("Series", "; ".join(f"{name}: {span}" for name, span in periods.items())))
@@ -45,17 +50,15 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     if "dynamics" in report:
         facts += _dynamics_facts(report["dynamics"], report["samples"])
     if "worth" in report:
-        parts = (
-            f"all {report['rank']} components, each in part, together worth {report['worth']:.0f}"
-        )
+        parts = f"all {report['rank']} EOFs, each in part, together worth {report['worth']:.0f}"
         facts.append(("Rank", f"{parts} (the record is too short to adjust for them in full)"))
     elif "rank" in report:
-        why = "from the length of the record and the spectrum"
+        why = "from the record's length and the eigenvalues"
         why = "as many as predict the treatment" if "variance_left" in report else why
-        why = "up to a gap in the spectrum" if report["gap"] == report["rank"] else why
+        why = "up to a gap in the eigenvalues" if report["gap"] == report["rank"] else why
         why = why if settings.get("rank") is None else "as requested"
         share = f"holding {report['field_variance']:.1%} of the field's variance"
-        facts.append(("Rank", f"{report['rank']} ({why}), {share}"))
+        facts.append(("Rank", f"{count(report['rank'], 'EOF')} ({why}), {share}"))
     if "overlap" in report:
         facts.append(
             ("Overlap", f"{report['overlap']:.0%} of the treatment's variance survives adjustment")
@@ -63,18 +66,44 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     return facts
 
 
+def members(ensemble: dict[str, Any]) -> str:
+    """Write how many members there are and, if along two dimensions, how they are laid out."""
+    shape = " x ".join(f"{size} {dim}" for dim, size in ensemble["dims"].items())
+    return count(ensemble["members"], "member") + f" ({shape})" * (len(ensemble["dims"]) > 1)
+
+
+def forced_signal(ensemble: dict[str, Any], settings: dict[str, Any]) -> str:
+    """Say how the forced signal was removed, or why it was not."""
+    if not ensemble["forced"]:
+        why = "the members share too few periods" if settings["detrend"] else "detrend=False"
+        return f"not removed{' beyond a linear trend' * settings['detrend']} ({why})"
+    whole = ensemble["forced"] == len(ensemble["dims"]) == 1
+    groups = "" if whole else f", within {count(ensemble['forced'], 'group')} of members (models)"
+    return f"removed as the ensemble mean at each step{groups}"
+
+
+def _ensemble(report: dict[str, Any], settings: dict[str, Any]) -> str:
+    own = listed(["mean", *(term for term in ("trend", "season") if report["baseline"][term])])
+    forced = forced_signal(report["ensemble"], settings)
+    return f"{members(report['ensemble'])}, each with its own {own}; forced signal {forced}"
+
+
 def _dynamics_facts(dynamics: dict[str, Any], samples: int) -> list[tuple[str, str]]:
     if not dynamics["steps_tried"]:
         return [("Past", "not adjusted for: this is the static model")]
     names = {SERIES: "treatment and outcome", COVARIATES: "covariates", FIELD: "the field"}
-    own = [f"the outcome, {_steps([*range(1, n + 1)])} back" for n in [dynamics.get("own")] if n]
+    own = [
+        f"the outcome, {steps_back([*range(1, n + 1)])} back" for n in [dynamics.get("own")] if n
+    ]
     names |= {SERIES: "the treatment"} if "own" in dynamics else {}
     parts = own + [
-        f"{name}, {_steps(dynamics[kind])} back" for kind, name in names.items() if dynamics[kind]
+        f"{name}, {steps_back(dynamics[kind])} back"
+        for kind, name in names.items()
+        if dynamics[kind]
     ]
     parts = parts or [f"none needed ({count(dynamics['steps_tried'], 'step')} tried)"]
     parts += [f"{dynamics['samples']:,} samples have that past"] * (dynamics["samples"] < samples)
-    shapes = {SEASON: "its strength follows the season", BEND: "its action bends"}
+    shapes = {SEASON: "its strength follows the season", BEND: "it acts nonlinearly"}
     found = [text for kind, text in shapes.items() if dynamics[kind]]
     return [
         ("Past", "; ".join(parts)),
@@ -82,7 +111,8 @@ def _dynamics_facts(dynamics: dict[str, Any], samples: int) -> list[tuple[str, s
     ]
 
 
-def _steps(steps: list[int]) -> str:
+def steps_back(steps: list[int]) -> str:
+    """Write which earlier steps entered."""
     if len(steps) > 2 and steps[-1] - steps[0] == len(steps) - 1:
         return f"{steps[0]} to {steps[-1]} steps"
     return f"{listed([str(step) for step in steps])} step{'s' * (steps != [1])}"
@@ -94,7 +124,9 @@ def _field(name: str, cells: dict[str, Any]) -> str:
     parts += [f"{count(cells['filled'], 'gap')} filled"] if cells["filled"] else []
     parts += [f"{code:g} read as missing" for code in cells["codes"]]
     parts += cells.get("notes", [])
-    parts += [f"sketched to {cells['buckets']:,}"] if cells["buckets"] < cells["cells"] else []
+    parts += (
+        [f"compressed to {cells['buckets']:,} series"] if cells["buckets"] < cells["cells"] else []
+    )
     return "; ".join([f"{name} ({shape or 'a series'})", f"weights: {cells['weights']}", *parts])
 
 

@@ -34,15 +34,18 @@ def of_fit(groups: Groups, meta: Meta) -> Summary:
     apart = abs(effects.estimate.sel(adjustment="selected") - effect.estimate) > 2 * effect.stderr
     if chosen.sizes["component"] and apart:
         blocks.append("Quote the last row: adjusting for named confounders alone is biased here.")
-    blocks += _confounder_blocks(chosen, report, settings)
+    blocks += _confounder_blocks(chosen, report, settings, "best_candidate" in groups)
 
     memory = len(report["partial_autocorrelations"])
     errors = "the past takes up the persistence" if _holds_past(report) else "no persistence found"
-    errors = f"whitened by an AR({memory}) model" if memory else errors
+    errors = f"allow for persistence (AR({memory}) noise)" if memory else errors
     errors += "; robust to uneven variance"
-    errors += "; corrected for noise in the components" if report["corrected"] else ""
+    errors += "; corrected for noise in the PCs" if report["corrected"] else ""
     method = f"{METHODS[report['method']].title} ({report['method']}), {report['reason']}"
     facts = [("Method", method), *data_facts(report, settings), ("Errors", errors)]
+    if flipped := [str(i) for i in report.get("flipped", ())]:
+        which = f"confounder {listed(flipped)}" if chosen.sizes["component"] else "best candidate"
+        facts.insert(1, ("Sign", f"turned for {which}"))
     return Summary(f"Effect of {x} on {y}", blocks, facts + closing(report, ASSUMPTION))
 
 
@@ -70,7 +73,7 @@ def _two_questions(
 def _table(effects: xr.Dataset, report: dict[str, Any], named: int) -> Table:
     covariates = [count(len(report["covariates"]), "covariate")] * bool(report["covariates"])
     confounders = [count(named, "named confounder")] * bool(named)
-    components = count(report["rank"], "component") + " in part" * ("worth" in report)
+    components = count(report["rank"], "PC") + " in part" * ("worth" in report)
     names = {
         "none": "nothing",
         "selected": listed(confounders + covariates) or "nothing (no named confounder)",
@@ -88,13 +91,14 @@ def _table(effects: xr.Dataset, report: dict[str, Any], named: int) -> Table:
 
 
 def _confounder_blocks(
-    chosen: xr.Dataset, report: dict[str, Any], settings: dict[str, Any]
+    chosen: xr.Dataset, report: dict[str, Any], settings: dict[str, Any], drawn: bool
 ) -> list[str | Table]:
     named, pvalue = chosen.sizes["component"], report["confounding_pvalue"]
     moved, test = pvalue <= settings["threshold"], f"p = {p_value(pvalue)}".replace("= <", "< ")
     verdict = f"Adjusting moves the slope by {'more' if moved else 'no more'} than chance ({test})"
     if named == 0:
-        advice = "The effect is adjusted all the same; n_confounders=1 shows the best candidate"
+        way = "plot()" if drawn else "n_confounders=1"
+        advice = f"The effect is adjusted all the same; {way} shows the best candidate"
         if report.get("field_pvalue", pvalue) <= settings["threshold"]:
             advice = "The field moves it, but no single candidate carries that; try method='shared'"
         elif moved and (_holds_past(report) or report["covariates"]):

@@ -44,7 +44,8 @@ def of_response(groups: Groups, meta: Meta) -> Summary:
             f". The past{others} {share:.0%} of its variance, and the response rests on that part."
         )
         if places.size > 1:
-            text += f" Cells pass at a false discovery rate of {settings['fdr']:g} in each map."
+            text += " In each teleconnection map, cells pass at a false discovery rate of "
+            text += f"{settings['fdr']:g}."
         blocks += [text, _by_area(own) if places.size > 1 else _by_lag(own)]
     facts = data_facts(report, settings)
     if places.ndim:

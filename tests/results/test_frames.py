@@ -1,0 +1,61 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import xpcf
+
+
+@pytest.fixture(scope="module")
+def reduced(grid):
+    return grid.pcf.proxies()
+
+
+def test_each_estimate_has_one_row_with_its_own_numbers(result, reduced):
+    response = reduced.response("treatment", "outcome", lags=[0, 2])
+    curve = result.dose_response(at=[-1, 1])
+    frame = xpcf.table({"a": result, "b": response, "c": response.cumulative, ("d", 1): curve})
+    assert frame.result.tolist() == ["a", "b", "b", "c", "c", ("d", 1), ("d", 1)]
+    assert frame.lag.tolist() == [0, 0, 2, 0, 2, 0, 0]
+    assert [*frame.quantity.unique()] == [
+        "effect",
+        "response",
+        "cumulative response",
+        "mean outcome",
+    ]
+    tables = result.effect, response.effect, response.cumulative, curve.curve
+    for name in ("estimate", "lower", "upper"):
+        np.testing.assert_array_equal(frame[name], np.hstack([each[name] for each in tables]))
+    plain = result.effects.estimate.sel(adjustment="none"), response.unadjusted.estimate
+    np.testing.assert_array_equal(frame.unadjusted[:3], np.hstack(plain))
+    assert frame.samples[1:3].tolist() == response.counts.values.tolist()
+    assert frame["at"][5:].tolist() == [-1, 1]
+    assert {*frame.treatment} == {"treatment"}
+    back = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+    np.testing.assert_allclose(back.estimate, frame.estimate)
+
+
+def test_treatments_and_stations_become_columns(grid, reduced):
+    stations = grid.outcome * xr.DataArray([1, 2], {"station": ["Oslo", "Rome"]})
+    pushes = {"x": grid.treatment.assign_attrs(units="K"), "z": grid.confounder}
+    response = reduced.response(pushes, stations.rename("rain"), lags=[0, 1])
+    frame = xpcf.table([response]).set_index(["treatment", "lag", "station"])
+    assert len(frame) == 8
+    row = response.effect.sel(treatment="x", lag=1, station="Rome")
+    found = frame.loc["x", 1, "Rome"]
+    assert (found.estimate, found.units) == (row.estimate.item(), row.units.item())
+
+
+def test_what_has_no_rows_is_refused(grid, reduced):
+    mapped = reduced.response("treatment", grid.field[:, :2, :2])
+    for results, message in [
+        ([mapped], "is a map"),
+        ([reduced], "no estimate"),
+        ([], "no results"),
+    ]:
+        with pytest.raises(xpcf.InputError, match=message):
+            xpcf.table(results)
+    cell = mapped.effect.isel(lat=1, lon=1)
+    assert xpcf.table(cell)[["lat", "estimate"]].values.tolist() == [[cell.lat, cell.estimate]]

@@ -1,0 +1,168 @@
+"""Effects by member, season or era, and an observed effect among a model's members."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from xpcf.errors import InputError
+from xpcf.inputs.time.dates import Dates, interpret
+from xpcf.plot import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_COLUMNS = ["estimate", "lower", "upper"]
+# An axis has room for so many labels upright, and for so many letters side by side.
+_UPRIGHT, _LETTERS = 50, 85
+
+
+def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure:
+    """Draw the effect in each group, over the pooled effect.
+
+    Parameters
+    ----------
+    table : xarray.Dataset
+        ``estimate``, ``lower`` and ``upper`` along ``window`` or along one or two dimensions of
+        groups, and the scalar p-value ``homogeneity``. Empty groups are NaN.
+    overall : xarray.Dataset
+        The same three as scalars.
+    ax : matplotlib Axes or None
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    dims, interval = table.estimate.dims, _interval(overall)
+    figure, ax = style.canvas(ax, (7.2 if table.estimate.size > 16 else 5.5, 3.5))
+    if dims == ("window",):
+        own = _windows(ax, table)
+    else:
+        own = _points(ax, *_places(ax, table), style.BLUE)
+    key = {style.text(f"each {dims[-1]}, {interval}"): own}
+    key[f"pooled, {interval}"] = _level(ax, overall, style.GREY, "--")
+    words = style.text("Effect by " + " and ".join(map(str, dims)))
+    if np.isfinite(p := float(table.homogeneity)):
+        words += "; test of equal effects: " + ("p < 0.001" if p < 0.001 else f"p = {p:.2g}")
+    _finish(ax, overall, words, key)
+    return figure
+
+
+def among_members(
+    table: xr.Dataset, overall: xr.Dataset, observed: xr.Dataset, ax: Axes | None
+) -> Figure:
+    """Draw an observed effect at its rank among the effects of an ensemble's members.
+
+    Parameters
+    ----------
+    table : xarray.Dataset
+        ``estimate``, ``lower`` and ``upper`` along the members' dimensions.
+    overall, observed : xarray.Dataset
+        The same as scalars: pooled over the members, and in the observations.
+    ax : matplotlib Axes or None
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    if observed.estimate.ndim:
+        raise InputError(f"The observed effect must be one number, not {dict(observed.sizes)}.")
+    units = [each.estimate.attrs.get("units") for each in (overall, observed)]
+    if None not in units and units[0] != units[1]:
+        raise InputError(
+            f"The members' effect is in {units[0]!r}, but the observed one is in {units[1]!r}; "
+            "convert the series, set their units attributes to match, and fit again."
+        )
+    values = _values(table)
+    values = values[:, np.argsort(values[0])[: np.isfinite(values[0]).sum()]]
+    count, below = values.shape[1], int((values[0] < float(observed.estimate)).sum())
+    figure, ax = style.canvas(ax, (7.2 if count > 16 else 5.5, 3.5))
+    places = np.arange(count) + (np.arange(count) >= below)
+    key = {f"members, {_interval(overall)}": _points(ax, places, values, style.BLUE)}
+    key["pooled"] = _level(ax, overall, style.GREY, "--")
+    seen = _points(ax, np.array([below]), _values(observed), style.ORANGE, "D", 6)
+    key[f"observed, {_interval(observed)}"] = seen
+    ax.set(xticks=[], xlim=(-1, count + 1), xlabel="members, in order of their effect")
+    rank = {0: f"below all {count}", count: f"above all {count}"}.get(below)
+    _finish(
+        ax, overall, f"The observed effect is {rank or f'above {below} of {count}'} members", key
+    )
+    return figure
+
+
+def _interval(table: xr.Dataset) -> str:
+    return f"{100 * table.attrs['confidence']:g}% interval"
+
+
+def _values(table: xr.Dataset) -> np.ndarray:
+    """Return the estimates and the two ends of their intervals, as three rows."""
+    return np.array(
+        [table[name].transpose(*table.estimate.dims).values.ravel() for name in _COLUMNS]
+    )
+
+
+def _places(ax: Axes, table: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Label the axis with the groups, and return their places along it and their values."""
+    values, dims = _values(table), table.estimate.dims
+    labels = [str(label) for label in table[dims[0]].values]
+    places = ticks = np.arange(values.shape[1], dtype=float)
+    if len(dims) > 1:  # Each model's members stand together under its name.
+        known = np.isfinite(values[0])
+        models = np.repeat(np.arange(len(labels)), len(known) // len(labels))[known]
+        filled, models = np.unique(models, return_inverse=True)
+        values, places = values[:, known], np.arange(len(models)) + models
+        ticks = np.bincount(models, places) / np.bincount(models)
+        labels = [labels[i] for i in filled]
+        for edge in places[1:][np.diff(models) > 0] - 1:
+            ax.axvline(edge, color="0.85", linewidth=0.6, zorder=0)
+    longest = max(map(len, labels)) + 1
+    slots = (places[-1] + 1) / np.diff(ticks).min(initial=places[-1] + 1)
+    upright = longest > 3 and longest * slots > _LETTERS
+    # Names of models cannot be guessed from their neighbours, so none is left out.
+    step = (
+        1 if len(dims) > 1 else int(np.ceil(slots / (_UPRIGHT if upright else _LETTERS / longest)))
+    )
+    shown = [style.text(label, 200) for label in labels[::step]]
+    ax.set_xticks(ticks[::step], shown, rotation=90 if upright else 0, fontsize="small")
+    ax.set(xlim=(-0.7, places[-1] + 0.7), xlabel=style.text(dims[0]))
+    return places, values
+
+
+def _points(
+    ax: Axes, x: np.ndarray, values: np.ndarray, colour: str, marker: str = "o", size: float = 4
+) -> Any:
+    ax.vlines(x, values[1], values[2], color=colour, linewidth=size / 3.5)
+    return ax.plot(x, values[0], marker, color=colour, markersize=size)[0]
+
+
+def _windows(ax: Axes, table: xr.Dataset) -> Any:
+    times = interpret(table["window"], "the windows")
+    x, (estimate, lower, upper) = (
+        times.years() if isinstance(times, Dates) else times,
+        _values(table),
+    )
+    ax.set_xlabel("middle of the window")
+    ax.ticklabel_format(axis="x", useOffset=False)
+    if len(x) == 1:
+        return _points(ax, x, _values(table), style.BLUE)
+    ax.margins(x=0)
+    band = ax.fill_between(x, lower, upper, color=style.BLUE, alpha=0.22, linewidth=0)
+    return band, ax.plot(x, estimate, color=style.BLUE)[0]
+
+
+def _level(ax: Axes, table: xr.Dataset, colour: str, dashes: str) -> Any:
+    """Draw one effect and its interval across the panel."""
+    ends = float(table.lower), float(table.upper)
+    band = ax.axhspan(*ends, color=colour, alpha=0.18, linewidth=0, zorder=0)
+    return band, ax.axhline(float(table.estimate), color=colour, ls=dashes, lw=1, zorder=1)
+
+
+def _finish(ax: Axes, overall: xr.Dataset, title: str, key: dict[str, Any]) -> None:
+    style.zero_line(ax)
+    ax.set_ylabel(style.label(overall.estimate, 36))
+    ax.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
+    style.legend_above(ax, len(key), key)
+    style.title(ax, title)

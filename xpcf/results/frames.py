@@ -1,0 +1,92 @@
+"""One table from several results."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from xpcf.errors import InputError
+from xpcf.results.base import Result
+
+_NAMES = ["result", "quantity", "treatment", "outcome", "lag"]
+_NUMBERS = ["estimate", "stderr", "lower", "upper", "pvalue", "significant", "unadjusted"]
+_FACTS = ["units", "confidence", "samples", "span", "field"]
+_TABLES = {"fit": "effects", "response": "effect", "curve": "curve"}
+
+
+def table(results: Mapping[Any, Any] | Iterable[Any] | Result | xr.Dataset) -> pd.DataFrame:
+    """Gather results in one table, with a row for each estimate.
+
+    Parameters
+    ----------
+    results : list or dict
+        Fits, responses of series or stations, and curves. Also tables of effects, such as
+        ``response.cumulative``, ``response.effect.sel(lat=50, lon=0)`` or ``fit.effects``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``result`` is the key or the place in the list. ``quantity``, ``treatment``, ``outcome``,
+        ``lag`` and any further dimensions say what is estimated; a curve has the treatment's value
+        in ``at``. Then come ``estimate, stderr, lower, upper, pvalue``, the ``unadjusted``
+        estimate, ``units, confidence, samples, span`` and ``field``. Empty columns are left out.
+    """
+    if isinstance(results, Result | xr.Dataset) or not isinstance(results, Iterable):
+        results = [results]
+    named = results.items() if isinstance(results, Mapping) else enumerate(results)
+    parts = [_rows(key, result) for key, result in named]
+    if not parts:
+        raise InputError("There are no results to put in a table; pass a list or a dict of them.")
+    frame = pd.concat(parts, ignore_index=True)
+    others = [name for name in frame if name not in _NAMES + _NUMBERS + _FACTS]
+    frame = frame[[name for name in _NAMES + others + _NUMBERS + _FACTS if name in frame]]
+    # Rows without a count would make floats of the others.
+    return frame.astype({name: "Int64" for name in ("lag", "samples") if name in frame})
+
+
+def _rows(key: Any, result: Any) -> pd.DataFrame:
+    if isinstance(result, Result) and result.kind in _TABLES:
+        ds, facts = _of_result(key, result)
+    elif isinstance(result, xr.Dataset) and {"estimate", "lower", "upper"} <= set(result):
+        ds, facts = result, {}
+    else:
+        raise InputError(
+            f"Result {key!r} is a {type(result).__name__}, which holds no estimate. A table takes "
+            "fits, responses, curves, and tables such as result.effect."
+        )
+    described = {name: ds.attrs.get(name) for name in ("treatment", "outcome", "confidence")}
+    described |= {"quantity": ds.attrs.get("quantity", "effect")}
+    described |= {"units": ds.estimate.attrs.get("units")} | facts
+    ds = ds[[name for name in [*_NUMBERS, "samples"] if name in ds]]
+    # Labels stay, but not what merely describes them, such as bounds or a station's height.
+    kept = [n for n, c in ds.coords.items() if n in ds.dims or c.dtype.kind in "OUT" or not c.ndim]
+    ds = ds.drop_vars([name for name in ds.coords if name not in kept]).expand_dims("_row")
+    frame = ds.to_dataframe(ds.estimate.dims).reset_index().drop(columns="_row")
+    filling = {k: v for k, v in described.items() if v is not None and k not in frame}
+    return frame.assign(**filling, result=[key] * len(frame)).dropna(axis=1, how="all")
+
+
+def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
+    """Return a result's estimates beside the unadjusted ones, and what holds for all of them."""
+    report, members, ds = result.report, result._members, result._member(_TABLES[result.kind])
+    facts = {
+        "lag": result.settings.get("lag"),
+        "samples": report.get("dynamics", report)["samples"],
+        "span": report["span"],
+        "field": ", ".join(report.get("fields", ())) or report.get("proxy"),
+    }
+    if result.kind == "fit":
+        plain = ds.estimate.sel(adjustment="none", drop=True)
+        return ds.sel(adjustment="all", drop=True).assign(unadjusted=plain), facts
+    if result.kind == "curve":
+        facts |= {k: members["samples"][k].attrs["long_name"] for k in ("treatment", "outcome")}
+        return ds.rename(treatment="at"), facts | {"quantity": "mean outcome"}
+    counts = members["counts"].counts
+    if counts.ndim > 2:
+        raise InputError(
+            f"Result {key!r} is a map. Pass some of its cells, as in result.effect.sel(lat=50, "
+            "lon=0, method='nearest'), or result.effect for a row for every cell."
+        )
+    ds = ds.drop_vars("significant") if counts.ndim == 1 else ds
+    return ds.assign(unadjusted=members["unadjusted"].estimate, samples=counts), facts

@@ -1,0 +1,33 @@
+"""Turn the sign of confounders in every part of a fit that has one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from xpcf.core.arrays import Ints
+from xpcf.proxy.components import Patterns
+
+_SIGNED_COLUMNS = ["scores", "treatment_coefficient", "outcome_coefficient"]
+
+
+def turned(
+    members: Mapping[str, xr.Dataset], patterns: Patterns, numbers: Ints, chosen: Sequence[int]
+) -> tuple[dict[str, xr.Dataset], Patterns]:
+    """Turn the ``chosen`` among the confounders, which have these ``numbers`` as candidates."""
+    mask, table = np.isin(np.arange(len(numbers)), chosen), members["components"]
+    columns = _negated(table[_SIGNED_COLUMNS], "component", np.isin(table.component, numbers[mask]))
+    members = {**members, "components": table.assign(columns.data_vars)}
+    if "best_candidate" in members:
+        maps = _negated(members["best_candidate"], "confounder", mask)
+        return members | {"best_candidate": maps}, patterns
+    members |= {k: _negated(members[k], "confounder", mask) for k in ("confounders", "loadings")}
+    weights = _negated(patterns.weights, "confounder", mask)
+    offsets = _negated(patterns.offsets.to_dataset(), "confounder", mask).offsets
+    return members, replace(patterns, weights=weights, offsets=offsets)
+
+
+def _negated(ds: xr.Dataset, dim: str, mask: np.ndarray) -> xr.Dataset:
+    sign = xr.Variable(dim, np.where(mask, -1, 1).astype(np.int8))
+    return ds.copy(data={name: (each.variable * sign).values for name, each in ds.items()})

@@ -1,0 +1,148 @@
+"""A paragraph for a paper's methods section, from what a result records."""
+
+from xpcf.core import kernels
+from xpcf.core.regression.blocks import SERIES
+from xpcf.results.summaries.layout import Groups, Meta, listed
+from xpcf.results.summaries.preparation import components, controls, data, eofs
+from xpcf.results.summaries.references import REFERENCES
+
+_NAMING = {
+    "pca": "the unrotated PCs",
+    "pls": "the partial least squares patterns of the two series",
+    "shared": "the patterns of the field most linked to both series",
+    "ica": "the PCs rotated by independent component analysis (Hyvärinen and Oja 2000)",
+    "sobi": "the PCs rotated to be uncorrelated at several lags (Cardoso and Souloumiac 1996)",
+    "varimax": "the varimax-rotated PCs",
+    "gd": "combinations of PCs fitted by gradient descent",
+}
+_CURVES = {
+    "backdoor": "kernel ridge regression on the treatment and the proxy, averaged over the proxy",
+    "skpv": "a regularised form of the single-proxy method SKPV (Xu and Gretton 2023)",
+    "spmmr": "a regularised form of the single-proxy method SPMMR (Xu and Gretton 2023)",
+    "kpv": "a regularised form of the two-proxy method KPV (Mastouri et al. 2021)",
+    "pmmr": "a regularised form of the two-proxy method PMMR (Mastouri et al. 2021)",
+    "unadjusted": "kernel ridge regression, with no adjustment for confounders",
+}
+_ASSUMES = "records every common driver of the two series, and nothing that either causes"
+
+
+def methods_text(kind: str, groups: Groups, meta: Meta) -> str:
+    """Return the paragraph for a kind of result, and then the works that it cites."""
+    paragraph = " ".join([*data(meta), *_KINDS[kind](groups, meta)])
+    cited = [work for words, work in REFERENCES.items() if words in paragraph]
+    return "\n\n".join([paragraph, *["\n".join(["References", *cited])] * bool(cited)])
+
+
+def _pair(groups: Groups) -> list[str]:
+    return [groups["samples"][role].attrs["long_name"] for role in ("treatment", "outcome")]
+
+
+def _level(meta: Meta) -> str:
+    return f"{100 * meta['settings']['confidence']:g}%"
+
+
+def _of_fit(groups: Groups, meta: Meta) -> list[str]:
+    report, (x, y) = meta["report"], _pair(groups)
+    order = len(report["partial_autocorrelations"])
+    allowed = ["uneven variance", *[f"autoregressive noise of order {order}"] * bool(order)]
+    return [
+        *eofs(meta),
+        "Taking the field as a proxy for hidden common drivers (Mankovich et al. 2024), we "
+        f"estimated the effect of {x} (the treatment) on {y} (the outcome) by linear regression, "
+        f"adjusting for {components(report)}.",
+        *controls(meta),
+        *["The estimate was corrected for noise in the PCs."] * report["corrected"],
+        f"The effect's {_level(meta)} confidence interval allows for {listed(allowed)}.",
+        *_naming(groups, meta),
+        f"A causal reading assumes that the field {_ASSUMES}.",
+    ]
+
+
+def _naming(groups: Groups, meta: Meta) -> list[str]:
+    report, settings, table = meta["report"], meta["settings"], groups["components"]
+    named, passed = int(table.selected.sum()), int((table.role == "confounder").sum())
+    chosen = ", a choice made from the data" * (settings["method"] == "auto")
+    rule = "" if settings["selection"] == "calibrated" else f" (rule {settings['selection']!r})"
+    found = f"{passed or 'none'} passed at a threshold of {settings['threshold']:g}{rule}"
+    if settings["n_confounders"] is not None:
+        found += f", and we chose to keep {named}"
+    said = [f"The candidates for those drivers were {_NAMING[report['method']]}{chosen}; {found}."]
+    if named:
+        signs = (
+            "with a sign of our choosing" if "flipped" in report else "rising with the treatment"
+        )
+        said.append(f"Maps are regressions of the field on each standardised driver, {signs}.")
+    return said
+
+
+def _of_curve(groups: Groups, meta: Meta) -> list[str]:
+    report, (x, y) = meta["report"], _pair(groups)
+    estimator, band = kernels.METHODS[report["method"]], groups["curve"].attrs["band"]
+    said = [
+        *eofs(meta) * estimator.adjusts,
+        f"We estimated the mean of {y} (the outcome) at each value of {x} (the treatment) by "
+        f"{_CURVES[report['method']]}.",
+    ]
+    if estimator.adjusts:
+        second = f", and the second proxy was {report['second_proxy']}" * estimator.two_proxies
+        said.append(f"The proxy for hidden common drivers was {report['proxy']}{second}.")
+        if estimator.back_door and "rank" in report:
+            said.append(f"The regression was linear in {components(report)}.")
+        said += controls(meta)
+    tuned = {"bandwidth": "bandwidths", "regularization": "penalties"}
+    given = [name for key, name in tuned.items() if meta["settings"][key]]
+    how = f"set by us for some {listed(given)}, and otherwise " if given else ""
+    said.append(f"The kernels' bandwidths and penalties were {how}chosen from the data.")
+    if meta["settings"]["confidence"] is not None:
+        caveat = ", which shows sampling error and not bias" * (band != kernels.CONFIDENCE)
+        said.append(f"The curve has a pointwise {_level(meta)} {band} band{caveat}.")
+    if estimator.adjusts:
+        exact = ", and that treatment and driver determine the outcome" * estimator.single_proxy
+        said.append(f"A causal reading assumes that the proxy {_ASSUMES}{exact}.")
+    return said
+
+
+def _of_response(groups: Groups, meta: Meta) -> list[str]:
+    report, settings, effect = meta["report"], meta["settings"], groups["effect"]
+    lags, treatments = [int(lag) for lag in effect.lag], list(report["variance_left"])
+    run = len(lags) > 2 and lags[-1] - lags[0] == len(lags) - 1
+    when = f"{lags[0]} to {lags[-1]}" if run else listed([str(lag) for lag in lags])
+    units = effect.lag.attrs.get("units", "steps")
+    each = "each of " * (len(treatments) > 1) + listed(treatments)
+    others = " and the other treatments" * (len(treatments) > 1)
+    sources = "Jordà 2005" + "; Montiel Olea and Plagborg-Møller 2021" * bool(
+        report["dynamics"][SERIES]
+    )
+    said = [
+        *eofs(meta),
+        f"We estimated the response of {effect.attrs['outcome']} (the outcome) to one unit of "
+        f"{each} (the treatment) at lag{'s' * (len(lags) > 1)} {when} (in {units}), with one "
+        f"regression for each lag (local projections; {sources}), adjusting for "
+        f"{components(report)}{others}.",
+        *controls(meta),
+    ]
+    if report["dynamics"]["own"] and lags[-1]:
+        said.append("The small-sample bias was corrected (after Herbst and Johannsen 2024).")
+    said.append(
+        f"The {_level(meta)} confidence intervals allow for uneven variance and persistence."
+    )
+    if groups["counts"].counts.isel(lag=0).size > 1:
+        said.append(
+            f"Significance was judged at a false discovery rate of {settings['fdr']:g}, over all "
+            "places at each lag (Benjamini and Hochberg 1995)."
+        )
+    return [
+        *said,
+        "A causal reading assumes that, given these controls, nothing else moves treatment and "
+        "outcome within the same step, and that the outcome does not act on the treatment in it.",
+    ]
+
+
+def _of_proxies(groups: Groups, meta: Meta) -> list[str]:
+    return [
+        *eofs(meta),
+        "The PCs serve as proxies for hidden common drivers (Mankovich et al. 2024).",
+    ]
+
+
+_KINDS = {"fit": _of_fit, "curve": _of_curve, "response": _of_response, "proxies": _of_proxies}

@@ -1,0 +1,105 @@
+"""Sentences for a methods paragraph on what all analyses share: data, EOFs and controls."""
+
+from typing import Any
+
+from xpcf.core.regression.blocks import BEND, COVARIATES, FIELD, SEASON, SERIES
+from xpcf.results.summaries.facts import forced_signal, members, steps_back
+from xpcf.results.summaries.layout import Meta, count, listed
+
+Report = dict[str, Any]
+
+
+def data(meta: Meta) -> list[str]:
+    """Describe the samples, their timing, and how anomalies were taken."""
+    report, settings = meta["report"], meta["settings"]
+    ensemble, season = report.get("ensemble"), settings.get("season")
+    pooled = f", pooled over {members(ensemble)}" if ensemble else ""
+    said = [
+        f"We used xpcf {meta['versions']['xpcf']} on {report['samples']:,} samples "
+        f"({report['frequency']}, {report['span']}){pooled}."
+    ]
+    if isinstance(season, dict):
+        seasons = listed([f"{name} for the {role}" for role, name in season.items()])
+        said.append(f"The data were averaged over {seasons}.")
+    elif season:
+        which = "series" if settings.get("field_lag") else "data"
+        said.append(f"The {which} were averaged over {season}.")
+    leads = {"field_lag": "the field led the treatment", "lag": "the treatment led the outcome"}
+    if season and settings.get("field_lag"):  # It then counts seasons, not years.
+        said.append(f"The field came from an earlier season (field_lag={settings['field_lag']}).")
+        del leads["field_lag"]
+    if lags := [
+        f"{v} by {count(settings[k], 'step')}" for k, v in leads.items() if settings.get(k)
+    ]:
+        said.append(f"In each sample {listed(lags)}.")
+    terms = {"trend": "linear trend", "season": "seasonal cycle"}
+    removed = ["mean", *(name for key, name in terms.items() if report["baseline"][key])]
+    whose, verb = "Each member's own" if ensemble else "The", "were" if removed[1:] else "was"
+    said.append(f"{whose} {listed(removed)} {verb} removed.")
+    if ensemble:
+        said.append(f"The forced signal was {forced_signal(ensemble, settings)}.")
+    return said
+
+
+def eofs(meta: Meta) -> list[str]:
+    """Describe how the fields were decomposed, if there were any."""
+    fields = meta["report"].get("fields", {})
+    if not fields:
+        return []
+    named = listed([_field(name, cells) for name, cells in fields.items()])
+    joint = ", each scaled to unit total variance, were jointly" if len(fields) > 1 else " were"
+    said = [
+        f"The anomalies of {named}{joint} decomposed into empirical orthogonal functions (EOFs) "
+        "and their principal components (PCs)."
+    ]
+    if any(cells["buckets"] < cells["cells"] for cells in fields.values()):
+        said.append(
+            "To save memory, the PCs were computed from a random projection of the cells "
+            f"(seed {meta['settings']['random_state']})."
+        )
+    return said
+
+
+def _field(name: str, cells: Report) -> str:
+    used = cells["cells"] - sum(cells[k] for k in ("excluded", "masked", "gappy", "constant"))
+    parts = [count(used, "cell"), f"weights: {cells['weights']}"]
+    parts += [f"{cells['excluded']:,} more excluded"] * bool(cells["excluded"])
+    parts += [f"{count(cells['filled'], 'gap')} filled"] * bool(cells["filled"])
+    return f"{name} ({'; '.join(parts)})"
+
+
+def components(report: Report) -> str:
+    """Name the PCs that were adjusted for."""
+    if "worth" in report:
+        return (
+            f"all {report['rank']} PCs (each in part, since the record is short, and together "
+            f"worth {report['worth']:.0f})"
+        )
+    if not report["rank"]:
+        return "none of the PCs"
+    leading = "PC" if report["rank"] == 1 else f"{report['rank']} PCs"
+    return f"the leading {leading} ({report['field_variance']:.1%} of the variance)"
+
+
+def controls(meta: Meta) -> list[str]:
+    """Describe the covariates, the past and the further terms that entered."""
+    report = meta["report"]
+    dynamics = report.get("dynamics", {})
+    terms = [*report["covariates"]]
+    own = range(1, dynamics.get("own", 0) + 1)
+    series = "the treatment" if "own" in dynamics else "both series"
+    past = {"the outcome": [*own], series: dynamics.get(SERIES)}
+    past |= {"the covariates": dynamics.get(COVARIATES), "leading PCs": dynamics.get(FIELD)}
+    terms += [f"{name} {steps_back(steps)} earlier" for name, steps in past.items() if steps]
+    shapes = {SEASON: "a seasonal cycle in the drivers' strength", BEND: "nonlinear drivers"}
+    terms += [text for kind, text in shapes.items() if dynamics.get(kind)]
+    said = [f"We also adjusted for {'; '.join(terms)}."] if terms else []
+    if dynamics.get("steps_tried") and meta["settings"].get("history") is None:
+        tried = count(dynamics["steps_tried"], "earlier step")
+        needed = "" if any(past.values()) else ", and none was needed"
+        how = "by double selection (Belloni et al. 2014)"
+        how = "for whether they predict the treatment" if "own" in dynamics else how
+        said.append(f"Up to {tried} were tested {how}{needed}.")
+    if dynamics.get("samples", report["samples"]) < report["samples"]:
+        said.append(f"That left {dynamics['samples']:,} samples.")
+    return said
