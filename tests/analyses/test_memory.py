@@ -55,7 +55,7 @@ def test_the_default_is_right_where_the_static_model_is_not(world):
         ("early driver", "field", "the field, "),
         ("feedback", "series", "treatment and outcome, 1"),
         ("winter driver", "season", "follows the season"),
-        ("threshold", "bend", "bends"),
+        ("threshold", "bend", "nonlinearly"),
     ],
 )
 def test_the_summary_says_what_entered(world, kind, words):

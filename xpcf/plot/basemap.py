@@ -106,6 +106,8 @@ def _frame(
     if whole:  # Meridians crowd together at the foot of a global map.
         meridians = [-180, -90, 0, 90] if across > 4 else [-180, -60, 60]
         parallels, bottom = [-60, -30, 0, 30, 60] if up > 3 else [-45, 0, 45], bottom and across > 4
+        foot = ax.projection.transform_points(GEOGRAPHIC, np.array([0, 90]), np.array([-90, -90]))
+        bottom = bottom and bool(np.ptp(foot[:, 0]) > 0.01 * np.ptp(ax.get_xlim()))
     sides = ({"left": "y"} if left else {}) | ({"bottom": "x"} if bottom else {})
     lines = ax.gridlines(draw_labels=sides or False, xlocs=meridians, ylocs=parallels, **_LINES)
     lines.x_inline = lines.y_inline = lines.rotate_labels = False

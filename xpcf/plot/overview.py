@@ -61,7 +61,8 @@ def overview(
     titles = [title for _, _, title in cut] + [style.sentence(names[i]) for i in shown]
     for panel, (layer, own, _) in enumerate(cut):
         placed = not given and axes[panel].get_subplotspec() is None
-        axes[panel] = maps.draw(layer, axes[panel], own, bar_below=placed or len(cut) > 1)
+        below = placed or len(cut) > 1 or len(given) == 1
+        axes[panel] = maps.draw(layer, axes[panel], own, below)
         if placed:  # Maps of different shapes hang from one line.
             axes[panel].set_anchor("N")
     for row, i in enumerate(shown):
