@@ -81,6 +81,7 @@ def test_months_are_stamped_on_the_first(read, december, january):
 @pytest.mark.parametrize(
     ("text", "options", "times", "values"),
     [
+        ("Year AD,x\n850,1\n851,2", {}, [850, 851], [1, 2]),
         ("year,x\n850,1\n851,2", {}, [850, 851], [1, 2]),
         (",year,x\n0,1950,1\n1,1951,2", {"column": "X"}, [1950, 1951], [1, 2]),
         ("1950.5 1\n1951.5 2", {}, [1950, 1951], [1, 2]),

@@ -23,7 +23,8 @@ def read_times(table: Table, options: Options) -> tuple[np.ndarray, list[Column]
     # GISS repeats the year at the end of each row.
     others = [c for c in table.columns if c.cells != lead.cells or lead.name not in c.name]
     if not mostly(map(DATE.fullmatch, lead.cells)):
-        times = numeric_times(lead, are_years=time_role(lead.name) == "year" or bool(options.time))
+        named = time_role(lead.name) == "year" or re.match(r"(?i)(year|yr)[_ ]", lead.name)
+        times = numeric_times(lead, are_years=bool(named or options.time))
     elif (winters := split_years(lead)) is not None:
         times = winters
     else:
