@@ -7,9 +7,11 @@ from typing import Any, Concatenate, Generic
 import xarray as xr
 
 from xpcf.doors import functions
+from xpcf.errors import InputError
 from xpcf.inputs.axes import Data
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.space.regions import Range
+from xpcf.inputs.space.renaming import as_given
 from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.options import P, R
 
@@ -37,10 +39,31 @@ class PCFAccessor(Generic[Data]):
     response = _method(functions.response)
     proxies = _method(functions.proxies)
 
-    def area_mean(self, lat: Range = None, lon: Range = None) -> Data:
-        """Average over a box; see `xpcf.area_mean`."""
-        return area_mean(self._data, lat=lat, lon=lon)
+    def area_mean(
+        self, lat: Range = None, lon: Range = None, *, mask: xr.DataArray | None = None
+    ) -> Data:
+        """Average over a box or a mask; see `xpcf.area_mean`."""
+        return area_mean(self._data, lat=lat, lon=lon, mask=mask)
 
     def seasonal_mean(self, season: str, *, dim: str | None = None) -> Data:
         """Average each year's season; see `xpcf.seasonal_mean`."""
         return seasonal_mean(self._data, season, dim=dim)
+
+    def as_given(self) -> xr.DataArray:
+        """Name a map's coordinates as they were in its field, such as ``lat`` for ``sst_lat``."""
+        if not isinstance(self._data, xr.DataArray):
+            raise InputError('Pick one field first, as in result.loadings["sst"].pcf.as_given().')
+        return as_given(self._data)
+
+
+@xr.register_datatree_accessor("pcf")
+class TreeAccessor:
+    """``tree.pcf.fit(...)`` is ``xpcf.fit(tree, ...)``, and so on for each method."""
+
+    def __init__(self, data: xr.DataTree) -> None:
+        self._data = data
+
+    fit = _method(functions.fit)
+    dose_response = _method(functions.dose_response)
+    response = _method(functions.response)
+    proxies = _method(functions.proxies)

@@ -1,9 +1,9 @@
 """The functions that start from a Dataset or a DataArray."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from xpcf.analyses import dose_response as curves
@@ -15,7 +15,8 @@ from xpcf.core.kernels import BACK_DOOR
 from xpcf.core.naming import GradientSettings
 from xpcf.doors.fit_result import FitResult
 from xpcf.doors.proxies import Proxies
-from xpcf.inputs.fields import Exclude, Names, Weights, as_dataset
+from xpcf.inputs.collection import Fields, collect
+from xpcf.inputs.fields import Exclude, Names, Weights
 from xpcf.inputs.series import ManySeries, SeriesLike
 from xpcf.options import (
     CurveOptions,
@@ -26,13 +27,16 @@ from xpcf.options import (
 )
 from xpcf.proxy.fields import UnreadField
 from xpcf.results import storage
+from xpcf.results.base import Result
 from xpcf.results.curve import CurveResult
 from xpcf.results.files import PathLike
 from xpcf.results.response import ResponseResult
 
+Found = TypeVar("Found", bound=Result)
+
 
 def fit(
-    data: xr.Dataset | xr.DataArray,
+    data: Fields,
     treatment: SeriesLike,
     outcome: SeriesLike,
     *,
@@ -63,8 +67,10 @@ def fit(
 
     Parameters
     ----------
-    data : xarray.Dataset or xarray.DataArray
+    data : xarray.Dataset, xarray.DataArray, or a list, dict or DataTree of them
         The field: in memory, on disk or as dask arrays. It is read twice and never modified.
+        In a list, dict or tree each field has its own grid and stamps, and the periods that all
+        of them cover are used. The keys of a dict name the fields.
     treatment, outcome : str, xarray.DataArray or pandas.Series
         The two series, matched to the field by calendar period.
     variables : str or list of str, optional
@@ -128,13 +134,14 @@ def fit(
     """
     options = FitOptions.of(locals())
     reading = FieldOptions.of(locals() | {"n_components": n_components or n_confounders or None})
-    ds = as_dataset(data)
-    series = gather(ds, treatment, outcome, covariates)
-    return FitResult(**vars(linear.fit(UnreadField.of(ds, reading, series), series, options)))
+    given = collect(data, reading.variables, dim)
+    series = gather(given.ds, *map(given.named, (treatment, outcome, covariates)))
+    found = linear.fit(UnreadField.of(given.ds, reading, series), series, options)
+    return _noting(FitResult(**vars(found)), given.notes)
 
 
 def dose_response(
-    data: xr.Dataset | xr.DataArray,
+    data: Fields,
     treatment: SeriesLike,
     outcome: SeriesLike,
     *,
@@ -168,7 +175,7 @@ def dose_response(
 
     Parameters
     ----------
-    data : xarray.Dataset or xarray.DataArray
+    data : xarray.Dataset, xarray.DataArray, or a list, dict or DataTree of them
         The proxy of the confounder: a field, images, or series. A Dataset with no field uses its
         other series.
     treatment, outcome : str, xarray.DataArray or pandas.Series
@@ -202,14 +209,14 @@ def dose_response(
         For any mistake in the input, and if the field contains the treatment.
     """  # noqa: E501
     options, reading = CurveOptions.of(locals()), FieldOptions.of(locals())
-    ds = as_dataset(data)
-    series = gather(ds, treatment, outcome, covariates)
-    field, second = find_proxies(ds, reading, series, second_proxy)
-    return curves.dose_response(field, ds, series, second, options)
+    given = collect(data, reading.variables, dim)
+    series = gather(given.ds, *map(given.named, (treatment, outcome, covariates)))
+    field, second = find_proxies(given.ds, reading, series, given.named(second_proxy))
+    return _noting(curves.dose_response(field, given.ds, series, second, options), given.notes)
 
 
 def response(
-    data: xr.Dataset | xr.DataArray,
+    data: Fields,
     treatment: ManySeries,
     outcome: ManySeries,
     *,
@@ -238,7 +245,7 @@ def response(
 
     Parameters
     ----------
-    data : xarray.Dataset or xarray.DataArray
+    data : xarray.Dataset, xarray.DataArray, or a list, dict or DataTree of them
         The field whose past is adjusted for. The treatment may be made from it.
     treatment : series, or a list, dict or Dataset of them
         Several are estimated jointly, each given the others, along a dimension ``treatment``.
@@ -268,13 +275,15 @@ def response(
         For any mistake in the input.
     """  # noqa: E501
     options, reading = ResponseOptions.of(locals()), FieldOptions.of(locals())
-    ds = as_dataset(data)
-    given = responses.Given.of(ds, treatment, outcome, covariates)
-    return responses.response(UnreadField.of(ds, reading, given.series), given, options)
+    given = collect(data, reading.variables, dim)
+    roles = given.named(treatment), given.with_grid(outcome), given.named(covariates)
+    asked = responses.Given.of(given.ds, *roles)
+    field = UnreadField.of(given.ds, reading, asked.series)
+    return _noting(responses.response(field, asked, options), given.notes)
 
 
 def proxies(
-    data: xr.Dataset | xr.DataArray,
+    data: Fields,
     *,
     variables: Names | None = None,
     dim: str | None = None,
@@ -292,7 +301,7 @@ def proxies(
 
     Parameters
     ----------
-    data : xarray.Dataset or xarray.DataArray
+    data : xarray.Dataset, xarray.DataArray, or a list, dict or DataTree of them
         The field. Series in a Dataset are kept, so that later calls can name them.
     n_components : int, optional
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
@@ -306,7 +315,16 @@ def proxies(
     Proxies
     """
     reading = FieldOptions.of(locals())
-    return Proxies._of(UnreadField.of(as_dataset(data), reading), season)
+    given = collect(data, reading.variables, dim)
+    return _noting(Proxies._of(UnreadField.of(given.ds, reading), season), given.notes)
+
+
+def _noting(result: Found, notes: list[str]) -> Found:
+    """Add to a result's notes what was done to put its fields together."""
+    if not notes:
+        return result
+    report = result.report | {"notes": [*notes, *result.report.get("notes", [])]}
+    return replace(result, _meta={**result._meta, "report": report})
 
 
 def open_result(path: PathLike) -> FitResult | CurveResult | ResponseResult | Proxies:

@@ -3,6 +3,7 @@
 What a file declares under CF comes first. Names decide only where it declares nothing.
 """
 
+import json
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -51,6 +52,9 @@ _ENSEMBLE_WORDS = re.compile(r"(^|_)(mem|member|ens|ensemble|reali[sz]ation)s?(_
 SAMPLE_NAMES = ("sample", "samples")
 # Stands in for `coordinates` on results, because saving a result rewrites that attribute.
 POSITIONS = "xpcf_positions"
+# A coordinate that was renamed to share a Dataset with other grids keeps its name in GIVEN_NAME.
+# If it is a scalar, which xarray hands to every variable, OWNERS lists the fields that it is about.
+GIVEN_NAME, OWNERS = "xpcf_name", "xpcf_fields"
 
 _GRID_LINKS = ("cell_measures", "grid_mapping")
 _BOUNDS_SUFFIXES = ("_bnds", "_bounds", "_bound")
@@ -62,6 +66,18 @@ def link(variable: xr.DataArray | xr.Variable, key: str) -> str:
     return str(variable.attrs.get(key) or variable.encoding.get(key) or "")
 
 
+def given_name(variable: xr.DataArray) -> str:
+    """Return the name under which the user passed a variable."""
+    return str(variable.attrs.get(GIVEN_NAME, variable.name))
+
+
+def is_foreign(coord: xr.DataArray, obj: Labelled) -> bool:
+    """Tell whether a scalar coordinate of an array came with another field."""
+    if OWNERS not in coord.attrs or not isinstance(obj, xr.DataArray):
+        return False
+    return obj.name not in json.loads(coord.attrs[OWNERS])
+
+
 def units_of(variable: xr.DataArray) -> str:
     """Return a variable's units in lower case, or an empty string."""
     return str(variable.attrs.get("units", "")).strip().lower()
@@ -70,7 +86,7 @@ def units_of(variable: xr.DataArray) -> str:
 def in_radians(position: xr.DataArray) -> bool:
     """Tell whether a latitude or longitude is in radians."""
     units = units_of(position)
-    if not units and str(position.name).lower() in _MESH_LATITUDES + _MESH_LONGITUDES:
+    if not units and given_name(position).lower() in _MESH_LATITUDES + _MESH_LONGITUDES:
         return bool(abs(position.variable).max() < 6.3)  # One turn, and some rounding.
     return units.startswith("rad")
 
@@ -84,6 +100,7 @@ def find(obj: Labelled, rule: Rule) -> xr.DataArray | None:
     """Return the coordinate that gives the cells their ``rule``, as it is stored."""
     bounds = {link(coord, "bounds") for coord in obj.coords.values()}
     found = [c for name, c in obj.coords.items() if name not in bounds and _matches(c, rule)]
+    found = [c for c in found if not is_foreign(c, obj)]
     # A latitude along time alone is a series. So is one that does not span the latitude axis.
     found = [c for c in found if c.ndim == 0 or c.ndim > len(sample_dims(c))]
     axes = {c.name for c in found if c.dims == (c.name,)}
@@ -91,7 +108,7 @@ def find(obj: Labelled, rule: Rule) -> xr.DataArray | None:
     declared = (obj.attrs.get(POSITIONS) or _coordinates(obj)).split()
 
     def evidence(coord: xr.DataArray) -> tuple[int, ...]:
-        name = str(coord.name).lower()
+        name = given_name(coord).lower()
         return (
             coord.ndim > 0,
             coord.name in declared,
@@ -120,7 +137,7 @@ def _matches(variable: xr.DataArray, rule: Rule) -> bool:
     if standard_name == rule.standard_name or units in rule.units:
         return True
     projected = standard_name.startswith("projection_") or _LENGTH.fullmatch(units)
-    return str(variable.name).lower() in rule.names and not projected
+    return given_name(variable).lower() in rule.names and not projected
 
 
 def is_position(variable: xr.DataArray) -> bool:
@@ -160,9 +177,10 @@ def chosen(field: xr.DataArray) -> dict[str, str]:
 
 def is_ensemble(obj: Labelled, dim: Hashable) -> bool:
     """Tell whether a dimension counts members, runs or models."""
+    name = given_name(obj[dim]).lower()
     return (
-        bool({str(dim).lower(), str(dim).lower().removesuffix("s")} & set(ENSEMBLE_NAMES))
-        or bool(_ENSEMBLE_WORDS.search(str(dim).lower()))
+        bool({name, name.removesuffix("s")} & set(ENSEMBLE_NAMES))
+        or bool(_ENSEMBLE_WORDS.search(name))
         or obj[dim].attrs.get("standard_name") == "realization"
     )
 

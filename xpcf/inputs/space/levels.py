@@ -13,8 +13,10 @@ from xpcf.inputs.axes import (
     ROTATED_LATITUDE,
     ROTATED_LONGITUDE,
     find,
+    given_name,
     units_of,
 )
+from xpcf.inputs.space.renaming import MARKS
 
 _PASCALS = {"pa": 1, "kpa": 1000} | dict.fromkeys(
     ("hpa", "mb", "mbar", "millibar", "millibars"), 100
@@ -32,9 +34,9 @@ _ALSO_INDICES = ("height", "p", "z")
 
 def is_vertical(coord: xr.DataArray) -> bool:
     """Tell whether a coordinate, or a dimension without one, is marked or named as vertical."""
-    if coord.size > 1 and coord.name in _ALSO_INDICES and not coord.attrs:
+    if coord.size > 1 and given_name(coord) in _ALSO_INDICES and set(coord.attrs) <= set(MARKS):
         return False
-    names = coord.name, coord.attrs.get("standard_name")
+    names = given_name(coord), coord.attrs.get("standard_name")
     return (
         coord.attrs.get("axis") == "Z"
         or "positive" in coord.attrs

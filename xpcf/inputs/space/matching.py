@@ -1,6 +1,6 @@
 """Lay weights, masks and fitted patterns on a field's cells, by their labels."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,27 +12,60 @@ from xpcf.inputs.axes import LATITUDE, LONGITUDE, find, in_radians, is_position,
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.space.levels import check_level
 from xpcf.inputs.space.positions import degrees
+from xpcf.inputs.space.renaming import as_given
 
 # In degrees: above the rounding of float32, and below the spacing of any grid.
 _SAME_POSITION = 1e-3
 
 
-def on_grid(given: xr.DataArray, field: xr.DataArray, what: str) -> xr.Variable | None:
+def on_grids(
+    given: xr.DataArray, grids: Sequence[xr.DataArray], what: str
+) -> list[xr.Variable | None]:
+    """Lay an array on each of the grids that it is meant for, and give None for the others."""
+    # Grids whose dimensions have the same names are meant, if there are any.
+    named = [set(as_given(given).dims) <= set(as_given(grid).dims) for grid in grids]
+    laid: list[xr.Variable | None] = [None] * len(grids)
+    misfits = []
+    for i, grid in enumerate(grids):
+        try:
+            laid[i] = on_grid(given, grid, what) if named[i] or not any(named) else None
+        except InputError as error:
+            # Where several grids came with these names, only the coordinates tell which is meant.
+            if as_given(grid).dims == grid.dims:
+                raise
+            misfits.append(f"For {grid.name!r}: {error}")
+    if misfits and all(each is None for each in laid):
+        raise InputError(f"{what} lies on the grid of no field. {' '.join(misfits)}")
+    return laid
+
+
+def on_grid(
+    given: xr.DataArray, field: xr.DataArray, what: str, keep: Sequence[Hashable] = ()
+) -> xr.Variable | None:
     """Lay an array on a field's cells, matching coordinates to within rounding.
 
-    Return None if the field lacks the array's dimensions.
+    Return None if the field lacks any of the array's dimensions besides those to ``keep``.
     """
+    own = as_given(field)
+    laid, names = (
+        _lay(as_given(given), own, what, keep),
+        dict(zip(own.dims, field.dims, strict=True)),
+    )
+    return laid if laid is None else xr.Variable([names.get(d, d) for d in laid.dims], laid.values)
+
+
+def _lay(
+    given: xr.DataArray, field: xr.DataArray, what: str, keep: Sequence[Hashable]
+) -> xr.Variable | None:
     for rule in (LATITUDE, LONGITUDE):
         theirs, ours = find(given, rule), find(field, rule)
         if theirs is not None and ours is not None and theirs.name in given.dims:
             given = given.rename({theirs.name: ours.name} if theirs.name != ours.name else {})
-    given = given.squeeze(
-        [dim for dim in given.dims if dim not in field.dims and given[dim].size == 1]
-    )
-    if not set(given.dims) <= set(field.dims):
+    others = [dim for dim in given.dims if dim not in (*field.dims, *keep)]
+    if any(given.sizes[dim] != 1 for dim in others):
         return None
-    longitude = find(field, LONGITUDE)
-    for dim in given.dims:
+    given, longitude = given.squeeze(others), find(field, LONGITUDE)
+    for dim in (dim for dim in given.dims if dim in field.dims):
         if (label := _label(given, field, dim)) is not None:
             circular = longitude is not None and longitude.name == label
             circular = circular and not in_radians(field[label])
@@ -133,7 +166,7 @@ def _nearest(have: xr.DataArray, want: xr.DataArray, circular: bool, what: str) 
 
 def on_same_cells(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Floats:
     """Lay each fitted map on the new field's cells, in their stored order."""
-    grid, fitted = field.isel({dim: 0}, drop=True), stack[0]
+    grid, fitted = as_given(field.isel({dim: 0}, drop=True)), as_given(stack[0])
     what = f"The fitted grid of {field.name!r}"
     check_level(fitted, grid)
     for rule in (LATITUDE, LONGITUDE):

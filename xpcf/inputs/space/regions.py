@@ -61,6 +61,11 @@ def box_window(field: xr.DataArray, box: Mapping[str, Any]) -> dict[Any, np.ndar
             f"The box {dict(box)} holds no cell centre of {field.name!r}; widen it, or take one "
             'point with .sel(..., method="nearest").'
         )
+    return window_of(inside)
+
+
+def window_of(inside: xr.Variable) -> dict[Any, np.ndarray]:
+    """Return the rows and columns that hold any of the marked cells."""
     return {d: np.flatnonzero(inside.any([e for e in inside.dims if e != d])) for d in inside.dims}
 
 

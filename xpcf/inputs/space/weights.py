@@ -1,13 +1,23 @@
 """The area of each cell."""
 
 import re
+from collections.abc import Hashable
 
 import numpy as np
 import scipy
 import xarray as xr
 
 from xpcf.core.arrays import Floats
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, find, is_stacked, link
+from xpcf.inputs.axes import (
+    LATITUDE,
+    LONGITUDE,
+    ROTATED_LATITUDE,
+    find,
+    given_name,
+    is_stacked,
+    link,
+    sample_dims,
+)
 from xpcf.inputs.space.positions import (
     centres,
     corners,
@@ -33,8 +43,7 @@ _LARGEST_AREA = 1e19
 
 def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
     """Return relative cell areas from the best evidence at hand, and that evidence in words."""
-    declared = re.findall(r"\barea\s*:\s*(\S+)", link(field, "cell_measures"))
-    if stored := _stored(ds, field, dim, declared or ["cell_area"]):
+    if stored := _stored(ds, field, dim, _declared(field) or ["cell_area"]):
         return stored
     lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
     scattered = lat is not None and lon is not None and set(lat.dims) == set(lon.dims)
@@ -42,7 +51,8 @@ def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr
         cells = [d for d in lat.dims if d != dim]
         if (points := corners(ds, lat, lon)) is not None and (areas := _polygons(points)).any():
             return xr.Variable(cells, areas), "cell corners"
-        names = [_MODEL_AREAS[key] for key in (lat.name, *cells) if key in _MODEL_AREAS]
+        keys = [given_name(field[name]) for name in (lat.name, *cells)]
+        names = [_MODEL_AREAS[key] for key in keys if key in _MODEL_AREAS]
         marked = ds.filter_by_attrs(standard_name="cell_area")
         names += [str(n) for n, v in marked.items() if set(v.dims) - {dim} == set(cells)]
         if stored := _stored(ds, field, dim, names):
@@ -53,11 +63,26 @@ def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr
     return _from_centres(ds, field, dim)
 
 
+def area_names(ds: xr.Dataset) -> list[Hashable]:
+    """List the variables that `cell_areas` may use. A series of areas is not one."""
+    known = {"cell_area", *_MODEL_AREAS.values()}.union(*map(_declared, ds.values()))
+    return [
+        name
+        for name, variable in ds.items()
+        if name in known or variable.attrs.get("standard_name") == "cell_area"
+        if variable.ndim > len(sample_dims(variable))
+    ]
+
+
+def _declared(field: xr.DataArray) -> list[str]:
+    return re.findall(r"\barea\s*:\s*(\S+)", link(field, "cell_measures"))
+
+
 def _stored(
     ds: xr.Dataset, field: xr.DataArray, dim: str | None, names: list[str]
 ) -> tuple[xr.Variable, str] | None:
-    for name in names:
-        if name in ds.variables and set(ds[name].dims) <= set(field.dims):
+    for name in (n for each in names for n in ds.variables if each in (n, given_name(ds[n]))):
+        if set(ds[name].dims) <= set(field.dims):
             # open_mfdataset repeats the description of the grid along time.
             first = ds.variables[name].isel({dim: 0}, missing_dims="ignore")
             areas = first.to_base_variable().astype(float).compute()
