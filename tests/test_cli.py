@@ -11,6 +11,7 @@ from helpers import shift
 
 import xpcf
 from xpcf.cli import main
+from xpcf.cli.names import default_names
 from xpcf.cli.reading import split
 
 
@@ -105,6 +106,82 @@ def test_a_region_cuts_every_grid(files, grid):
 def test_files_in_different_units_are_not_joined(files, grid, capsys):
     grid.field[100:].reset_coords(drop=True).assign_attrs(units="degC").to_netcdf("f_2.nc")
     assert "one unit" in failure(["fit", *files], capsys)
+
+
+def test_files_with_their_own_grids_and_stamps(files, grid):
+    field = grid.field.reset_coords(drop=True)
+    wind = (field[12:, ::2, ::2] ** 2).rename("wind").convert_calendar("noleap")
+    wind["time"] = wind.indexes["time"].shift(9, "D")
+    wind[:50].to_netcdf("w_1.nc")
+    wind[50:].to_netcdf("w_2.nc")
+    areas = xr.ones_like(wind[0].drop_vars("time")).rename("cell_area")
+    areas.to_netcdf("areas.nc")
+    main(["fit", "w_*.nc", "areas.nc", *files, "--season", "JJA", "--output", "r.nc"])
+    found = xpcf.open_result("r.nc")
+    data = [field, xr.merge([wind, areas])]
+    assert shift(found, xpcf.fit(data, grid.treatment, grid.outcome, season="JJA")) < 1e-5
+    assert "cell_area" in found.report["fields"]["wind"]["weights"]
+    assert "12 of 'field'" in found.report["notes"][0]
+
+
+def test_one_variable_on_two_grids(files, grid, capsys):
+    coarse = (grid.field[:, ::2, ::3] ** 2).reset_coords(drop=True).rename("field")
+    coarse.to_netcdf("coarse.nc")
+    main(["fit", *files, "coarse.nc", "--region", "0,60,0,180", "--output", "r.nc"])
+    shapes = {name: each.shape[1:] for name, each in xpcf.open_result("r.nc").loadings.items()}
+    assert shapes == {"field_1": (4, 13), "field_2": (2, 5)}
+    coarse[100:].to_netcdf("f_2.nc")
+    assert "do not join" in failure(["fit", *files], capsys)
+
+
+def test_series_are_named(files, grid, capsys):
+    grid.treatment.shift(time=5).to_series().to_csv("a=b.csv")
+    names = ["--treatment-name", "Niño 3.4", "--outcome-name", "rain: mm/day"]
+    covariate = ["--covariate", "a=b.csv", "--covariate-name", "earlier"]
+    main(["fit", *files, *names, *covariate, "--output", "r.nc"])
+    assert "Effect of Niño 3.4 on rain: mm/day" in capsys.readouterr().out
+    assert list(xpcf.open_result("r.nc").samples.covariate.values) == ["earlier"]
+    assert "for each" in failure(["fit", *files, "--covariate-name", "lost"], capsys)
+    main(["response", *files[:3], "--outcome", "field", "--outcome-name", "SST"])
+    assert "SST" in capsys.readouterr().out
+
+
+def test_a_renamed_series_is_no_proxy(files, grid, capsys):
+    series = grid[["treatment", "outcome"]].assign(proxy=grid.field[:, 5, 5])
+    series.reset_coords(drop=True).to_netcdf("all.nc")
+    roles = ["--treatment", "treatment", "--outcome", "outcome", "--treatment-name", "x"]
+    main(["curve", "all.nc", *roles, "--at", "0", "--json"])
+    assert json.loads(capsys.readouterr().out)["settings"]["variables"] == ["proxy"]
+
+
+@pytest.mark.parametrize(
+    ("series", "expected"),
+    [
+        ([("nino34.anom.data", "a/nino34.anom.data.txt", "")], ["nino34.anom"]),
+        ([("iersst", "iersst.txt", "Nino3.4 index")], ["Nino3.4 index"]),
+        ([("SON", "spain.per", "Rain"), ("SON", "dmi.txt", "")], ["Rain SON", "dmi SON"]),
+        ([("spain", "spain.per", "Rain"), ("oslo", "oslo.per", "Rain")], ["spain", "oslo"]),
+        ([("pr", "spain.nc", ""), ("pr", "oslo.nc", "")], ["spain pr", "oslo pr"]),
+        ([("pr", "pr.nc", "Rain"), ("ssr", "x.csv", ""), ("u", None, "")], ["pr", "ssr", "u"]),
+    ],
+)
+def test_default_names(series, expected):
+    given = [(xr.DataArray(0, name=n, attrs={"long_name": t}), path) for n, path, t in series]
+    assert default_names(given) == expected
+
+
+def test_a_series_through_a_mask(files, grid, capsys):
+    south = xr.ones_like(grid.field[0].reset_coords(drop=True)) * (grid.lat < -60)
+    south.rename("south").to_netcdf("mask.nc")
+    xr.concat([south, 1 - south], "region").rename("both").to_netcdf("masks.nc")
+    roles = [*files[:3], "--outcome", "field", "--outcome-mask"]
+    main(["fit", *roles, "mask.nc", "--field-lag", "1", "--output", "r.nc"])
+    expected = grid.field.pcf.area_mean(lat=(-90, -60))
+    found = xpcf.open_result("r.nc").samples.outcome.values
+    assert found == pytest.approx(expected.values[-found.size :])
+    main(["response", *roles, "masks.nc", "--output", "both.nc"])
+    assert xpcf.open_result("both.nc").effect.sizes["region"] == 2
+    assert "already an input" in failure(["fit", *roles, "mask.nc", "--output=mask.nc"], capsys)
 
 
 def test_curve(files, capsys):

@@ -14,6 +14,7 @@ import click
 
 from xpcf import api, datasets
 from xpcf.cli import reading, writing
+from xpcf.cli.options import PAIR, PUSH, data_options
 from xpcf.core import kernels, naming
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.results.files import located
@@ -25,7 +26,7 @@ _SPELLINGS = {
     "variables=": "--variable",
     "exclude=": "--exclude S,N,W,E",
     "seasonal_mean": "--season",
-    "area_mean": "--treatment-region or --outcome-region",
+    "area_mean": "--treatment-region, --outcome-region, --treatment-mask or --outcome-mask",
     "dayfirst=": "--dayfirst or --monthfirst",
     "deseason=": "--no-deseason",
 }
@@ -60,7 +61,7 @@ cli.command_class = _Command
 
 
 @cli.command()
-@reading.data_options(reading.PAIR)
+@data_options(PAIR)
 @click.option(
     "--method", type=click.Choice(naming.CHOICES), default="auto", help="How to name confounders."
 )
@@ -74,7 +75,8 @@ cli.command_class = _Command
 def fit(**options: Any) -> None:
     """Find the confounders of two series, and the linear effect.
 
-    Each FIELD is a netCDF file, a Zarr store or a quoted glob. For example:
+    Each FIELD is a netCDF file, a Zarr store or a quoted glob. Different variables may have
+    their own grids and stamps. For example:
 
     \b
       xpcf fit "slp_*.nc" --treatment spain.csv --outcome norway.csv:rain \\
@@ -84,7 +86,7 @@ def fit(**options: Any) -> None:
 
 
 @cli.command()
-@reading.data_options(reading.PAIR)
+@data_options(PAIR)
 @click.option(
     "--method",
     type=click.Choice([*kernels.METHODS]),
@@ -110,7 +112,7 @@ def curve(at: tuple[float, ...], **options: Any) -> None:
 
 
 @cli.command()
-@reading.data_options(reading.PUSH)
+@data_options(PUSH)
 @output_option
 @writing.output_options
 def response(**options: Any) -> None:
@@ -138,7 +140,7 @@ def _run(
         [options["treatment"]] if isinstance(options["treatment"], str) else options["treatment"]
     )
     specs = [*treatments, options["outcome"], *options["covariates"]]
-    specs += filter(None, [options.get("second_proxy")])
+    specs += filter(None, map(options.get, ("second_proxy", "treatment_mask", "outcome_mask")))
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
     inputs = patterns + [path for pattern in patterns for path in reading.matches(pattern)]
     writing.check(output, plot, force, inputs)

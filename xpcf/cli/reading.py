@@ -1,21 +1,22 @@
-"""The options that the analyses share, and the data that they name."""
+"""The data that a command's options name."""
 
 import contextlib
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import click
 import xarray as xr
 
+from xpcf.cli.names import default_names, given_names
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names
+from xpcf.inputs.collection import Collection, collect
 from xpcf.inputs.fields import as_dataset, field_names, sample_dim
-from xpcf.inputs.files import open_fields
+from xpcf.inputs.files import open_dataset, open_fields, open_records
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files import read_series
 from xpcf.inputs.series_files.reader import is_netcdf
@@ -28,174 +29,128 @@ from xpcf.inputs.time.seasons import seasonal_mean
 _READER_KEYWORDS = ("time", "dayfirst", "first_year", "decimal", "missing", "winter_year")
 
 
-class Box(click.ParamType):
-    """Four degrees, such as ``50,60,-10,15``."""
-
-    name = "S,N,W,E"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> dict[str, tuple[float, float]]:
-        """Return the box as the library takes it."""
-        try:
-            south, north, west, east = map(float, value.split(","))
-        except ValueError:
-            self.fail(f"{value!r} is not south,north,west,east in degrees.", param, ctx)
-        return {"lat": (south, north), "lon": (west, east)}
-
-
-class Lags(click.ParamType):
-    """Steps and ranges of them, such as ``0-3,6,12``."""
-
-    name = "0-3,6"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
-        """Return every step."""
-        parts = [
-            re.fullmatch(r" *(\d{1,6}) *(?:- *(\d{1,6}) *)?", part) for part in value.split(",")
-        ]
-        spans = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
-        if len(spans) < len(parts) or not all(spans):
-            self.fail(f"{value!r} is not a list of steps and ranges, such as 0-3,6.", param, ctx)
-        return [lag for span in spans for lag in span]
-
-
-class Seasons(click.ParamType):
-    """One season, or pairs of a role and its season."""
-
-    name = "JJA"
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> str | dict[str, str]:
-        """Return a name or a dict, as ``season=`` takes them."""
-        pairs = [[word.strip() for word in part.split("=")] for part in value.split(",")]
-        if "=" in value and ({len(pair) for pair in pairs} != {2} or len(dict(pairs)) < len(pairs)):
-            self.fail(
-                f"{value!r} must name each role once, as in field=MAM,outcome=JFM.", param, ctx
-            )
-        return dict(pairs) if "=" in value else value
-
-
-def _option(*names: str, doc: str, **settings: Any) -> Any:
-    return click.option(*names, help=doc, **settings)
-
-
-_SERIES = {"metavar": "FILE[:NAME]"}
-_FILE = "A series file and its column, or a variable of FIELD"
-_LEADS = "Steps by which the field leads the treatment."
-PAIR = [
-    _option("--treatment", required=True, doc=f"{_FILE}.", **_SERIES),
-    _option("--outcome", required=True, doc="Likewise.", **_SERIES),
-    _option("--lag", default=0, doc="Steps by which the treatment leads the outcome."),
-    _option("--field-lag", default=0, doc=_LEADS),
-]
-PUSH = [
-    _option("--treatment", required=True, multiple=True, doc=f"{_FILE}; may repeat.", **_SERIES),
-    _option("--outcome", required=True, doc="Likewise, or a file with a grid.", **_SERIES),
-    _option("--lags", type=Lags(), default="0", doc="Steps from the push to the outcome."),
-    _option("--fdr", default=0.1, doc="The false discovery rate of each map."),
-    _option("--field-lag", default=1, doc=_LEADS),
-]
-_OPTIONS = [
-    _option(
-        "--covariate",
-        "covariates",
-        multiple=True,
-        doc="A measured confounder; may repeat.",
-        **_SERIES,
-    ),
-    _option("--treatment-region", type=Box(), doc="Average a gridded treatment over this box."),
-    _option("--outcome-region", type=Box(), doc="Average a gridded outcome over this box."),
-    _option(
-        "--variable",
-        "variables",
-        multiple=True,
-        metavar="NAME",
-        doc="A field to use; may repeat.  [default: all]",
-    ),
-    _option("--dim", metavar="NAME", doc="The sample dimension.  [default: time]"),
-    _option(
-        "--season",
-        type=Seasons(),
-        doc="Average over a season, or over several, as in field=MAM,treatment=OND,outcome=JFM.",
-    ),
-    _option("--region", type=Box(), doc="Use only this box of the field."),
-    _option(
-        "--exclude", type=Box(), multiple=True, doc="Leave out a box of the field; may repeat."
-    ),
-    _option(
-        "--history",
-        type=int,
-        doc="Earlier steps to adjust for; 0 for none.  [default: from the data]",
-    ),
-    _option("--rank", type=int, doc="Components to adjust for.  [default: from the data]"),
-    _option("--detrend/--no-detrend", default=True, doc="Remove a linear trend."),
-    _option("--deseason/--no-deseason", default=True, doc="Remove the seasonal cycle."),
-    _option("--buckets", type=int, doc="The width of the sketch.  [default: from the length]"),
-    _option("--confidence", default=0.95, doc="The level of the intervals."),
-    _option("--random-state", default=0, doc="Seed."),
-    _option("--time", metavar="NAME", doc="Series files: the column of dates."),
-    _option("--dayfirst/--monthfirst", default=None, doc="Series files: how to read 01/02/2000."),
-    _option(
-        "--first-year", type=int, doc="Series files: the earliest that a two-digit year means."
-    ),
-    _option("--decimal", type=click.Choice([".", ","]), doc="Series files: the decimal mark."),
-    _option("--missing", type=float, doc="Series files: a further missing-value code."),
-    _option(
-        "--winter-year",
-        type=click.Choice(["january", "december"]),
-        doc="Series files: whose year a winter is listed under.",
-    ),
-    _option("--scheduler", metavar="ADDRESS", doc="A dask scheduler whose workers see the files."),
-    _option(
-        "--progress/--no-progress",
-        default=None,
-        doc="A progress bar.  [default: on long work in a terminal]",
-    ),
-]
-
-
-def data_options(own: list[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add the fields, a command's ``own`` options and the shared ones to it."""
-    fields = click.argument("fields", metavar="FIELD...", nargs=-1, required=True)
-    return lambda command: reduce(lambda f, add: add(f), [fields, *own, *_OPTIONS][::-1], command)
-
-
 def load(options: dict[str, Any]) -> dict[str, Any]:
     """Turn a command's options into the arguments of the library's function."""
     call, push = dict(options), "lags" in options
     reader, region = {key: call.pop(key) for key in _READER_KEYWORDS}, call.pop("region")
     # For a pair, one name is the season of the field too, and what is yearly keeps its months.
     season = call.pop("season") if isinstance(call["season"], str) and not push else None
-    with _reading(f"The field {' '.join(call['fields'])}"):
-        whole = _open(call.pop("fields"))
-
-    def series(spec: str, role: str, box: Any = None) -> xr.DataArray:
-        with _reading(f"The {role} {spec}"):
-            found = as_series(_series(spec, whole, box, reader), whole, role).compute()
-        yearly = read_axis(found, str(found.dims[0]), spec).frequency == YEARLY
-        return seasonal_mean(found, season) if season and not yearly else found
-
-    specs, box = call["treatment"] if push else [call["treatment"]], call.pop("treatment_region")
-    treatments = [series(spec, "treatment", box) for spec in specs]
-    call["treatment"] = treatments if treatments[1:] else treatments[0]
-    spec, box = call["outcome"], call.pop("outcome_region")
-    if push and not box:
-        with _reading(f"The outcome {spec}"):
-            call["outcome"] = _series(spec, whole, None, reader, gridded=True)
-    else:
-        call["outcome"] = series(spec, "outcome", box)
-    call["covariates"] = [series(spec, "covariate") for spec in call["covariates"]] or None
     call["variables"], call["exclude"] = list(call["variables"]) or None, list(call["exclude"])
-    data = whole
-    if spec := call.get("second_proxy"):
-        call["second_proxy"] = spec if spec in whole else series(spec, "second proxy")
+    specs = {
+        "treatment": call["treatment"] if push else [call["treatment"]],
+        "outcome": [call["outcome"]],
+        "covariate": call["covariates"],
+    }
+    names = [n for role in specs for n in given_names(call.pop(f"{role}_name"), specs[role], role)]
+    with _reading(f"The field {' '.join(call['fields'])}"):
+        records = open_records(_paths(call.pop("fields")))
+        seconds = [n for ds in records for n in ds.data_vars if n == call.get("second_proxy")]
+        used = call["variables"] and call["variables"] + seconds
+        fields = collect(records if records[1:] else records[0], used, call["dim"])
+
+    files, found = _Files(fields, reader, season), []
+    for role in specs:
+        area = _area(call.pop(f"{role}_region", None), call.pop(f"{role}_mask", None))
+        read = files.gridded if push and role == "outcome" else files.series
+        found += [(role, spec, *read(spec, role, area)) for spec in specs[role]]
+    defaults = default_names([(each[name], files.path(spec)) for _, spec, each, name in found])
+    named: dict[str, list[Any]] = {role: [] for role in specs}
+    data = fields.ds
+    for (role, spec, each, old), name, default in zip(found, names, defaults, strict=True):
+        if (new := name or default) != old and new in each.variables:
+            raise InputError(f"{new!r} is a coordinate of {spec}; give the {role} another name.")
+        each = each.rename_vars({old: new})
+        named[role].append(each if each[new].ndim > 1 else each[new])
+        if new != old and files.path(spec) is None and spec in data and data[spec].ndim == 1:
+            # Under its old name, a curve would take the series for a proxy.
+            data = data.drop_vars(spec)
+    call["treatment"] = named["treatment"] if named["treatment"][1:] else named["treatment"][0]
+    call["outcome"], call["covariates"] = named["outcome"][0], named["covariate"] or None
+
+    if (spec := call.get("second_proxy")) and spec not in data:
+        second, name = files.series(spec, "second proxy", {})
+        call["second_proxy"] = second[name]
     if season or region:
-        dim = sample_dim(whole, call["dim"])
+        dim = sample_dim(data, call["dim"])
         if region:
-            for name in field_names(whole, dim, call["variables"]):
+            for name in map(str, field_names(data, dim, call["variables"])):
                 data = data.isel(box_window(data[name], region))
             call["exclude"].append(Outside(region))
         if season and read_axis(data, dim, "the field").frequency != YEARLY:
             data, call["dim"] = seasonal_mean(data, season, dim=dim), "year"
-    return call | {"data": data, "exclude": call["exclude"] or None}
+    return call | {"data": Collection(data, notes=fields.notes), "exclude": call["exclude"] or None}
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Finds what ``FILE[:NAME]`` names, as a Dataset and the name of its one variable.
+
+    An ``area`` holds the keywords of `area_mean`, or none.
+    """
+
+    fields: Collection
+    reader: dict[str, Any]
+    season: str | None
+
+    def path(self, spec: str) -> str | None:
+        """Return the file or glob in ``spec``; None if it names a variable of the fields."""
+        known = spec in self.fields.ds or spec in self.fields.sources
+        return None if known and not Path(spec).is_file() else split(spec)[0]
+
+    def series(self, spec: str, role: str, area: dict[str, Any]) -> tuple[xr.Dataset, str]:
+        """Load a series, in its season."""
+        with _reading(f"The {role} {spec}"):
+            found = as_series(self._open(spec, area, False), self.fields.ds, role).compute()
+        yearly = read_axis(found, str(found.dims[0]), spec).frequency == YEARLY
+        found = seasonal_mean(found, self.season) if self.season and not yearly else found
+        return _alone(found), str(found.name)
+
+    def gridded(self, spec: str, role: str, area: dict[str, Any]) -> tuple[xr.Dataset, str]:
+        """Open a variable that may have further dimensions, with its grid."""
+        with _reading(f"The {role} {spec}"):
+            found = self._open(spec, area, True)
+            ds = found if isinstance(found, xr.Dataset) else _alone(found.compute())
+        return ds, str(data_names(ds)[0])
+
+    def _open(self, spec: str, area: dict[str, Any], gridded: bool) -> xr.Dataset | xr.DataArray:
+        path, name = split(spec)
+        files = _paths([path])
+        if self.path(spec) is None:
+            source = self.fields.sources.get(spec)
+            ds, name = source.ds if source else self.fields.ds, spec
+        elif (
+            area or files[1:] or Path(files[0]).is_dir() or (gridded and is_netcdf(Path(files[0])))
+        ):
+            ds = as_dataset(open_fields(files))
+        else:
+            return read_series(files[0], name, **self.reader)
+        name = _pick([n for n in data_names(ds) if time_dims(ds[n]) or n == name], name, path)
+        alone = ds.drop_vars([other for other in data_names(ds) if other != name])
+        return area_mean(alone, **area)[name] if area else alone if gridded else ds[name]
+
+
+def _alone(array: xr.DataArray) -> xr.Dataset:
+    # Under its own name, an array may clash with one of its coordinates.
+    return array.drop_vars([array.name], errors="ignore").to_dataset()
+
+
+def _area(box: dict[str, Any] | None, mask: str | None) -> dict[str, Any]:
+    if mask is None:
+        return box or {}
+    path, name = split(mask)
+    with _reading(f"The mask {mask}"), open_dataset(Path(path).expanduser()) as ds:
+        maps = [n for n in data_names(ds) if ds[n].ndim]
+        return (box or {}) | {"mask": as_dataset(ds)[_pick(maps, name, path)].load()}
+
+
+def _pick(names: list[Any], name: str | None, path: str) -> str:
+    if name not in names and (name or len(names) != 1):
+        raise InputError(f"Name one of the variables {names} of {path}, as {path}:NAME.")
+    return name or str(names[0])
+
+
+def _paths(patterns: Iterable[str]) -> list[str]:
+    return [path for each in patterns for path in matches(each) or [each]]
 
 
 @contextlib.contextmanager
@@ -219,29 +174,3 @@ def split(spec: str) -> tuple[str, str | None]:
         return spec, None
     cut = next((at for at in reversed(colons) if matches(spec[:at])), colons[-1])
     return spec[:cut], spec[cut + 1 :]
-
-
-def _open(patterns: Iterable[str]) -> xr.Dataset:
-    return as_dataset(open_fields(path for each in patterns for path in matches(each) or [each]))
-
-
-def _series(
-    spec: str, fields: xr.Dataset, box: Any, reader: dict[str, Any], gridded: bool = False
-) -> Any:
-    """Return a series or, if it may be ``gridded``, a Dataset with one variable and its grid."""
-    path, name = split(spec)
-    files = matches(path) or [path]
-    if spec in fields and not Path(spec).is_file():
-        ds, name = fields, spec
-    elif (
-        box or len(files) > 1 or Path(files[0]).is_dir() or (gridded and is_netcdf(Path(files[0])))
-    ):
-        ds = _open(files)
-    else:
-        return read_series(files[0], name, **reader)
-    names = [n for n in data_names(ds) if time_dims(ds[n]) or n == name]
-    if name not in names and (name or len(names) != 1):
-        raise InputError(f"Name one of the variables {names} of {path}, as {path}:NAME.")
-    name = name or str(names[0])
-    alone = ds.drop_vars([other for other in data_names(ds) if other != name])
-    return area_mean(alone, **box)[name] if box else alone if gridded else ds[name]

@@ -1,0 +1,148 @@
+"""The options that the analyses share."""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import click
+
+
+class Box(click.ParamType):
+    """Four degrees, such as ``50,60,-10,15``."""
+
+    name = "S,N,W,E"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> dict[str, tuple[float, float]]:
+        """Return the box as the library takes it."""
+        try:
+            south, north, west, east = map(float, value.split(","))
+        except ValueError:
+            self.fail(f"{value!r} is not south,north,west,east in degrees.", param, ctx)
+        return {"lat": (south, north), "lon": (west, east)}
+
+
+class Lags(click.ParamType):
+    """Steps and ranges of them, such as ``0-3,6,12``."""
+
+    name = "0-3,6"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
+        """Return every step."""
+        parts = [
+            re.fullmatch(r" *(\d{1,6}) *(?:- *(\d{1,6}) *)?", part) for part in value.split(",")
+        ]
+        spans = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
+        if len(spans) < len(parts) or not all(spans):
+            self.fail(f"{value!r} is not a list of steps and ranges, such as 0-3,6.", param, ctx)
+        return [lag for span in spans for lag in span]
+
+
+class Seasons(click.ParamType):
+    """One season, or pairs of a role and its season."""
+
+    name = "JJA"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> str | dict[str, str]:
+        """Return a name or a dict, as ``season=`` takes them."""
+        pairs = [[word.strip() for word in part.split("=")] for part in value.split(",")]
+        if "=" in value and ({len(pair) for pair in pairs} != {2} or len(dict(pairs)) < len(pairs)):
+            self.fail(
+                f"{value!r} must name each role once, as in field=MAM,outcome=JFM.", param, ctx
+            )
+        return dict(pairs) if "=" in value else value
+
+
+def _option(*names: str, doc: str, **settings: Any) -> Any:
+    return click.option(*names, help=doc, **settings)
+
+
+_SERIES = {"metavar": "FILE[:NAME]"}
+_FILE = "A series file and its column, or a variable of FIELD"
+_LEADS = "Steps by which the field leads the treatment."
+PAIR = [
+    _option("--treatment", required=True, doc=f"{_FILE}.", **_SERIES),
+    _option("--outcome", required=True, doc="Likewise.", **_SERIES),
+    _option("--lag", default=0, doc="Steps by which the treatment leads the outcome."),
+    _option("--field-lag", default=0, doc=_LEADS),
+]
+PUSH = [
+    _option("--treatment", required=True, multiple=True, doc=f"{_FILE}; may repeat.", **_SERIES),
+    _option("--outcome", required=True, doc="Likewise, or a file with a grid.", **_SERIES),
+    _option("--lags", type=Lags(), default="0", doc="Steps from the push to the outcome."),
+    _option("--fdr", default=0.1, doc="The false discovery rate of each map."),
+    _option("--field-lag", default=1, doc=_LEADS),
+]
+_OPTIONS = [
+    _option(
+        "--covariate",
+        "covariates",
+        multiple=True,
+        doc="A measured confounder; may repeat.",
+        **_SERIES,
+    ),
+    _option(
+        "--treatment-name",
+        multiple=True,
+        metavar="TEXT",
+        doc="What summaries and figures call the treatment; one for each, in order.",
+    ),
+    _option("--outcome-name", metavar="TEXT", doc="Likewise for the outcome."),
+    _option("--covariate-name", multiple=True, metavar="TEXT", doc="Likewise for the covariates."),
+    _option("--treatment-region", type=Box(), doc="Average a gridded treatment over this box."),
+    _option("--outcome-region", type=Box(), doc="Average a gridded outcome over this box."),
+    _option("--treatment-mask", doc="Average a gridded treatment over this mask.", **_SERIES),
+    _option("--outcome-mask", doc="Average a gridded outcome over this mask.", **_SERIES),
+    _option(
+        "--variable",
+        "variables",
+        multiple=True,
+        metavar="NAME",
+        doc="A field to use; may repeat.  [default: all]",
+    ),
+    _option("--dim", metavar="NAME", doc="The sample dimension.  [default: time]"),
+    _option(
+        "--season",
+        type=Seasons(),
+        doc="Average over a season, or over several, as in field=MAM,treatment=OND,outcome=JFM.",
+    ),
+    _option("--region", type=Box(), doc="Use only this box of the field."),
+    _option(
+        "--exclude", type=Box(), multiple=True, doc="Leave out a box of the field; may repeat."
+    ),
+    _option(
+        "--history",
+        type=int,
+        doc="Earlier steps to adjust for; 0 for none.  [default: from the data]",
+    ),
+    _option("--rank", type=int, doc="Components to adjust for.  [default: from the data]"),
+    _option("--detrend/--no-detrend", default=True, doc="Remove a linear trend."),
+    _option("--deseason/--no-deseason", default=True, doc="Remove the seasonal cycle."),
+    _option("--buckets", type=int, doc="The width of the sketch.  [default: from the length]"),
+    _option("--confidence", default=0.95, doc="The level of the intervals."),
+    _option("--random-state", default=0, doc="Seed."),
+    _option("--time", metavar="NAME", doc="Series files: the column of dates."),
+    _option("--dayfirst/--monthfirst", default=None, doc="Series files: how to read 01/02/2000."),
+    _option(
+        "--first-year", type=int, doc="Series files: the earliest that a two-digit year means."
+    ),
+    _option("--decimal", type=click.Choice([".", ","]), doc="Series files: the decimal mark."),
+    _option("--missing", type=float, doc="Series files: a further missing-value code."),
+    _option(
+        "--winter-year",
+        type=click.Choice(["january", "december"]),
+        doc="Series files: whose year a winter is listed under.",
+    ),
+    _option("--scheduler", metavar="ADDRESS", doc="A dask scheduler whose workers see the files."),
+    _option(
+        "--progress/--no-progress",
+        default=None,
+        doc="A progress bar.  [default: on long work in a terminal]",
+    ),
+]
+
+
+def data_options(own: list[Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add the fields, a command's ``own`` options and the shared ones to it."""
+    fields = click.argument("fields", metavar="FIELD...", nargs=-1, required=True)
+    return lambda command: reduce(lambda f, add: add(f), [fields, *own, *_OPTIONS][::-1], command)
