@@ -27,7 +27,11 @@ def main() -> None:
     }
     lazy = da.zeros([len(values) for values in coords.values()], dtype="f4", chunks=(days, -1, -1))
     field = UnreadField.of(as_dataset(xr.DataArray(lazy, coords, name="z")), FieldOptions())
-    n, (buckets,), modes = len(field.axis), field.buckets, DEFAULT_CANDIDATES + OVERSAMPLING
+    n, (buckets,), modes = (
+        len(field.axis),
+        field.buckets(len(field.axis)),
+        DEFAULT_CANDIDATES + OVERSAMPLING,
+    )
     (reader,), _ = field.readers(np.arange(n))
     source = reader.source
     first, _ = reader.scan_graph(Hashing(source.weights, source.order, buckets, 0))

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from xpcf.core import kernels, naming
 from xpcf.core.naming import GradientSettings
 from xpcf.errors import InputError
+from xpcf.field.coverage import MAX_CELL_GAPS
 from xpcf.inputs.fields import Exclude, Names, Weights
 from xpcf.inputs.series import ManySeries
 
@@ -40,18 +41,22 @@ class FieldOptions(Options):
 
     variables: Names | None = None
     dim: str | None = None
+    members: Names | None = None
     exclude: Exclude | None = None
     weights: Weights | None = "area"
     detrend: bool = True
     deseason: bool = True
     n_components: int | None = None
     buckets: int | None = None
+    max_gaps: float = MAX_CELL_GAPS
     random_state: int = 0
     progress: bool | None = None
 
     def __post_init__(self) -> None:
         check_integer("n_components", self.n_components, 1, optional=True)
         check_integer("buckets", self.buckets, 16, optional=True)
+        if self.max_gaps != 0:
+            _check_fraction("max_gaps", self.max_gaps)
         check_integer("random_state", self.random_state, 0)
         for name in ("detrend", "deseason"):
             _check_choice(name, getattr(self, name), (True, False))

@@ -8,6 +8,7 @@ from xpcf.core.arrays import orthonormal, residual, standardize
 from xpcf.core.regression.robustness import Sensitivity, placebo_effects
 from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
+from xpcf.inputs.time.labels import gathered, spread
 from xpcf.options import Question
 from xpcf.results.fit import FitFindings
 
@@ -16,8 +17,10 @@ def sensitivity(fit: FitFindings) -> xr.Dataset:
     """Tabulate the effect against the strength of a missed confounder."""
     effect = Estimate(float(fit.effect.estimate), float(fit.effect.stderr), fit.report["dof"])
     model, confidence = Sensitivity(fit._regression, effect), fit.settings["confidence"]
-    rows = fit._regression.rows
-    found = [model.benchmark(confounder) for confounder in fit.confounders.values[rows].T]
+    confounders = gathered(fit._study.whole, fit.confounders)[fit._regression.rows]
+    found = [
+        model.benchmark(each) for each in fit._regression.samples.absorbed.remove(confounders).T
+    ]
     strongest = max(found, key=np.prod, default=(np.nan, np.nan))
     shares = np.linspace(0, 0.95, 96)
     value = model.effect.value
@@ -71,18 +74,18 @@ def compare(fit: FitFindings, series: xr.DataArray) -> xr.Dataset:
     timing = Timing.of(fit._study.whole, Question(season=fit.settings.get("season")))
     confounders, index = fit.confounders, timing.term(series, fit._study.whole, "index")
     study = fit._study.adding([index])
-    rows, basis = study.rows, study.calendar
-    require_samples(len(rows), basis.shape[1], f"are shared with {index.name!r}")
-    known = standardize(residual(index.values[rows], basis))
-    found = standardize(residual(confounders.values[rows], basis))
-    anomalies = np.full(len(confounders), np.nan)
+    rows, background = study.rows, study.background
+    require_samples(len(rows), background.rank, f"are shared with {index.name!r}")
+    known = standardize(background.remove(index.values[rows]))
+    found = standardize(background.remove(gathered(study.whole, confounders)[rows]))
+    anomalies = np.full(len(study.whole), np.nan)
     anomalies[rows] = known
     return xr.Dataset(
         {
             "correlation": ("confounder", known @ found / len(known)),
             "variance_explained": 1 - residual(known, orthonormal(found)).var(),
             "samples": len(known),
-            "index": (confounders.dims[0], anomalies, {"long_name": index.name}),
+            "index": spread(study.whole, anomalies, long_name=index.name),
         },
         confounders.coords,
         {"notes": " ".join(index.notes)} if index.notes else {},

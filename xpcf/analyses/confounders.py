@@ -8,7 +8,7 @@ from xpcf.core.naming import Candidates, Search, bias_shares
 from xpcf.core.spectrum import SPARE_DOF, check_components
 from xpcf.errors import InputError
 from xpcf.field.reduction import OVERSAMPLING
-from xpcf.inputs.time.labels import time_coords
+from xpcf.inputs.time.labels import spread, time_coords
 from xpcf.options import FitOptions
 from xpcf.proxy.components import Components
 from xpcf.study.study import Study
@@ -81,7 +81,7 @@ def candidate_table(
         "selected": (np.isin(np.arange(len(energy)), chosen), {}),
     }
     return xr.Dataset(
-        {"scores": ((study.axis.coord.dims[0], "component"), scores)}
+        {"scores": spread(study.axis, scores, "component")}
         | {name: ("component", values, attrs) for name, (values, attrs) in columns.items()},
         time_coords(study.axis) | {"component": np.arange(len(energy))},
     )

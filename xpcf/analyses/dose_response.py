@@ -25,7 +25,7 @@ from xpcf.results.base import metadata
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
-from xpcf.study.past import anomalies, past_of
+from xpcf.study.past import past_of
 from xpcf.study.study import Study
 
 GRID_POINTS = 101
@@ -75,9 +75,7 @@ def _from_series(study: Study, options: CurveOptions) -> tuple[KernelProxy, Regr
     weights = np.linalg.lstsq(scaled, found.vectors)[0] / values.std(axis=0)[:, None]
     past = past_of(
         study,
-        lambda step, count: (
-            anomalies(study.columns("proxy", -step), study.calendar) @ weights[:, :count]
-        ),
+        lambda step, count: study.anomalies(study.columns("proxy", -step)) @ weights[:, :count],
         kernels.shapes(study.samples.treatment),
     )
     # The kernel bends with the proxy already.

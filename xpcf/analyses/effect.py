@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from xpcf.core.arrays import Floats, orthonormal
+from xpcf.core.arrays import Floats
 from xpcf.core.regression.blocks import Past
 from xpcf.core.regression.dynamics import choose_dynamics
 from xpcf.core.regression.effect import Adjustment, adjust
@@ -41,13 +41,13 @@ def effect_given_past(study: Study, components: Components, question: Question) 
     earlier = partial(field_past, study, components)
     scores = earlier(1, count)
     rows = ~np.isnan(scores[:, 0])
-    if rows.sum() - study.controls.shape[1] < MIN_DOF:
+    if study.dof - (~rows).sum() < MIN_DOF:
         return None
     samples = study.samples.given(scores[:, :0], rows)
     spectrum, mixing = restrict(
         replace(whole, vectors=scores, energy=whole.energy[:count]),
         np.flatnonzero(rows),
-        orthonormal(study.calendar[rows]),
+        study.background.take(rows),
     )
     del scores
     past = past_of(study, lambda step, size: earlier(step + 1, count) @ mixing[:, :size])

@@ -59,8 +59,8 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     rows, level = Estimate.stack([*effects.values()]), options.confidence
     ranks = range(len(adjustment.path.value))
     members = {
-        "effects": tables.effects(rows, study, level, adjustment=[*effects]),
-        "effect_by_rank": tables.effects(adjustment.path, study, level, rank=ranks),
+        "effects": tables.effects(rows, study, level, {"adjustment": [*effects]}),
+        "effect_by_rank": tables.effects(adjustment.path, study, level, {"rank": ranks}),
         "components": candidate_table(study, components, search, found, chosen, effect.value),
         "confounders": tables.confounders(confounders, chosen, study),
         "loadings": components.loadings(weights),
@@ -70,7 +70,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         best = found.order[:1]
         maps = components.loadings(found.weights[:, best])
         members["best_candidate"] = maps.assign_coords(component=("confounder", best))
-    left = left_by_components(samples.treatment, samples.controls, components.adjusted)
+    left = left_by_components(samples, components.adjusted)
     mostly_field = left < MOSTLY_FIELD and not options.field_lag
     if mostly_field and (other := effect_given_past(study, components, options)) is not None:
         members["effect_given_past"] = tables.effects(other, study, level)

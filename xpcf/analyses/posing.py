@@ -60,7 +60,7 @@ def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Co
     """Return the components on a study's samples, and the study less those where there are none."""
     earlier = rows_of_past(study, question.history)
     if isinstance(field, UnreadField):
-        check_components("rank", question.rank, study.dof, sum(field.buckets))
+        check_components("rank", question.rank, study.dof, sum(field.buckets(len(study.rows))))
         field = field.reduce(study.rows, earlier)
         study = study.keep(field.reduction.kept, EMPTY)
     return study, Components.of(field, study.whole, study.rows, earlier, study.dof, question.rank)
@@ -70,7 +70,7 @@ def field_report(study: Study, components: Components) -> dict[str, Any]:
     """Describe the samples, the field, and what adjusting leaves of the treatment."""
     x = study.samples.treatment
     overlap = surviving_share(x, study.calendar, study.covariates)
-    overlap *= left_by_components(x, study.controls, components.adjusted)
+    overlap *= left_by_components(study.samples, components.adjusted)
     return study_report(study) | components.report() | {"overlap": overlap}
 
 

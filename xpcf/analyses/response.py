@@ -67,7 +67,11 @@ class Given:
     def series(self) -> list[xr.DataArray]:
         """All that must not be taken for a field."""
         outcome = self.ds[self.outcome]
-        return [*self.treatments, *self.covariates, *[outcome] * (outcome.ndim == 1)]
+        return [
+            *self.treatments,
+            *self.covariates,
+            *[outcome] * (outcome.ndim <= self.treatments[0].ndim),
+        ]
 
 
 def response(field: Field, given: Given, options: ResponseOptions) -> ResponseResult:
@@ -166,7 +170,7 @@ def _adjust(
     study: Study, components: Components, options: ResponseOptions
 ) -> tuple[Dynamics, int, Samples]:
     """Choose the controls that all cells share; return them with the number of components."""
-    samples = Samples(study.columns("treatment"), None, study.controls, study.index.steps)
+    samples = study.regressing(study.columns("treatment"))
     past = replace(
         past_of(study, partial(field_past, study, components)), field_leads=options.field_lag > 0
     )
@@ -183,15 +187,10 @@ def _variance_left(study: Study, adjusted: Samples) -> dict[str, float]:
     """Return the share of each treatment that the controls and the other treatments leave."""
     left, x = {}, adjusted.treatment
     for i, term in enumerate(study.playing("treatment")):
-        variances = []
-        for series, basis in (
-            (x[:, i], orthonormal(adjusted.controls, np.delete(x, i, axis=1))),
-            (term.values[study.rows], study.calendar),
-        ):
-            variances.append(
-                np.sum(residual(series, basis) ** 2) / max(len(basis) - basis.shape[1], 1)
-            )
-        left[term.name] = min(variances[0] / variances[1], 1)
+        basis = orthonormal(adjusted.controls, np.delete(x, i, axis=1))
+        rest, whole = residual(x[:, i], basis), study.anomalies(term.values[study.rows])
+        variance = whole @ whole / (len(whole) - study.background.rank)
+        left[term.name] = min(float(rest @ rest / max(adjusted.spare(basis), 1) / variance), 1.0)
         if left[term.name] < NOTHING_LEFT:
             raise InputError(
                 f"The past and any other treatments determine {term.name!r}, so it has no pushes "
@@ -218,11 +217,12 @@ def _model(
     earlier, later = table[:own][::-1], table[own:]
     # A record of one season may lack some of the earlier steps altogether.
     earlier = earlier[(earlier >= 0).mean(axis=1) >= KEPT_SAMPLES]
-    rows, steps = dynamics.complete(len(study.rows)), study.index.steps
+    rows = dynamics.complete(len(study.rows))
     required = len(earlier) if options.history else 1
-    alone = [Samples(x[:, None], None, study.calendar, steps) for x in study.columns("treatment").T]
+    alone = [study.regressing(x[:, None]) for x in study.columns("treatment").T]
+    alone = [replace(each, controls=study.calendar) for each in alone]
     plain = [Projection(each, later, earlier[:0], 0, memories(each)) for each in alone]
-    baseline = orthonormal(study.baseline.design(axis.take(positions)))
+    baseline = study.baseline.background(axis.take(positions))
     memory = [] if dynamics.report()[SERIES] else memories(adjusted)
     model = Projection(adjusted, later[:, rows], earlier[:, rows], required, memory)
     return Responses(baseline, model, plain, horizons, first), positions

@@ -79,6 +79,5 @@ class Timing:
         if field.dim not in ds.dims and ds.nbytes <= KEPT_BYTES:
             ds = ds.persist()
         dim = field.dim if field.dim in ds.dims else "year"
-        return UnreadField.of(
-            ds, replace(field.options, variables=[str(n) for n in names], dim=dim)
-        )
+        known = {key: field.settings[key] for key in ("variables", "members")}
+        return UnreadField.of(ds, replace(field.options, dim=dim, **known))

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from xpcf.core.arrays import Bools, Floats, Ints, residual
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.regression.absorbed import Background
 from xpcf.errors import InputError
 
 # The default rank grows past this only while signal leaks.
@@ -191,14 +192,14 @@ def decompose(anomalies: Floats, dof: int) -> Spectrum:
     return Spectrum(vectors, energy, total, dof, columns)
 
 
-def restrict(whole: Spectrum, rows: Ints, basis: Floats) -> tuple[Spectrum, Floats]:
-    """Redo a decomposition on some ``rows``, less their own ``basis`` of trend and season.
+def restrict(whole: Spectrum, rows: Ints, background: Background) -> tuple[Spectrum, Floats]:
+    """Redo a decomposition on some ``rows``, less their own ``background``.
 
     Also return the new vectors as combinations of the old, before that removal.
     """
     amplitude = np.sqrt(whole.energy)
-    anomalies = residual(whole.vectors[rows] * amplitude, basis)
-    part = decompose(anomalies, len(rows) - basis.shape[1])
+    anomalies = background.remove(whole.vectors[rows] * amplitude)
+    part = decompose(anomalies, len(rows) - background.rank)
     beyond = max(whole.total - whole.energy.sum(), 0) * part.dof / whole.dof
     mixing = amplitude[:, None] * (anomalies.T @ part.vectors) / part.energy
     return replace(part, total=part.total + beyond, columns=whole.columns), mixing

@@ -95,28 +95,80 @@ def simulate_grid(
         ``patterns``.
     """
     rng = np.random.default_rng(random_state)
-    ds = _draw_series(rng, n, distribution, roles, effect, persistence, None)
+    return _on_grid(
+        rng, _draw_series(rng, n, distribution, roles, effect, persistence, None), shape
+    )
+
+
+def simulate_ensemble(
+    members: int = 8,
+    n: int = 480,
+    *,
+    shape: tuple[int, int] = (18, 36),
+    effect: ArrayLike = 0.5,
+    persistence: float = 0.5,
+    random_state: int = 0,
+) -> xr.Dataset:
+    """Draw runs of `simulate_grid` that differ in their weather and in their means.
+
+    Both series also follow a forced signal, accelerating warming with eruptions, that the field
+    does not hold.
+
+    Parameters
+    ----------
+    members : int
+        Number of runs.
+    effect : float or array_like
+        The true effect, or that of each member.
+    n, shape, persistence, random_state
+        As in `simulate_grid`.
+
+    Returns
+    -------
+    xarray.Dataset
+        Like that of `simulate_grid`, along ``member`` too, with the coordinate ``forced``.
+    """
+    rng = np.random.default_rng(random_state)
+    # One long record, cut into members.
+    ds = _draw_series(rng, members * n, "exponential", (2, 1, 2, 1), 0.0, persistence, None)
+    ds = ds.drop_vars("sample").coarsen(sample=n).construct(sample=("member", "sample"))
+    eruptions = autoregress(np.array([0.92]), (rng.random(n) < 1 / 120).astype(float))
+    forced = xr.Variable("sample", 6 * np.linspace(0, 1, n) ** 3 - 4 * eruptions)
+    offsets = xr.Variable(("series", "member"), 3 * rng.standard_normal((3, members)))
+    x = ds.treatment + forced + offsets[0]
+    y = (
+        ds.outcome
+        + x * xr.Variable("member", np.broadcast_to(effect, members))
+        + forced
+        + offsets[1]
+    )
+    ds = _on_grid(rng, ds.assign(treatment=x, outcome=y).assign_coords(forced=forced), shape)
+    ds["field"] += offsets[2]
+    return ds.assign_coords(member=np.arange(members)).assign_attrs(effect=effect)
+
+
+def _on_grid(rng: np.random.Generator, ds: xr.Dataset, shape: tuple[int, int]) -> xr.Dataset:
+    """Add a monthly field that mixes the latents."""
+    n, ds = ds.sizes["sample"], ds.rename(sample="time")
     lat = np.linspace(-90, 90, 2 * shape[0] + 1)[1::2]
     lon = np.linspace(0, 360, shape[1], endpoint=False)
     phi, lam = np.meshgrid(np.radians(lat), np.radians(lon), indexing="ij")
     cells = np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)])
     # Each pattern is four centres of action, of alternating sign.
-    centres = rng.standard_normal((sum(roles), 4, 3))
+    centres = rng.standard_normal((ds.sizes["latent"], 4, 3))
     centres /= np.linalg.norm(centres, axis=-1, keepdims=True)
     bumps = np.exp(8 * (np.tensordot(centres, cells, 1) - 1))
     patterns = np.einsum("kcij,c->kij", bumps, [3.0, -3.0, 2.0, -2.0])
     season = 5 * np.cos(np.pi * np.arange(n) / 6)[:, None, None] * np.sin(phi)
     field = 280 - season + np.tensordot(ds.latents.values, patterns, 1)
     field += 0.3 * rng.standard_normal(field.shape)
-    return (
-        ds.rename(sample="time")
-        .assign(field=(("time", "lat", "lon"), field, {"units": "K"}))
-        .assign_coords(
-            time=pd.date_range("1980-01", periods=n, freq="MS", unit="s"),
-            lat=("lat", lat, {"units": "degrees_north"}),
-            lon=("lon", lon, {"units": "degrees_east"}),
-            patterns=(("latent", "lat", "lon"), patterns),
-        )
+    return ds.assign(
+        field=((*ds.treatment.dims, "lat", "lon"), field, {"units": "K"})
+    ).assign_coords(
+        time=pd.date_range("1980-01", periods=n, freq="MS", unit="s"),
+        lat=("lat", lat, {"units": "degrees_north"}),
+        lon=("lon", lon, {"units": "degrees_east"}),
+        patterns=(("latent", "lat", "lon"), patterns),
     )
 
 

@@ -8,13 +8,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xpcf import plot
-from xpcf.analyses import checks
+from xpcf.analyses import checks, groups
 from xpcf.analyses.dose_response import curve_of_fit
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.inputs.series import SeriesLike, as_series
-from xpcf.inputs.time.baseline import Baseline
-from xpcf.options import CurveOptions, check_integer, refusing
-from xpcf.proxy.transform import transform
+from xpcf.options import CurveOptions, FieldOptions, check_integer, refusing
+from xpcf.proxy.transform import Fitted, transform
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
 
@@ -35,10 +34,13 @@ class FitResult(FitFindings):
     ) -> xr.DataArray:
         """Find the confounders in new data, with the fitted weights, mask, trend and climatology.
 
+        After the fit of an ensemble, the new data lose their own mean, trend and seasonal cycle, so
+        a model's pattern can be applied to observations.
+
         Parameters
         ----------
         data : xarray.Dataset or xarray.DataArray
-            The same variables, cells, units and frequency as in the fit.
+            The same variables, cells, units and frequency as in the fit, with or without members.
         progress : bool, optional
             As in `xpcf.fit`.
 
@@ -47,12 +49,32 @@ class FitResult(FitFindings):
         xarray.DataArray
             Like `confounders`; NaN at steps that are mostly missing.
         """
-        fitted = self._patterns.weights, self._patterns.climatology, self._patterns.offsets
-        baseline = Baseline(**self.report["baseline"])
         codes = {name: field["codes"] for name, field in self.report["fields"].items()}
-        found = transform(data, *fitted, self._study.whole, baseline, codes, progress)
+        study, max_gaps = self._study, self.settings.get("max_gaps", FieldOptions.max_gaps)
+        fitted = Fitted(self._patterns, study.whole, study.baseline, codes, max_gaps)
+        found = transform(data, fitted, progress)
         like = self._members["confounders"].confounders
         return found.assign_coords(component=like.component).assign_attrs(like.attrs)
+
+    def effect_by(self, group: Any = None, *, window: int | None = None) -> xr.Dataset:
+        """Estimate the effect in groups of samples, which share the fit's adjustment.
+
+        Parameters
+        ----------
+        group : str, list of str, xarray.DataArray or pandas.Series, optional
+            ``"season"`` or ``"month"`` of the treatment; one or more dimensions or coordinates of
+            an ensemble's members; or labels along time, members or both.
+        window : int, optional
+            In place of ``group``, running windows of so many steps, labelled by their middle.
+
+        Returns
+        -------
+        xarray.Dataset
+            The table of `effect` along a dimension of that name, NaN where a group has under ten
+            ``samples``. The scalar ``homogeneity`` is the p-value for equal effects; for windows it
+            compares stretches of about that length which do not overlap.
+        """
+        return groups.effect_by(self, group, window)
 
     def sensitivity(self) -> xr.Dataset:
         """Ask how strong a confounder outside the field must be to explain the effect away.

@@ -16,10 +16,8 @@ from xpcf.analyses.timing import Timing
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.core.naming import GradientSettings
 from xpcf.doors.fit_result import FitResult
-from xpcf.inputs.axes import data_names
 from xpcf.inputs.series import ManySeries, SeriesLike
-from xpcf.inputs.space.regions import describing
-from xpcf.inputs.time.labels import time_coords
+from xpcf.inputs.time.labels import spread, time_coords
 from xpcf.options import CurveOptions, FitOptions, Question, ResponseOptions, SeasonNames, refusing
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
@@ -32,7 +30,17 @@ from xpcf.results.summaries.facts import of_proxies
 from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import Study
 
-_FIXED = ("variables", "dim", "exclude", "weights", "detrend", "deseason", "buckets")
+_FIXED = (
+    "variables",
+    "dim",
+    "members",
+    "exclude",
+    "weights",
+    "detrend",
+    "deseason",
+    "buckets",
+    "max_gaps",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,28 +56,19 @@ class Proxies(Result):
     @classmethod
     def _of(cls, unread: UnreadField, season: SeasonNames | None) -> "Proxies":
         field = Timing.of(unread.axis, Question(season=season)).reduced(unread)
-        field, ds, dim = (
-            replace(field, settings=field.settings | {"season": season}),
-            unread.ds,
-            unread.dim,
-        )
-        series = {
-            name: (dim, np.array(ds[name]).ravel(), describing(ds[name]))
-            for name in data_names(ds)
-            if dim in ds[name].dims and ds[name].size == ds.sizes[dim]
-        }
+        field = replace(field, settings=field.settings | {"season": season})
         study = Study.of(field.axis, field.baseline, [], field.dropped)
         components = Components.of(field, field.axis, study.rows, study.rows[:0], study.dof, None)
         meta = metadata(field.settings, tables.study_report(study) | components.report())
-        return cls(meta, {"series": xr.Dataset(series, time_coords(unread.axis))}, field)
+        return cls(meta, {"series": unread.series()}, field)
 
     @property
     def scores(self) -> xr.DataArray:
         """The principal components, of variance 1, with their ``variance_share``."""
         spectrum, axis = self._field.reduction.spectrum, self._field.axis
         share = {"variance_share": ("component", spectrum.energy / spectrum.total)}
-        scores, dims = spectrum.vectors * np.sqrt(len(axis)), (axis.coord.dims[0], "component")
-        return xr.DataArray(scores, time_coords(axis) | share, dims, "scores")
+        scores = spread(axis, spectrum.vectors * np.sqrt(len(axis)), "component")
+        return xr.DataArray(scores, time_coords(axis) | share, name="scores")
 
     def _summary(self) -> Summary:
         return of_proxies(self._meta)

@@ -99,17 +99,17 @@ def _sketch_into(
 
 
 def sketch_with_gaps(
-    matrices: Matrices, hashing: sparse.csc_array, seasons: Floats
+    matrices: Matrices, hashing: sparse.csc_array, season: Ints, seasons: int
 ) -> tuple[Floats, Floats, np.ndarray]:
     """Return the sketch, sums and counts by season, and where the gaps are."""
-    sketch = np.zeros((len(seasons), hashing.shape[0] + 1))
-    totals = np.zeros((2, seasons.shape[1], hashing.shape[1]))
-    gaps = np.zeros((len(seasons), -(-hashing.shape[1] // 8)), np.uint8)
+    sketch = np.zeros((len(season), hashing.shape[0] + 1))
+    totals = np.zeros((2, seasons, hashing.shape[1]))
+    gaps = np.zeros((len(season), -(-hashing.shape[1] // 8)), np.uint8)
     for rows, slab in _row_slabs(matrices):
         absent = ~np.isfinite(slab)
         slab = np.where(absent, 0, slab)
-        present = np.flatnonzero(seasons[rows].any(axis=0))
-        totals[:, present] += seasons[rows, present].T @ [slab, ~absent]
+        present = np.unique(season[rows])
+        totals[:, present] += (present[:, None] == season[rows]) @ np.array([slab, ~absent], float)
         gaps[rows] = np.packbits(absent, axis=1)
         _sketch_into(sketch[rows], slab, absent, hashing)
     return sketch, totals, gaps

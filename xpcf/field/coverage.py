@@ -11,8 +11,13 @@ from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
 from xpcf.field.screening import screen
 
-# A cell is dropped if more than this share of its steps is missing, and likewise a step.
-MAX_CELL_GAPS, MAX_STEP_GAPS = 0.2, 0.5
+# By default a cell is dropped if more than this share of its steps is missing.
+MAX_CELL_GAPS = 0.2
+
+
+def max_step_gaps(max_gaps: float) -> float:
+    """Return the share of cells that a step may miss: half, or well over what a cell may."""
+    return max(0.5, max_gaps + (1 - max_gaps) / 4)
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Coverage:
 
 
 def sketch_variable(
-    reader: Reader, hashing: Hashing, seasons: int, aside: Bools
+    reader: Reader, hashing: Hashing, seasons: int, aside: Bools, max_gaps: float
 ) -> tuple[Floats, Coverage]:
     """Sketch a variable. Clean data take one read; damage and scattered gaps add one each.
 
@@ -64,18 +69,27 @@ def sketch_variable(
     steps = sketch.missing < np.count_nonzero(weights > 0)
     gaps = ranges.missing - np.count_nonzero(~steps)
     seen = wanted & ~np.isnan(ranges.high)
-    usable = seen & (gaps <= MAX_CELL_GAPS * steps.sum())
+    usable = seen & (gaps <= max_gaps * steps.sum())
     if aside.any() and (seen & ~usable).any():
         others = replace(reader, positions=reader.positions[aside], season=reader.season[aside])
         own = gaps - others.scan().ranges.missing + np.count_nonzero(~steps & aside)
-        usable = seen & (own <= MAX_CELL_GAPS * np.count_nonzero(steps & ~aside))
+        usable = seen & (own <= max_gaps * np.count_nonzero(steps & ~aside))
     constant = usable & (ranges.low == ranges.high)
+    if seen.any() and not usable.any():
+        typical = np.median(gaps[seen]) / steps.sum()
+        raise InputError(
+            f"The field {reader.source.name!r} is empty: every cell misses more than "
+            f"{max_gaps:.0%} of the steps, and a typical one {typical:.0%}. "
+            "Raise max_gaps=, or select a period with fuller coverage."
+        )
     _require_signal(reader.source.name, wanted, seen, usable, ~constant & (weights > 0))
     means = None
     if (gaps[seen] > 0).any():
         hashing = replace(hashing, weights=np.where(usable, weights, np.nan).reshape(hashing.shape))
         sketch, means = reader.sketch_filled(hashing, seasons)
-        steps &= sketch.missing <= MAX_STEP_GAPS * np.count_nonzero(usable & (weights > 0))
+        steps &= sketch.missing <= max_step_gaps(max_gaps) * np.count_nonzero(
+            usable & (weights > 0)
+        )
     counts = {
         "cells": len(weights),
         "excluded": int((~wanted).sum()),
@@ -97,11 +111,6 @@ def _require_signal(name: str, wanted: Bools, seen: Bools, usable: Bools, varyin
         problem = "every cell is excluded; pass a smaller exclude="
     elif not seen.any():
         problem = "all of its values are missing; check the selection and mask that made it"
-    elif not usable.any():
-        problem = (
-            f"every cell misses more than {MAX_CELL_GAPS:.0%} of the steps; select a period "
-            "with fuller coverage"
-        )
     elif not (usable & varying).any():
         problem = "no cell with any weight varies in time; pick another field with variables="
     else:

@@ -27,9 +27,9 @@ def allot(samples: int, cells: Sequence[int], buckets: int | None) -> list[int]:
     size = 8 * samples * sum(shares)
     if size > MAX_SKETCH_BYTES:
         raise InputError(
-            f"A sketch of {samples:,} steps by {sum(shares):,} buckets takes {size / 2**30:.1f} "
-            f"GiB; the limit is {MAX_SKETCH_BYTES // 2**30} GiB. Select or average to fewer steps, "
-            f"or pass buckets={MAX_SKETCH_BYTES // (8 * samples)} or less."
+            f"{samples:,} samples (steps times members) by {sum(shares):,} buckets take "
+            f"{size / 2**30:.1f} GiB; the limit is {MAX_SKETCH_BYTES // 2**30} GiB. Select or "
+            f"average to fewer steps, or pass buckets={MAX_SKETCH_BYTES // (8 * samples)} or less."
         )
     return shares
 

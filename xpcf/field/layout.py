@@ -7,6 +7,9 @@ from itertools import pairwise, product
 
 import dask.array as da
 import numpy as np
+from dask.array.core import slices_from_chunks
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.fill_values import Declared
@@ -97,6 +100,29 @@ class Strip:
     def take_rows(self, rows: np.ndarray) -> np.ndarray:
         """Pick this strip's cells from an array of shape (rows, cells)."""
         return np.stack([self.take(row.reshape(self.shape)) for row in rows])
+
+
+def end_to_end(data: da.Array, lead: int) -> tuple[da.Array, Ints]:
+    """Merge the first ``lead`` axes within each block, and line the blocks up along one axis.
+
+    Also return where each sample, in the flat order of those axes, then lies. A plain reshape
+    would move data between chunks.
+    """
+    name, graph = f"xpcf-members-{data.name}", {}
+    for i, head in enumerate(np.ndindex(data.numblocks[:lead])):
+        for tile in np.ndindex(data.numblocks[lead:]):
+            block = TaskRef((data.name, *head, *tile))
+            graph[name, i, *tile] = Task((name, i, *tile), _merged, block, lead)
+    flat = np.arange(math.prod(data.shape[:lead])).reshape(data.shape[:lead])
+    parts = [flat[window].ravel() for window in slices_from_chunks(data.chunks[:lead])]
+    chunks = tuple(map(len, parts)), *data.chunks[lead:]
+    layers = HighLevelGraph.from_collections(name, graph, [data])
+    merged = da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), data.dtype))
+    return merged, np.argsort(np.concatenate(parts))
+
+
+def _merged(block: np.ndarray, lead: int) -> np.ndarray:
+    return block.reshape(-1, *block.shape[lead:])
 
 
 def batches(source: Source, positions: Ints) -> list[Batch]:

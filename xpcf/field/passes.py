@@ -91,13 +91,15 @@ class Reader:
         The means are known only at the end, so each task leaves a bit mask of its gaps behind.
         """
         work = Pass(self.source, self.positions, "filling gaps")
-        shared, indicator = work.share(hashing), np.eye(seasons)[self.season]
+        shared = work.share(hashing)
         patched: list[list[TaskRef]] = [[] for _ in work.batches]
         means = []
         for s, strip in enumerate(work.strips):
             matrix = work.task(Hashing.matrix, shared, strip)
             reads = [
-                work.read(blocks.sketch_with_gaps, b, s, matrix, indicator[batch.samples])
+                work.read(
+                    blocks.sketch_with_gaps, b, s, matrix, self.season[batch.samples], seasons
+                )
                 for b, batch in enumerate(work.batches)
             ]
             means.append(work.task(blocks.seasonal_means, work.tree(add, _pick(work, reads, 1))))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
-from xpcf.core.arrays import Bools, Floats, Ints, orthonormal
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.regression.absorbed import Background
 from xpcf.core.spectrum import Spectrum, decompose, require_samples
 from xpcf.errors import InputError
 from xpcf.field.blocks import SLAB
-from xpcf.field.coverage import Coverage, sketch_variable
+from xpcf.field.coverage import MAX_CELL_GAPS, Coverage, sketch_variable
 from xpcf.field.hashing import Hashing
 from xpcf.field.layout import Source
 from xpcf.field.passes import Reader
@@ -35,7 +36,7 @@ class Cells:
     projection : ndarray, shape (buckets, k)
         From the sketch to the components.
     means : ndarray, shape (seasons, cells), or None
-        What fills a gap. Not kept for a very large field without gaps.
+        What fills a gap. Not kept for an ensemble, or for a very large field without gaps.
     codes : tuple of float
         Values that were read as missing, though the file does not declare them.
     counts : dict
@@ -74,61 +75,81 @@ class Reduction:
 def reduce_field(
     readers: Sequence[Reader],
     buckets: Sequence[int],
-    design: Floats,
+    background: Background,
     seasons: int,
     n_components: int | None,
     seed: int,
     aside: Bools | None = None,
+    max_gaps: float = MAX_CELL_GAPS,
 ) -> Reduction:
     """Sketch each variable, decompose the anomalies, then map and sharpen the leading modes.
 
-    ``design`` holds the constant, in its first column, and the trend and season to remove.
+    The first column of the ``background`` to remove is the constant.
     Samples that are set ``aside`` get scores, but have no say in the components.
     """
-    aside = np.zeros(len(design), bool) if aside is None else aside
-    sketch, coverages = _sketch_all(readers, buckets, seasons, seed, aside)
+    aside = np.zeros(len(background.design), bool) if aside is None else aside
+    sketch, coverages = _sketch_all(readers, buckets, seasons, seed, aside, max_gaps)
     full = np.logical_and.reduce([found.steps for found in coverages])
-    kept, others = full & ~aside, np.where(full[aside, None], sketch[aside], np.nan)
-    others_design = design[aside]
-    if not kept.all():
-        sketch, design = sketch[kept], design[kept]
-    basis = orthonormal(design)
-    require_samples(len(design), basis.shape[1], "have data in the field")
-    parts = np.split(sketch, np.cumsum(buckets)[:-1], axis=1)
-    raw = [_energy(part) for part in parts]
-    fitted = basis.T @ sketch
-    # In place, since the sketch of a long record is the largest thing in memory.
+    kept, whole, background = full & ~aside, background.take(full), background.take(full & ~aside)
+    require_samples(int(kept.sum()), background.rank if kept.any() else 0, "have data in the field")
+    # All in place, since the sketch of a long record is the largest thing in memory.
+    sketch, edges = _compact(sketch, full), np.cumsum(buckets)[:-1]
+    raw = np.split(_energy(sketch), edges)
+    if (early := aside[full]).any():
+        whole.absorbed.remove(sketch, out=sketch)
+    others, others_design = sketch[early], whole.design[early]
+    sketch, design, basis = _compact(sketch, ~early), background.design, background.basis
+    background.absorbed.remove(sketch, out=sketch)
+    parts, fitted = np.split(sketch, edges, axis=1), basis.T @ sketch
     blas.dgemm(-1.0, fitted.T, basis.T, beta=1.0, c=sketch.T, overwrite_c=True)
     scales = [_equalize(*each) for each in zip(parts, raw, coverages, strict=True)]
-    spectrum = decompose(sketch, len(basis) - basis.shape[1])
+    spectrum = decompose(sketch, len(basis) - background.rank)
 
     k = _mapped_modes(spectrum, sum(reader.source.cells for reader in readers), n_components)
     vectors = spectrum.vectors[:, :k]
     projection = sketch.T @ (vectors / spectrum.energy[:k])
     others -= others_design @ np.linalg.lstsq(design, basis, rcond=1e-10)[0] @ fitted
     others *= np.concatenate(scales)
-    earlier = np.linalg.multi_dot([others, sketch.T, spectrum.vectors]) / spectrum.energy
+    earlier = np.full((aside.sum(), len(spectrum)), np.nan)
+    earlier[full[aside]] = (
+        np.linalg.multi_dot([others, sketch.T, spectrum.vectors]) / spectrum.energy
+    )
     del sketch, parts, others
     baseline = fitted @ (np.concatenate(scales)[:, None] * projection)
     offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0].astype(float)
-    variables = []
-    shares = np.split(projection, np.cumsum(buckets)[:-1])
+    # An ensemble's means would fill no other record's gaps.
+    variables, filling = [], 0 if background.absorbed else seasons
+    shares = np.split(projection, edges)
     for found, scale, share in zip(coverages, scales, shares, strict=True):
-        cells, constant = _map(found, kept, vectors, seasons, scale, share)
+        cells, constant = _map(found, kept, vectors, filling, scale, share)
         offsets[0] -= constant
         variables.append(cells)
     reduction = Reduction(kept[~aside], spectrum, variables, offsets, earlier)
     return reduction if all(found.hashing.exact for found in coverages) else _sharpen(reduction)
 
 
+def _compact(sketch: Floats, kept: Bools) -> Floats:
+    """Move some rows to the front, and return a view of them."""
+    rows, height = np.flatnonzero(kept), max(SLAB // sketch.shape[1], 1)
+    for start in range(0, 0 if kept.all() else len(rows), height):
+        part = rows[start : start + height]
+        sketch[start : start + len(part)] = sketch[part]
+    return sketch[: len(rows)]
+
+
 def _sketch_all(
-    readers: Sequence[Reader], buckets: Sequence[int], seasons: int, seed: int, aside: Bools
+    readers: Sequence[Reader],
+    buckets: Sequence[int],
+    seasons: int,
+    seed: int,
+    aside: Bools,
+    max_gaps: float,
 ) -> tuple[Floats, list[Coverage]]:
     results = []
     for reader, size in zip(readers, buckets, strict=True):
         source = reader.source
         hashing = Hashing(source.weights, source.order, size, seed, _levels_to_equalize(source))
-        results.append(sketch_variable(reader, hashing, seasons, aside))
+        results.append(sketch_variable(reader, hashing, seasons, aside, max_gaps))
     sketch = results[0][0] if len(results) == 1 else np.hstack([part for part, _ in results])
     return sketch, [found for _, found in results]
 
@@ -180,7 +201,7 @@ def _map(
     reader = found.reader
     reader = replace(reader, positions=reader.positions[kept], season=reader.season[kept])
     k, size, means = vectors.shape[1], reader.source.cells, found.means
-    with_means = means is None and (seasons == 1 or seasons * size <= 2 * MAP_VALUES)
+    with_means = means is None and (seasons == 1 or 0 < seasons * size <= 2 * MAP_VALUES)
     series = np.hstack([vectors, _averages(reader.season, seasons)]) if with_means else vectors
     precision = found.reference.dtype if size > SLAB // 2 else np.float64
     maps = np.require(
@@ -196,6 +217,7 @@ def _map(
         hashing.indices, np.where(found.constant, gain * found.reference, 0), len(projection)
     )
     gain[found.constant] = 0
+    means = means if seasons else None
     cells = Cells(maps[:k], hashing.indices, gain, projection, means, found.codes, found.counts)
     return cells, constant @ projection
 

@@ -63,7 +63,7 @@ def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] =
 
 def series_names(ds: xr.Dataset, series: Iterable[xr.DataArray]) -> list[Hashable]:
     """List the variables that are among ``series``. A field may share a name with its mean."""
-    return [s.name for s in series if s.name in ds and ds[s.name].squeeze().ndim == 1]
+    return [s.name for s in series if s.name in ds and ds[s.name].squeeze().ndim <= s.ndim]
 
 
 def field_names(
@@ -152,10 +152,10 @@ def _check_cells(field: xr.DataArray, dim: str) -> None:
             )
         if other != dim and size > 1 and is_ensemble(field, other):
             raise InputError(
-                f"The field {field.name!r} has the ensemble dimension {other!r}. Pick the member "
-                f"that the series belong to with .isel({other}=0), or take .mean({other!r}); "
-                f"to treat members as further cells, .rename({other}='copy') and drop its "
-                "standard_name."
+                f"The field {field.name!r} has the ensemble dimension {other!r}, but the treatment "
+                f"has not. Give the series that dimension too, pick the member that they belong "
+                f"to with .isel({other}=0), or take .mean({other!r}); to treat members as further "
+                f"cells, .rename({other}='copy') and drop its standard_name."
             )
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, is_ensemble
+from xpcf.inputs.members import spatial_dims
 from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.bounds import END, START, with_periods
 from xpcf.inputs.time.dates import index_without_zone
@@ -20,7 +21,7 @@ ManySeries: TypeAlias = SeriesLike | Iterable[SeriesLike] | Mapping[str, SeriesL
 
 
 def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
-    """Return a named, one-dimensional DataArray, without loading it."""
+    """Return a named DataArray along time and any members, without loading it."""
     if isinstance(given, str):
         if given not in ds.variables:
             names = ", ".join(repr(name) for name in data_names(ds)) or "none"
@@ -41,8 +42,8 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
     series = tidied(unpacked(given)).rename(role if given.name is None else str(given.name))
     if series.ndim > 1:
         series = series.squeeze()
-    if series.ndim != 1:
-        raise InputError(_not_one_series(series, role))
+    if series.ndim == 0 or (series.ndim > 1 and spatial_dims(series, _time_dim(series))):
+        raise InputError(not_one_series(series, role))
     if series.dtype.kind not in "fiub":
         raise InputError(
             f"The {role} {series.name!r} holds {series.dtype} values; convert them to numbers "
@@ -84,15 +85,20 @@ def _from_pandas(series: pd.Series, role: str) -> xr.DataArray:
     return xr.DataArray(values, coords, dim, name=series.name, attrs=series.attrs)
 
 
-def _not_one_series(series: xr.DataArray, role: str) -> str:
+def _time_dim(series: xr.DataArray) -> Hashable:
+    return next(iter(time_dims(series)), None)
+
+
+def not_one_series(series: xr.DataArray, role: str) -> str:
+    """Say what to do with a series that has dimensions which are not the field's members."""
     found = (
         f"The {role} {series.name!r} must be one series, but has dimensions {dict(series.sizes)}"
     )
     for dim in series.dims:
         if is_ensemble(series, dim):
             return (
-                f"{found}, and {dim!r} is an ensemble. Fit each member on its own, with "
-                f".isel({dim}=0) on field and series alike."
+                f"{found}, and {dim!r} is an ensemble that field and treatment do not both have. "
+                f"Give them that dimension under one name, or pick a member with .isel({dim}=0)."
             )
     extra = [dim for dim in series.dims if dim not in time_dims(series)]
     return (

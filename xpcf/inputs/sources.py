@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,21 +14,22 @@ import xarray as xr
 from dask.array.core import normalize_chunks
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.field.layout import Source
+from xpcf.field.layout import Source, end_to_end
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
 from xpcf.inputs.declared import declared
+from xpcf.inputs.members import Members
 from xpcf.inputs.space.levels import level_dims
 
 BLOCK_BYTES = 48 * 2**20
 
 
-def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], ...]:
-    """Choose blocks of whole stored chunks or, if there are none, of whole steps of ``dim``."""
+def blocks_for(variable: xr.DataArray, *dims: Hashable) -> tuple[tuple[int, ...], ...]:
+    """Choose blocks of whole stored chunks or, if there are none, of whole steps of ``dims``."""
     stored = variable.encoding.get("preferred_chunks", {})
-    step_bytes = variable.nbytes // variable.sizes[dim]
+    step_bytes = variable.nbytes // math.prod(variable.sizes[d] for d in dims)
     whole_steps = not stored and step_bytes <= BLOCK_BYTES
     return normalize_chunks(
-        tuple(-1 if whole_steps and d != dim else "auto" for d in variable.dims),
+        tuple(-1 if whole_steps and d not in dims else "auto" for d in variable.dims),
         variable.shape,
         limit=BLOCK_BYTES,
         dtype=variable.dtype,
@@ -39,15 +41,45 @@ def blocks_for(variable: xr.DataArray, dim: Hashable) -> tuple[tuple[int, ...], 
 
 def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
     """Wrap a variable for the passes, without reading or copying it."""
-    local = field.chunks is None
-    data = da.moveaxis(_streamed(field, dim) if local else field.data, field.get_axis_num(dim), 0)
+    return _source(field, dim, _samples_first(field, dim), weights)
+
+
+def pooled_source(
+    field: xr.DataArray, dim: str, members: Members | None, weights: Floats
+) -> tuple[Source, Ints]:
+    """Do the same with any members as further samples, and return where each lies in the source.
+
+    They are numbered member by member, as they are stored.
+    """
+    if members is None:
+        return as_source(field, dim, weights), np.arange(field.sizes[dim])
+    lead = *members.dims, dim
+    data, places = end_to_end(_samples_first(field, *lead), len(lead))
+    source, own = _source(members.first(field), dim, data, weights), members.labelled_by(field)
+    label = partial(_member_label, own, source.label, np.argsort(places), field.sizes[dim])
+    return replace(source, label=label, in_memory=in_memory(field)), places
+
+
+def _member_label(
+    members: Members, label: Callable[[int], str], samples: Ints, steps: int, position: int
+) -> str:
+    member, step = divmod(int(samples[position]), steps)
+    return f"{label(step)} of {members.label(member)}"
+
+
+def _samples_first(field: xr.DataArray, *dims: Hashable) -> da.Array:
+    data = field.data if field.chunks else _streamed(field, *dims)
+    return da.moveaxis(data, field.get_axis_num(dims), range(len(dims)))
+
+
+def _source(field: xr.DataArray, dim: str, data: da.Array, weights: Floats) -> Source:
     levels = level_dims(field, dim)
     return Source(
         "field" if field.name is None else str(field.name),
         data[:, None] if data.ndim == 1 else data,
         weights,
         _cell_order(field, dim, levels) or (np.zeros(1, np.int64),),
-        local,
+        field.chunks is None,
         math.prod(field.sizes[d] for d in levels),
         declared(field),
         partial(_label, dim, field[dim].values),
@@ -80,9 +112,9 @@ class _Window:
         return self.variable[key].values
 
 
-def _streamed(field: xr.DataArray, dim: str) -> da.Array:
+def _streamed(field: xr.DataArray, *dims: Hashable) -> da.Array:
     meta = np.empty((0,) * field.ndim, field.dtype)
-    return da.from_array(_Window(field.variable), blocks_for(field, dim), name=False, meta=meta)
+    return da.from_array(_Window(field.variable), blocks_for(field, *dims), name=False, meta=meta)
 
 
 def _cell_order(field: xr.DataArray, dim: str, levels: list[Hashable]) -> tuple[Ints, ...]:

@@ -1,6 +1,7 @@
 """Unpack values, and leave out those that are damaged."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,15 +71,22 @@ def without_damage(
 def series_values(
     series: xr.DataArray, owner: str, label: Callable[[int], str]
 ) -> tuple[Floats, list[str]]:
-    """Load a series with its damage left out, and notes on that. ``label`` spells a place."""
+    """Load a series with its damage left out, and notes on that. ``label`` spells a place.
+
+    Time is its last dimension; the records of any members are returned end to end.
+    """
     given = np.asarray(series.variable.to_base_variable().compute(scheduler=scheduler()), float)
+    records, given = given.reshape(-1, given.shape[-1]), given.ravel()
     if np.isinf(given).any():
         raise InputError(
             f"There are infinite values in {owner}, the first at "
             f"{label(int(np.isinf(given).argmax()))}; mend them, or mark them as missing "
             "with .where(numpy.isfinite)."
         )
-    damage = judge([Evidence.of_series(given)], declared(series), owner, label)
+    # A member that lies far from the others is then a place of its own, and no damage.
+    ranges = np.array([np.fmin.reduce(records, axis=1), np.fmax.reduce(records, axis=1)])
+    evidence = replace(Evidence.of_series(given), by_cell=ranges)
+    damage = judge([evidence], declared(series), owner, label)
     if damage.first is None:
         return given, []
     damaged = damage.covers(given, np.arange(len(given)), 0)

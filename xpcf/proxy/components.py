@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Floats, Ints, orthonormal, residual
+from xpcf.core.arrays import Floats, Ints
 from xpcf.core.spectrum import SPARE_DOF, Spectrum, check_components, restrict
 from xpcf.inputs.space.grids import restore
 from xpcf.inputs.time.axis import TimeAxis
@@ -83,10 +83,10 @@ class Components:
         modes = replace(spectrum, vectors=spectrum.vectors[:, :k], energy=spectrum.energy[:k])
         own, mixing = np.arange(len(rows)), np.eye(k)
         if len(rows) < len(field.axis):
-            own, basis = rows, orthonormal(field.baseline.design(whole.take(rows)))
-            modes, mixing = restrict(modes, rows, basis)
+            own, background = rows, field.baseline.background(whole.take(rows))
+            modes, mixing = restrict(modes, rows, background)
             spectrum, weights = (
-                (modes, mixing) if k == len(spectrum) else restrict(spectrum, rows, basis)
+                (modes, mixing) if k == len(spectrum) else restrict(spectrum, rows, background)
             )
             record = reduction.spectrum.vectors[np.append(rows, earlier)] @ weights
         elif others is not None and earlier.size:
@@ -96,7 +96,7 @@ class Components:
         places[known] = np.arange(len(known))
         if earlier.size:
             # The earlier steps may lie in other seasons.
-            record = residual(record, orthonormal(field.baseline.design(whole.take(known))))
+            record = field.baseline.background(whole.take(known)).remove(record)
         else:
             record = spectrum.vectors
         check_components("rank", rank, dof, len(spectrum))

@@ -2,21 +2,28 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Ints, orthonormal
+from xpcf.core.arrays import Ints
 from xpcf.core.spectrum import check_components, require_samples
+from xpcf.errors import InputError
 from xpcf.field.hashing import allot
 from xpcf.field.passes import Reader
 from xpcf.field.reduction import reduce_field
-from xpcf.inputs.fields import cell_weights, field_names, sample_dim, series_names
-from xpcf.inputs.sources import as_source
+from xpcf.inputs.axes import data_names
+from xpcf.inputs.fields import Names, cell_weights, field_names, sample_dim, series_names
+from xpcf.inputs.members import Members, member_dims, require_members
+from xpcf.inputs.series import not_one_series
+from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.grids import grid_of
+from xpcf.inputs.space.regions import describing
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
+from xpcf.inputs.time.labels import time_coords
 from xpcf.options import FieldOptions, record
 from xpcf.proxy.reduced import ReducedField
 
@@ -31,7 +38,7 @@ class UnreadField:
     dim: str
     names: list[Hashable]
     axis: TimeAxis
-    buckets: list[int]
+    cells: list[int]
     options: FieldOptions
 
     @classmethod
@@ -39,11 +46,29 @@ class UnreadField:
         cls, ds: xr.Dataset, options: FieldOptions, series: Sequence[xr.DataArray] = ()
     ) -> "UnreadField":
         """Find the fields and their time axis. ``series`` are never taken for fields."""
-        dim = sample_dim(ds, options.dim, series)
-        names = field_names(ds, dim, options.variables, series_names(ds, series))
-        axis = read_axis(ds[names[0]], dim, "the field")
+        dim, treatment = sample_dim(ds, options.dim, series), next(iter(series), None)
+        members = Members.of(ds, _member_dims(ds, dim, options.members, treatment))
+        one = members.first(ds) if members else ds
+        if members and series and not options.variables and not _has_field(one, dim):
+            raise InputError(not_one_series(series[0], "treatment"))
+        names = field_names(one, dim, options.variables, series_names(ds, series))
+        for name in names:
+            require_members(ds[name], members, f"the field {name!r} (see variables=)")
+        axis = read_axis(one[names[0]], dim, "the field").pooled(members)
         cells = [ds[name].size // len(axis) for name in names]
-        return cls(ds, dim, names, axis, allot(len(axis), cells, options.buckets), options)
+        return cls(ds, dim, names, axis, cells, options)
+
+    @cached_property
+    def single(self) -> xr.Dataset:
+        """One member of an ensemble, or the only record."""
+        return self.axis.members.first(self.ds) if self.axis.members else self.ds
+
+    def buckets(self, samples: int) -> list[int]:
+        """Return each variable's share of the sketch, if so many samples are read."""
+        # An ensemble may be mostly padding, which is not read.
+        return allot(
+            samples if self.axis.members else len(self.axis), self.cells, self.options.buckets
+        )
 
     @property
     def baseline(self) -> Baseline:
@@ -53,40 +78,83 @@ class UnreadField:
     @property
     def settings(self) -> dict[str, Any]:
         """The keywords, with what they left open filled in."""
-        return record(self.options) | {"dim": self.dim, "variables": [str(n) for n in self.names]}
+        members = [str(dim) for dim in self.axis.members.dims] if self.axis.members else []
+        names = [str(name) for name in self.names]
+        return record(self.options) | {"dim": self.dim, "variables": names, "members": members}
 
     @property
     def grids(self) -> list[xr.DataArray]:
         """The grid of each variable."""
-        return [grid_of(self.ds[name], self.dim) for name in self.names]
+        return [grid_of(self.single[name], self.dim) for name in self.names]
+
+    def series(self) -> xr.Dataset:
+        """Load the variables that lie along nothing but time and any members."""
+        ds, members, found = self.ds, self.axis.members, {}
+        for name in data_names(ds):
+            dims = [d for d in (*(members.dims if members else ()), self.dim) if d in ds[name].dims]
+            shape = [ds.sizes[d] for d in dims]
+            if self.dim in dims and ds[name].size == np.prod(shape):
+                values = np.array(ds[name].transpose(*dims, ...)).reshape(shape)
+                found[name] = dims, values, describing(ds[name])
+        stored = read_axis(self.single[self.names[0]], self.dim, self.axis.owner)
+        return xr.Dataset(found, time_coords(self.axis) | time_coords(stored))
 
     def readers(self, rows: Ints) -> tuple[list[Reader], list[str]]:
         """Return what the passes need of each variable, and the origin of its weights."""
-        options, month = self.options, self.axis.take(rows).month
+        options, axis, readers = self.options, self.axis.take(rows), []
         weights, origins = cell_weights(
-            self.ds, self.names, self.dim, options.weights, options.exclude
+            self.single, self.names, self.dim, options.weights, options.exclude
         )
-        sources = [
-            as_source(self.ds[n], self.dim, w) for n, w in zip(self.names, weights, strict=True)
-        ]
-        return [Reader(source, rows, month, options.progress) for source in sources], origins
+        season = filling_seasons(axis, self.baseline)
+        for name, each in zip(self.names, weights, strict=True):
+            source, places = pooled_source(self.ds[name], self.dim, axis.members, each)
+            readers.append(Reader(source, places[rows], season, options.progress))
+        return readers, origins
 
     def reduce(self, rows: Ints | None = None, earlier: Ints | None = None) -> ReducedField:
-        """Read the samples at ``rows``, which are in order of time; by default all of them.
+        """Read the samples at ``rows``, which are in order; by default all of them.
 
         The ``earlier`` samples get scores too, in the same reads.
         """
-        rows = np.argsort(self.axis.count) if rows is None else rows
-        axis, baseline, wanted = self.axis.take(rows), self.baseline, self.options.n_components
-        fitted = orthonormal(baseline.design(axis)).shape[1]
+        rows, options = self.axis.in_order() if rows is None else rows, self.options
+        axis, baseline, wanted = self.axis.take(rows), self.baseline, options.n_components
+        buckets, fitted = self.buckets(len(rows)), baseline.background(axis).rank
         require_samples(len(rows), fitted, "are in the field")
-        check_components("n_components", wanted, len(rows) - fitted, sum(self.buckets))
-        read = rows if earlier is None else np.append(rows, earlier)
-        read = read[np.argsort(self.axis.count[read])]
-        (readers, origins), design = self.readers(read), baseline.design(self.axis.take(read))
-        seed, aside = self.options.random_state, ~np.isin(read, rows)
-        found = reduce_field(readers, self.buckets, design, baseline.seasons, wanted, seed, aside)
+        check_components("n_components", wanted, len(rows) - fitted, sum(buckets))
+        read = self.axis.in_order(rows if earlier is None else np.append(rows, earlier))
+        readers, origins = self.readers(read)
+        found = reduce_field(
+            readers,
+            buckets,
+            baseline.background(self.axis.take(read)),
+            baseline.seasons * (int(readers[0].season.max()) // baseline.seasons + 1),
+            wanted,
+            options.random_state,
+            ~np.isin(read, rows),
+            options.max_gaps,
+        )
         dropped = {} if found.kept.all() else {EMPTY: int((~found.kept).sum())}
         return ReducedField(
             axis.take(found.kept), baseline, self.grids, found, origins, self.settings, dropped
         )
+
+
+def filling_seasons(axis: TimeAxis, baseline: Baseline) -> Ints:
+    """Return the groups of samples whose mean fills a gap: each season of each member."""
+    return np.unique(axis.runs, return_inverse=True)[1] * baseline.seasons + axis.month
+
+
+def _member_dims(
+    ds: xr.Dataset, dim: str, given: Names | None, treatment: xr.DataArray | None
+) -> list[Hashable]:
+    if given is None:
+        return member_dims(ds, dim, treatment)
+    dims: list[Hashable] = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+    others = [d for d in ds.dims if d != dim]
+    if unknown := [d for d in dims if d not in others]:
+        raise InputError(f"members={unknown[0]!r} cannot be used; pass some of {others}.")
+    return dims
+
+
+def _has_field(ds: xr.Dataset, dim: str) -> bool:
+    return any(dim in ds[name].dims and ds[name].ndim > 1 for name in data_names(ds))

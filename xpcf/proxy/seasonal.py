@@ -1,12 +1,13 @@
 """Turn a monthly or daily reduction into that of its seasonal means, without the field."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from xpcf.core.arrays import Floats, Ints, orthonormal, residual
+from xpcf.core.arrays import Floats, Ints, residual
 from xpcf.core.spectrum import RESOLVED, Spectrum, decompose, fix_signs, require_samples
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
@@ -31,21 +32,20 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
     """
     if field.axis.frequency == YEARLY:
         return _named(field, season)
-    years, rows = complete_seasons(field.axis, season)
-    axis = _read(xr.Dataset(coords={"year": years})["year"], field.axis)
+    axis, rows = _seasons(field.axis, season)
     baseline, old = Baseline.of(axis, field.baseline.trend, False), field.reduction
-    design, average = baseline.design(axis), _averaging(rows, len(field.axis))
-    basis, k = orthonormal(design), old.offsets.shape[1]
-    require_samples(len(axis), basis.shape[1], f"complete {season} seasons are in the field")
+    background, average = baseline.background(axis), _averaging(rows, len(field.axis))
+    design, k = background.design, old.offsets.shape[1]
+    require_samples(len(axis), background.rank, f"complete {season} seasons are in the field")
 
     means, amplitude = average @ old.spectrum.vectors, np.sqrt(old.spectrum.energy)
-    anomalies = residual(means, basis)
+    anomalies = background.remove(means)
     total = _total(old.spectrum, anomalies)
     if total <= RESOLVED * old.spectrum.total:
         raise InputError(f"The field does not vary from one {season} to the next; pick another.")
     # The reduction scales a field to a fixed variance per sample.
     scale = np.sqrt(old.spectrum.total / len(field.axis) * len(axis) / total)
-    scores, dof = anomalies * amplitude * scale, len(axis) - basis.shape[1]
+    scores, dof = anomalies * amplitude * scale, len(axis) - background.rank
     vectors, energy, mapped = _modes(scores, k, dof)
     spectrum = Spectrum(vectors, energy, total * scale**2, dof, old.spectrum.columns)
     if mapped == 0:
@@ -56,7 +56,9 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
 
     modes = vectors[:, :mapped]
     mixing = scale * amplitude[:k, None] * np.linalg.lstsq(scores[:, :k], modes, 1e-10)[0]
-    removed = (average @ field.baseline.design(field.axis) @ old.offsets + means[:, :k]) @ mixing
+    removed = (
+        average @ field.baseline.background(field.axis).design @ old.offsets + means[:, :k]
+    ) @ mixing
     offsets = np.linalg.lstsq(design, removed - modes, 1e-10)[0].astype(float)
     shares, months = modes.T @ means[:, :k], field.axis.month[np.concatenate(rows)]
     variables = [_cells(cells, shares, mixing, scale, months) for cells in old.variables]
@@ -66,7 +68,7 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
             replace(cells, counts=cells.counts | {"notes": [*cells.counts.get("notes", []), note]})
             for cells in variables
         ]
-    lost = int(np.ptp(axis.count)) + 1 - len(axis)
+    lost = int(np.maximum(np.diff(axis.count)[np.diff(axis.runs) == 0] - 1, 0).sum())
     return replace(
         field,
         axis=axis,
@@ -77,18 +79,32 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
     )
 
 
+def _seasons(axis: TimeAxis, season: Season) -> tuple[TimeAxis, list[Ints]]:
+    """Return the axis of each member's complete seasons, and the samples of each."""
+    periods = axis.periods[0]
+    years, within = complete_seasons(periods, season)
+    yearly = _read(xr.Dataset(coords={"year": years})["year"], axis).pooled(axis.members)
+    table = axis.find(periods.pooled(axis.members), 0).reshape(-1, len(periods))
+    rows = [member[each] for member in table for each in within]
+    whole = np.array([(each >= 0).all() for each in rows])
+    return yearly.take(whole), list(compress(rows, whole))
+
+
 def _read(coord: xr.DataArray, like: TimeAxis) -> TimeAxis:
     return read_axis(coord, str(coord.dims[0]), like.owner, YEARLY)
 
 
 def _named(field: ReducedField, season: Season) -> ReducedField:
-    old, labels = field.axis, labelled_as(field.axis, season)
+    old = field.axis.periods[0]
+    labels = labelled_as(old, season)
     if old.season:
         return field
     axis = _read(old.coord.assign_coords({old.coord.name: labels})[old.coord.name], old)
     # A winter that is stamped in December now carries the next year.
     origin = field.baseline.origin + float(np.mean(axis.time - old.time))
-    return replace(field, axis=axis, baseline=replace(field.baseline, origin=origin))
+    return replace(
+        field, axis=field.axis.with_periods(axis), baseline=replace(field.baseline, origin=origin)
+    )
 
 
 def _averaging(rows: list[Ints], samples: int) -> sparse.csr_array:

@@ -1,62 +1,85 @@
 """Apply fitted patterns to new data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Floats
+from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
-from xpcf.field.coverage import MAX_STEP_GAPS
+from xpcf.field.coverage import max_step_gaps
+from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
 from xpcf.field.screening import screen, without_codes
-from xpcf.inputs.axes import data_names
+from xpcf.inputs.axes import data_names, is_ensemble
 from xpcf.inputs.fields import as_dataset, sample_dim
-from xpcf.inputs.sources import as_source
+from xpcf.inputs.members import Members, require_members
+from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.matching import on_same_cells
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.dims import time_dims
-from xpcf.inputs.time.labels import time_coords
+from xpcf.inputs.time.labels import spread, time_coords
 from xpcf.inputs.time.stamps import require_known_periods
+from xpcf.proxy.components import Patterns
+from xpcf.proxy.fields import filling_seasons
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a fit knows of its field. ``codes`` are the values that it read as missing."""
+
+    patterns: Patterns
+    axis: TimeAxis
+    baseline: Baseline
+    codes: Mapping[str, Sequence[float]]
+    max_gaps: float
 
 
 def transform(
-    data: xr.Dataset | xr.DataArray,
-    patterns: xr.Dataset,
-    climatology: xr.Dataset,
-    offsets: xr.DataArray,
-    fitted: TimeAxis,
-    baseline: Baseline,
-    codes: Mapping[str, Sequence[float]],
-    progress: bool | None,
+    data: xr.Dataset | xr.DataArray, fitted: Fitted, progress: bool | None
 ) -> xr.DataArray:
-    """Return the confounders in ``data``: its cells times the patterns, less the baseline.
+    """Return the confounders in ``data``: its cells times the patterns, less a baseline.
 
-    ``codes`` are the values that the fit read as missing, by variable.
+    That is the fitted one. An ensemble has no single baseline, so there the data lose their own.
     """
-    if isinstance(data, xr.DataArray) and len(patterns) == 1 and data.name is None:
-        data = data.rename(next(iter(patterns)))
-    dim = str(fitted.coord.dims[0])
+    weights, offsets, baseline = fitted.patterns.weights, fitted.patterns.offsets, fitted.baseline
+    if isinstance(data, xr.DataArray) and len(weights) == 1 and data.name is None:
+        data = data.rename(next(iter(weights)))
+    dim = str(fitted.axis.coord.dims[0])
     if dim in getattr(data, "coords", ()) and dim not in data.dims:
         data = data.expand_dims(dim)
     ds = as_dataset(data)
-    if missing := [name for name in patterns if name not in ds.data_vars]:
+    if missing := [name for name in weights if name not in ds.data_vars]:
         raise InputError(
             f"The new data lack {missing}; they hold {data_names(ds)}. Use .rename() to match."
         )
     dim = sample_dim(ds, dim if dim in ds.dims else next(iter(time_dims(ds)), None))
     axis = read_axis(ds, dim, "the new data", baseline.frequency)
-    _check_times(axis, fitted, baseline)
-    require_known_periods(axis, like=fitted)
-    scores = -baseline.design(axis) @ offsets.values
-    for name in patterns if offsets.size else ():
-        known = codes[str(name)]
-        scores += _scores(
-            ds[name], dim, axis, patterns[name], climatology.get(name), known, progress
-        )
+    _check_times(axis, fitted.axis, baseline)
+    require_known_periods(axis, like=fitted.axis.periods[0])
+    axis = axis.pooled(_members(ds[next(iter(weights))], dim, fitted))
+    scores = np.zeros((len(axis), offsets.shape[1]))
+    for name in weights if offsets.size else ():
+        scores += _scores(ds[name], dim, axis, fitted, progress)
+    if fitted.axis.members is None:
+        scores -= baseline.design(axis) @ offsets.values
+    elif offsets.size:
+        rows = np.flatnonzero(~np.isnan(scores[:, 0]))
+        own = baseline.background(axis.take(rows))
+        require_samples(len(rows), own.rank if rows.size else 0, "are in the new data")
+        scores[rows] = own.remove(scores[rows])
     coords = time_coords(axis) | {"confounder": offsets.confounder}
-    return xr.DataArray(scores, coords, (dim, "confounder"), name="confounders")
+    return xr.DataArray(spread(axis, scores, "confounder"), coords, name="confounders")
+
+
+def _members(field: xr.DataArray, dim: str, fitted: Fitted) -> Members | None:
+    """Find the fit's member dimensions in new data, and any others that are known by name."""
+    pooled = fitted.axis.members.dims if fitted.axis.members else ()
+    further = [d for d in field.dims if d != dim and d not in fitted.patterns.weights.dims]
+    return Members.of(field, [d for d in further if d in pooled or is_ensemble(field, d)])
 
 
 def _check_times(axis: TimeAxis, fitted: TimeAxis, baseline: Baseline) -> None:
@@ -74,24 +97,29 @@ def _check_times(axis: TimeAxis, fitted: TimeAxis, baseline: Baseline) -> None:
 
 
 def _scores(
-    field: xr.DataArray,
-    dim: str,
-    axis: TimeAxis,
-    patterns: xr.DataArray,
-    means: xr.DataArray | None,
-    codes: Sequence[float],
-    progress: bool | None,
+    field: xr.DataArray, dim: str, axis: TimeAxis, fitted: Fitted, progress: bool | None
 ) -> Floats:
+    patterns, means = (
+        fitted.patterns.weights[field.name],
+        fitted.patterns.climatology.get(field.name),
+    )
     units = field.attrs.get("units"), patterns.attrs.get("field_units")
     if None not in units and str(units[0]) != units[1]:
         raise InputError(
             f"{field.name!r} is in {units[0]!r}, but was fitted in {units[1]!r}; convert it, and "
             "set its units attribute to match."
         )
-    source = without_codes(as_source(field, dim, np.ones(1)), codes)
-    weights = on_same_cells(patterns, field, dim)
-    reader = Reader(source, np.arange(len(axis)), axis.month, progress)
-    reader = screen(reader, lambda each: (None, each.scan()))[1].reader
-    scores = reader.scores(weights, None if means is None else on_same_cells(means, field, dim))
-    scores.values[scores.missing > MAX_STEP_GAPS * weights.any(axis=0).sum()] = np.nan
+    require_members(field, axis.members, f"{field.name!r}")
+    source, places = pooled_source(field, dim, axis.members, np.ones(1))
+    source = without_codes(source, fitted.codes[str(field.name)])
+    one = axis.members.first(field) if axis.members else field
+    weights = on_same_cells(patterns, one, dim)
+    screened = screen(Reader(source, places, axis.month, progress), lambda r: (None, r.scan()))[1]
+    reader, filling = screened.reader, None if means is None else on_same_cells(means, one, dim)
+    if fitted.axis.members and screened.ranges.missing[weights.any(axis=0)].any():
+        reader = replace(reader, season=filling_seasons(axis, fitted.baseline))
+        hashing = Hashing(source.weights, source.order, 1, 0)
+        filling = np.nan_to_num(reader.sketch_filled(hashing, int(reader.season.max()) + 1)[1])
+    scores, most = reader.scores(weights, filling), max_step_gaps(fitted.max_gaps)
+    scores.values[scores.missing > most * weights.any(axis=0).sum()] = np.nan
     return scores.values

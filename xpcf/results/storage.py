@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ import xarray as xr
 from xpcf.core.kernels import Curve
 from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.persistence import Noise
-from xpcf.core.regression.samples import Samples
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
 from xpcf.inputs.space.grids import grid_of, restore
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.dims import holds_dates
-from xpcf.inputs.time.labels import axis_dataset, read_axis_dataset
+from xpcf.inputs.time.labels import axis_dataset, gathered, read_axis_dataset, spread
 from xpcf.inputs.time.matching import Pairing
 from xpcf.proxy.components import Patterns
 from xpcf.proxy.reduced import ReducedField
@@ -79,11 +79,13 @@ def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
     axis = read_axis_dataset(ds)
     pairing = Pairing(axis, axis, [])
     terms = [
-        Term(str(v.name), v.attrs["long_name"], v.attrs.get("units", ""), v.values, pairing)
+        Term(
+            str(v.name), v.attrs["long_name"], v.attrs.get("units", ""), gathered(axis, v), pairing
+        )
         for v in (ds.treatment, ds.outcome)
     ]
     for i, name in enumerate(report["covariates"]):
-        terms.append(Term("covariate", name, "", ds.covariates.values[:, i], pairing))
+        terms.append(Term("covariate", name, "", gathered(axis, ds.covariates)[:, i], pairing))
     study = Study.of(axis, Baseline(**report["baseline"]), terms, report["dropped"])
     maps = groups.pop("patterns"), groups.pop("climatology"), groups.pop("offsets").offsets
     return study, _read_regression(groups, report, study), Patterns(*maps)
@@ -98,9 +100,8 @@ def _read_regression(groups: Groups, report: dict[str, Any], study: Study) -> Re
         return Regression(np.ones(n, bool), samples, components, noise)
     group = groups.pop("regression")
     rows = group.used.values.astype(bool)
-    posed = Samples(
-        samples.treatment[rows], group.outcome.values, group.controls.values, samples.steps[rows]
-    )
+    kept = samples.given(np.empty((n, 0)), rows)
+    posed = replace(kept, outcome=group.outcome.values, controls=group.controls.values)
     noise = Noise.at(group.partial_autocorrelations.values, posed.steps)
     return Regression(rows, posed, group.components.values, noise, bool(group.attrs["holds_past"]))
 
@@ -117,7 +118,7 @@ def _read_curve(groups: Groups, meta: Meta) -> tuple[Curve]:
 
 def _write_proxies(field: ReducedField) -> Groups:
     spectrum, group = field.reduction.spectrum, axis_dataset(field.axis)
-    group["vectors"] = ((group.period_number.dims[0], "component"), spectrum.vectors)
+    group["vectors"] = spread(field.axis, spectrum.vectors, "component")
     group["energy"] = ("component", spectrum.energy)
     group["offsets"] = (("term", "mapped_mode"), field.reduction.offsets)
     group.attrs = {"total": spectrum.total, "dof": spectrum.dof, "columns": spectrum.columns}
@@ -138,7 +139,8 @@ def _write_proxies(field: ReducedField) -> Groups:
 def _read_proxies(groups: Groups, meta: Meta) -> tuple[ReducedField]:
     group, report = groups.pop("spectrum"), meta["report"]
     numbers = float(group.attrs["total"]), int(group.attrs["dof"]), int(group.attrs["columns"])
-    spectrum = Spectrum(group.vectors.values, group.energy.values, *numbers)
+    axis, baseline = read_axis_dataset(group), Baseline(**report["baseline"])
+    spectrum = Spectrum(gathered(axis, group.vectors), group.energy.values, *numbers)
     grids, variables = [], []
     for i, (name, counts) in enumerate(report["fields"].items()):
         part = groups.pop(f"field_{i}")
@@ -148,7 +150,6 @@ def _read_proxies(groups: Groups, meta: Meta) -> tuple[ReducedField]:
         }
         arrays = flat["maps"], flat["bucket"][0], flat["gain"][0], part.projection.values
         variables.append(Cells(*arrays, flat.get("means"), tuple(counts["codes"]), counts))
-    axis, baseline = read_axis_dataset(group), Baseline(**report["baseline"])
     reduction = Reduction(np.ones(len(axis), bool), spectrum, variables, group.offsets.values)
     weighting = [counts["weights"] for counts in report["fields"].values()]
     described = weighting, meta["settings"], report["dropped"]

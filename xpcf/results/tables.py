@@ -1,6 +1,6 @@
 """Put labels on estimates and samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -12,7 +12,7 @@ from xpcf.core.arrays import Floats, Ints
 from xpcf.core.regression.responses import discoveries
 from xpcf.core.regression.solver import Estimate
 from xpcf.inputs.space.grids import restore
-from xpcf.inputs.time.labels import axis_dataset, time_coords
+from xpcf.inputs.time.labels import axis_dataset, spread, time_coords
 from xpcf.inputs.time.order import describe
 from xpcf.options import ResponseOptions
 from xpcf.study.outcomes import Outcome
@@ -21,10 +21,13 @@ from xpcf.study.terms import Term
 
 
 def effects(
-    estimate: Estimate, study: Study, confidence: float, **keys: Sequence[Any]
+    estimate: Estimate,
+    study: Study,
+    confidence: float,
+    keys: Mapping[Any, Sequence[Any]] | None = None,
 ) -> xr.Dataset:
     """Tabulate estimates, whose dimensions are labelled by ``keys``."""
-    x, y = study.treatment, study.outcome
+    x, y, keys = study.treatment, study.outcome, keys or {}
     attrs = {"long_name": f"effect of {x.name} on {y.name}"}
     attrs |= {"units": units} if (units := _units(y.name, y.units, x)) else {}
     return xr.Dataset(
@@ -32,6 +35,13 @@ def effects(
         {dim: list(labels) for dim, labels in keys.items()},
         {"treatment": x.name, "outcome": y.name, "confidence": confidence},
     )
+
+
+def effects_on(grid: xr.DataArray, flat: Estimate, study: Study, confidence: float) -> xr.Dataset:
+    """Tabulate estimates that lie in the flat order of ``grid``."""
+    shaped = Estimate(*(part.reshape(grid.shape) for part in (flat.value, flat.stderr, flat.dof)))
+    table = effects(shaped, study, confidence, {d: range(n) for d, n in grid.sizes.items()})
+    return table.drop_vars(grid.dims).assign_coords(grid.coords)
 
 
 def _columns(
@@ -110,7 +120,7 @@ def confounders(series: Floats, chosen: Ints, study: Study) -> xr.Dataset:
     """Label the confounders, each with its number among the candidates."""
     attrs = {"long_name": "standardised confounder", "units": "1"}
     index = {"confounder": np.arange(len(chosen)), "component": ("confounder", chosen)}
-    variable = (study.axis.coord.dims[0], "confounder"), series, attrs
+    variable = spread(study.axis, series, "confounder", **attrs)
     return xr.Dataset({"confounders": variable}, time_coords(study.axis) | index)
 
 
@@ -130,23 +140,30 @@ def curve(model: kernels.Curve, at: Floats, study: Study, **others: kernels.Curv
 
 def samples(study: Study, components: Floats | None = None) -> xr.Dataset:
     """Label the samples in use. With lags, a row holds the values paired with a field step."""
-    ds = axis_dataset(study.axis)
-    dim = ds.period_number.dims[0]
+    axis, ds = study.axis, axis_dataset(study.axis)
     treatments = study.playing("treatment")
     if len(treatments) > 1:
-        ds["treatments"] = ((dim, "treatment"), study.columns("treatment"))
+        ds["treatments"] = spread(axis, study.columns("treatment"), "treatment")
         ds.coords["treatment"] = [term.name for term in treatments]
     for term in (
         study.playing("outcome") if len(treatments) > 1 else study.playing("treatment", "outcome")
     ):
-        ds[term.role] = (dim, term.values[study.rows], term.labels)
+        ds[term.role] = spread(axis, term.values[study.rows], **term.labels)
     if covariates := study.playing("covariate"):
-        ds["covariates"] = ((dim, "covariate"), study.columns("covariate"))
+        ds["covariates"] = spread(axis, study.columns("covariate"), "covariate")
         ds.coords["covariate"] = [term.name for term in covariates]
     if components is not None:
         scores = components * np.sqrt(len(components))
-        ds["principal_components"] = ((dim, "principal_component"), scores)
+        ds["principal_components"] = spread(axis, scores, "principal_component")
     return ds
+
+
+def _ensemble_report(study: Study) -> dict[str, Any]:
+    if (members := study.axis.members) is None:
+        return {}
+    counts = {"members": study.axis.runs, "forced": study.baseline.forced(study.axis)}
+    sizes = {str(dim): size for dim, size in members.grid.sizes.items()}
+    return {"ensemble": {key: len(np.unique(v)) for key, v in counts.items()} | {"dims": sizes}}
 
 
 def study_report(study: Study) -> dict[str, Any]:
@@ -155,7 +172,7 @@ def study_report(study: Study) -> dict[str, Any]:
         term.name: describe(term.pairing.series, term.pairing.rows(term.shift)[study.rows])
         for term in study.playing("treatment", "outcome")
     }
-    return {
+    return _ensemble_report(study) | {
         "samples": len(study.rows),
         "span": describe(study.whole, study.rows),
         "periods": periods,

@@ -13,11 +13,13 @@ from xpcf.errors import InputError
 from xpcf.field.passes import Reader
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, cell_weights, field_names, sample_dim
+from xpcf.inputs.members import require_members
 from xpcf.inputs.series import as_many, as_series
-from xpcf.inputs.sources import as_source
+from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.grids import grid_of
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.matching import Pairing, match
+from xpcf.study.terms import pooled_like
 
 # The dimension along which several named series are stacked.
 PLACE = "outcome"
@@ -44,7 +46,7 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
         raise InputError("There is no outcome; pass at least one series.")
     names = pd.Index([each.name for each in series], name=PLACE)
     whole = xr.concat(series, names, join="outer", coords="minimal", compat="no_conflicts")
-    if whole.ndim > 2:
+    if whole.ndim > 1 + max(each.ndim for each in series):
         raise InputError(f"The outcomes lie along {whole.dims[1:]}; give them one time dimension.")
     units = {each.attrs.get("units") for each in series}
     whole.attrs = {"units": units.pop()} if len(units) == 1 and None not in units else {}
@@ -53,31 +55,41 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The variable ``name`` of ``ds``, whose time ``dim`` is paired with a field's."""
+    """The variable ``name`` of ``ds``, whose time ``dim`` is paired with a field's.
+
+    ``stored`` says where the paired samples lie in it, counted member by member.
+    """
 
     ds: xr.Dataset
     name: str
     dim: str
     pairing: Pairing
+    stored: Ints
 
     @classmethod
     def of(cls, ds: xr.Dataset, name: str, axis: TimeAxis, shift: int) -> "Outcome":
         """Check the variable and read its periods, but none of its values."""
-        own, variable = axis.coord.dims[0], ds[name]
+        owner = "the outcome" + f" {name!r}" * (name not in ("outcome", "the outcomes"))
+        require_members(ds[name], axis.members, owner)
+        one = axis.members.first(ds) if axis.members else ds
+        own, variable = axis.coord.dims[0], one[name]
         dim = str(variable.dims[0]) if variable.ndim == 1 else None
-        dim = sample_dim(ds, dim or (str(own) if own in variable.dims else None))
-        field_names(ds, dim, name)
+        dim = sample_dim(one, dim or (str(own) if own in variable.dims else None))
+        field_names(one, dim, name)
         if clash := [each for each in _RESERVED if each in (*variable.dims, *variable.coords)]:
             raise InputError(f"Results use the name {clash[0]!r}; .rename() it in the outcome.")
-        owner = "the outcome" + f" {name!r}" * (name not in ("outcome", "the outcomes"))
-        return cls(
-            ds, name, dim, match(axis, read_axis(variable, dim, owner, axis.frequency), shift)
-        )
+        times, stored = pooled_like(axis, read_axis(variable, dim, owner, axis.frequency), ds[name])
+        return cls(ds, name, dim, match(axis, times, shift), stored)
+
+    @property
+    def _single(self) -> xr.Dataset:
+        members = self.pairing.series.members
+        return members.first(self.ds) if members else self.ds
 
     @property
     def grid(self) -> xr.DataArray:
         """Its dimensions, coordinates and units without time."""
-        return grid_of(self.ds[self.name], self.dim)
+        return grid_of(self._single[self.name], self.dim)
 
     @property
     def units(self) -> str:
@@ -86,10 +98,11 @@ class Outcome:
 
     def areas(self) -> tuple[Floats, str]:
         """Return each cell's relative area, and where that comes from."""
-        (roots,), (origin,) = cell_weights(self.ds, [self.name], self.dim, "area", None)
+        (roots,), (origin,) = cell_weights(self._single, [self.name], self.dim, "area", None)
         return np.broadcast_to(roots**2, self.grid.shape or 1).ravel(), origin
 
     def reader(self, positions: Ints, progress: bool | None) -> Reader:
         """Return what reads the samples at ``positions``."""
-        source = as_source(self.ds[self.name], self.dim, np.ones(1))
-        return Reader(source, positions, 0 * positions, progress)
+        members = self.pairing.series.members
+        source, places = pooled_source(self.ds[self.name], self.dim, members, np.ones(1))
+        return Reader(source, places[self.stored[positions]], 0 * positions, progress)

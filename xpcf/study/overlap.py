@@ -30,7 +30,9 @@ def check_overlap(study: Study, components: Components, *roles: str) -> list[str
     notes = []
     for term in study.playing(*roles):
         values, what = term.values[study.rows], f"the {term.role} {term.name!r}"
-        share = beyond_field(values, study.calendar, components.spectrum.vectors, study.index.steps)
+        share = beyond_field(
+            values, study.background, components.spectrum.vectors, study.index.steps
+        )
         found = f"only {share:.1%} of its variance lies outside the field"
         source = _source(term, values, components)
         if source or share < REFUSE_BELOW:

@@ -5,9 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from xpcf.core.arrays import Floats, Ints, residual
+from xpcf.core.arrays import Floats, Ints
 from xpcf.core.regression.blocks import Past, depth
-from xpcf.inputs.time.calendars import locate
 from xpcf.inputs.time.order import steps_between
 from xpcf.study.study import Study
 
@@ -15,15 +14,15 @@ from xpcf.study.study import Study
 def earlier_rows(study: Study, step: int) -> Ints:
     """Find the field's sample ``step`` steps before each one in use; -1 if it has none."""
     axis = study.treatment.pairing.field
-    return locate(axis.keys(-step)[study.rows], axis.keys())
+    return axis.find(axis, -step)[study.rows]
 
 
 def rows_of_past(study: Study, history: int | None) -> Ints:
-    """List, in order of time, the field's samples that serve only as the past of those in use."""
+    """List, in order, the field's samples that serve only as the past of those in use."""
     reach = min(depth(len(study.rows)) if history is None else max(history, 1), len(study.whole))
     rows = np.concatenate([earlier_rows(study, step) for step in range(1, reach + 1)])
     rows = np.setdiff1d(rows[rows >= 0], study.rows)
-    return rows[np.argsort(study.whole.count[rows])]
+    return study.whole.in_order(rows)
 
 
 def past_of(
@@ -40,20 +39,10 @@ def past_of(
     @cache
     def series(step: int) -> Floats:
         x, y = study.columns("treatment", -step), study.columns("outcome", -step - horizon)
-        return anomalies(np.hstack([x, *([shapes(x[:, 0])] if shapes else []), y]), study.calendar)
+        return study.anomalies(np.hstack([x, *([shapes(x[:, 0])] if shapes else []), y]))
 
     def covariates(step: int) -> Floats:
-        return anomalies(study.columns("covariate", -step), study.calendar)
+        return study.anomalies(study.columns("covariate", -step))
 
     phase = study.axis.time % 1 if study.baseline.seasons > 1 else None
     return Past(series, covariates, field, phase, horizon, treatment.shift > 0)
-
-
-def anomalies(columns: Floats, calendar: Floats) -> Floats:
-    """Remove trend and season from each column, as far as it has values."""
-    found, present = residual(np.nan_to_num(columns), calendar), ~np.isnan(columns)
-    for i in np.flatnonzero(~present.all(axis=0)):
-        rows = present[:, i]
-        fitted = np.linalg.lstsq(calendar[rows], columns[rows, i], rcond=1e-10)[0]
-        found[:, i] = columns[:, i] - calendar @ fitted
-    return found

@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
+from xpcf.core.regression.absorbed import Absorbed, Background
 from xpcf.core.regression.overlap import surviving_share
 from xpcf.core.regression.samples import Samples
+from xpcf.core.regression.solver import MOST_ABSORBED
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import TimeAxis
@@ -31,7 +33,7 @@ class Study:
         The field's axis, with which every term is paired.
     baseline : Baseline
     rows : ndarray of int
-        The samples in use, in order of time.
+        The samples in use, in order of member and time.
     terms : tuple of Term
     dropped : dict
         How many of the field's samples went, by reason.
@@ -48,9 +50,21 @@ class Study:
         cls, axis: TimeAxis, baseline: Baseline, terms: Iterable[Term], dropped: dict[str, int]
     ) -> "Study":
         """Keep the samples at which every term has a value."""
-        study = cls(axis, baseline, np.argsort(axis.count), tuple(terms), dropped)
+        study = cls(axis, baseline, axis.in_order(), tuple(terms), dropped)
         for term in study.terms:
             study = study._requiring(term)
+        return study._informative() if study.terms else study
+
+    def _informative(self) -> "Study":
+        """Drop the samples of which an ensemble's own terms leave next to nothing."""
+        study = self
+        while study.absorbed and (used_up := study.absorbed.leverage > MOST_ABSORBED).any():
+            if used_up.all():
+                raise InputError(
+                    f"The members are too short: each one's mean, trend and seasonal cycle use up "
+                    f"all {len(self.rows)} samples. Use longer records, or pass deseason=False."
+                )
+            study = study.keep(~used_up, "alone in their period or season")
         return study
 
     def _requiring(self, term: Term) -> "Study":
@@ -122,23 +136,39 @@ class Study:
     @cached_property
     def index(self) -> SampleIndex:
         """The member and period of the samples in use."""
-        return SampleIndex(np.zeros(len(self.rows), np.int64), self.axis.steps)
+        return SampleIndex(self.axis.runs, self.axis.steps)
+
+    @cached_property
+    def background(self) -> Background:
+        """The baseline on the samples in use."""
+        return self.baseline.background(self.axis)
 
     @property
     def design(self) -> Floats:
-        """The columns of the baseline."""
-        return self.baseline.design(self.axis)
+        """The columns of the baseline. In an ensemble all but the constant are `absorbed`."""
+        return self.background.design
 
-    @cached_property
+    @property
+    def absorbed(self) -> Absorbed:
+        """The members' own terms, and their forced signal."""
+        return self.background.absorbed
+
+    @property
     def calendar(self) -> Floats:
         """An orthonormal basis of `design`."""
-        return orthonormal(self.design)
+        return self.background.basis
+
+    def anomalies(self, values: Floats) -> Floats:
+        """Remove the whole baseline from a series or some columns, as far as each has values."""
+        return self.background.remove_with_gaps(values.reshape(len(values), -1)).reshape(
+            values.shape
+        )
 
     @cached_property
     def covariates(self) -> Floats:
         """The covariates, as centred columns."""
         columns = self.columns("covariate")
-        return columns - columns.mean(axis=0)
+        return self.absorbed.remove(columns - columns.mean(axis=0))
 
     @property
     def notes(self) -> list[str]:
@@ -152,7 +182,7 @@ class Study:
             orthonormal(self.calendar, self.covariates) if self.covariates.size else self.calendar
         )
         which = f"are shared by field and series{f' ({self.losses})' if self.dropped else ''}"
-        require_samples(len(self.rows), controls.shape[1], which)
+        require_samples(len(self.rows), controls.shape[1] + self.absorbed.rank, which)
         for term in self.playing("treatment", "outcome"):
             self._check(term)
         return controls
@@ -160,27 +190,36 @@ class Study:
     @property
     def dof(self) -> int:
         """Samples, less the terms for mean, trend, season and covariates."""
-        return len(self.rows) - self.controls.shape[1]
+        return len(self.rows) - self.controls.shape[1] - self.absorbed.rank
 
-    @property
+    @cached_property
     def samples(self) -> Samples:
         """The arrays of a regression."""
-        x, y = (term.values[self.rows] for term in (self.treatment, self.outcome))
-        return Samples(x, y, self.controls, self.index.steps)
+        return self.regressing(*(term.values[self.rows] for term in (self.treatment, self.outcome)))
+
+    def regressing(self, treatment: Floats, outcome: Floats | None = None) -> Samples:
+        """Return some series of these samples with the controls."""
+        y = None if outcome is None else self.absorbed.remove(outcome)
+        return Samples(
+            self.absorbed.remove(treatment), y, self.controls, self.index.steps, self.absorbed
+        )
 
     def _check(self, term: Term) -> None:
         """Refuse a treatment or outcome of which the baseline, or another term, leaves nothing."""
-        values = term.values[self.rows]
-        if np.linalg.norm(residual(values, self.calendar)) <= 1e-7 * np.linalg.norm(values):
+        values = self.absorbed.remove(given := term.values[self.rows])
+        if np.linalg.norm(residual(values, self.calendar)) <= 1e-7 * np.linalg.norm(given):
             raise InputError(
-                f"{term.name!r} is constant apart from its trend and seasonal cycle; pass a "
+                f"{term.name!r} is the same in every member, apart from mean, trend and season, so "
+                "it is all forced signal. To study that, take the ensemble mean of all the inputs."
+                if self.absorbed.shared.size
+                else f"{term.name!r} is constant apart from its trend and seasonal cycle; pass a "
                 "series that varies, or detrend=False, deseason=False."
             )
         if surviving_share(values, self.calendar, self.covariates) < NOTHING_LEFT:
             raise InputError(f"The covariates contain {term.name!r}; take it out of them.")
         for other in self.playing("outcome", "proxy", "second proxy"):
-            columns = other.values[self.rows].reshape(len(values), -1)
-            if other is term or columns.shape[1] >= len(values) - self.calendar.shape[1]:
+            columns = self.absorbed.remove(other.values[self.rows].reshape(len(values), -1))
+            if other is term or columns.shape[1] >= len(values) - self.background.rank:
                 continue
             if surviving_share(values, self.calendar, columns - columns.mean(axis=0)) < COPY:
                 raise InputError(

@@ -1,12 +1,15 @@
 """A series with the part that it plays, and its place in time against the field."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Bools, Floats
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.errors import InputError
+from xpcf.inputs.members import require_members
+from xpcf.inputs.series import not_one_series
 from xpcf.inputs.space.regions import Range, source_box
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.matching import Pairing, match
@@ -46,11 +49,13 @@ class Term:
         """Load a series, and pair it with the field's ``axis``."""
         name, units = str(series.name), str(series.attrs.get("units", ""))
         owner = f"the {role} {name!r}" if name != role else f"the {role}"
-        own = read_axis(series, str(series.dims[0]), owner, axis.frequency)
+        if role != "covariate":
+            require_members(series, axis.members, owner)
+        series, own, stored = on_members(series, axis, role, owner)
         pairing = match(axis, own, shift)
-        record, damage = series_values(series, owner, own.label)
+        record, damage = series_values(series, owner, partial(_place, own, stored))
         notes = pairing.notes + damage
-        return cls(role, name, units, record, pairing, shift, notes, source_box(series))
+        return cls(role, name, units, record[stored], pairing, shift, notes, source_box(series))
 
     def at(self, later: int) -> Floats:
         """Return, for each sample of the field, the value so many steps after `values`, or NaN."""
@@ -71,3 +76,37 @@ class Term:
     def labels(self) -> dict[str, str]:
         """The attributes that name the series."""
         return {"long_name": self.name} | ({"units": self.units} if self.units else {})
+
+
+def on_members(
+    series: xr.DataArray, axis: TimeAxis, role: str, owner: str
+) -> tuple[xr.DataArray, TimeAxis, Ints]:
+    """Return a series with time last, its samples in the field's members, and their flat places."""
+    pooled = axis.members.dims if axis.members else ()
+    dims = [dim for dim in series.dims if dim not in pooled]
+    if len(dims) != 1:
+        raise InputError(not_one_series(series, role))
+    series = series.transpose(*pooled, *dims, missing_dims="ignore")
+    one = axis.members.first(series) if axis.members else series
+    return series, *pooled_like(axis, read_axis(one, str(dims[0]), owner, axis.frequency), series)
+
+
+def pooled_like(field: TimeAxis, own: TimeAxis, variable: xr.DataArray) -> tuple[TimeAxis, Ints]:
+    """Repeat a variable's axis for the members that it shares with the field.
+
+    Also return where those samples lie in it, counted member by member.
+    """
+    if field.members is None:
+        return own, np.arange(len(own))
+    places = field.members.among(variable, own.owner)
+    which = np.flatnonzero(places >= 0)
+    stored = places[which, None] * len(own) + np.arange(len(own))
+    return own.pooled(field.members, which), stored.ravel()
+
+
+def _place(axis: TimeAxis, stored: Ints, position: int) -> str:
+    if axis.members is None:
+        return axis.label(position)
+    for sample in np.flatnonzero(stored == position)[:1]:
+        return f"{axis.label(sample)} of {axis.members.label(axis.runs[sample])}"
+    return "a member that the field lacks"

@@ -40,7 +40,7 @@ class Tester:
             "paper": [(x, []), (y, [x])],
             "symmetric": [(x, [y]), (y, [x])],
         }
-        self.robust = rule == "calibrated"
+        self.robust, self.samples = rule == "calibrated", samples
         self.models = []
         for response, given in questions[rule]:
             design = np.column_stack([samples.controls, *given])
@@ -58,10 +58,10 @@ class Tester:
     def _log_pvalue(self, candidate: Floats, response: Floats, basis: Floats) -> float:
         if np.linalg.norm(residual(candidate, basis)) < 1e-7 * np.linalg.norm(candidate):
             return 0.0  # A covariate already accounts for it.
-        fitted = solve(candidate, response, basis)
+        fitted = solve(candidate, response, basis, self.samples.absorbed.leverage)
         if self.robust:
             return float(fitted.estimate().log_pvalue)
-        dof = len(basis) - basis.shape[1] - 1
+        dof = self.samples.spare(basis) - 1
         stderr = np.linalg.norm(fitted.weights) * np.linalg.norm(fitted.residuals) / np.sqrt(dof)
         return float(Estimate(fitted.value, stderr, dof).log_pvalue)
 

@@ -124,16 +124,16 @@ def tiers(most: int, separate: bool) -> tuple[int, ...]:
     return (*smaller, most if separate else min(most, TIERS[-1])) if most else ()
 
 
-def index_weights(series: Floats, components: Floats, energy: Floats, controls: Floats) -> Floats:
+def index_weights(series: Floats, components: Floats, energy: Floats, samples: Samples) -> Floats:
     """Return the weights on the components that best predict each series.
 
     Each coefficient is shrunk as far as its variance suggests, which is fitted as a power of the
     component's energy. The components themselves are adjusted for, so functions of these
     predictions are valid controls, as in Tukey's test for additivity.
     """
-    rest = residual(series, controls)
+    rest = residual(series, samples.controls)
     slopes = components.T @ rest
-    spare = len(series) - controls.shape[1] - len(slopes)
+    spare = samples.dof - len(slopes)
     noise = np.sum((rest - components @ slopes) ** 2, axis=0) / spare
     powers, sizes = np.array([0, 0.5, 1, 1.5]), np.logspace(-1, 7, 33)
     signal = (sizes[:, None, None] * (energy / energy[0]) ** powers[:, None]).reshape(
@@ -196,7 +196,11 @@ def shape_blocks(
         # To first order, this mends the error of the index within the bend.
         side = np.tanh(SHARPNESS * indices[:, :1])
         blocks.append(_scaled(BEND, 1, (samples.controls, components), side, sizes))
-    return blocks
+    return [replace(block, make=_absorbing(samples, block.make)) for block in blocks]
+
+
+def _absorbing(samples: Samples, make: Callable[[int], Floats]) -> Callable[[int], Floats]:
+    return lambda size: samples.absorbed.remove(make(size))
 
 
 def _scaled(

@@ -14,7 +14,8 @@ ROUNDING = 1e-9
 
 def confounding_pvalue(samples: Samples, plain: Estimate, adjustment: Adjustment) -> float:
     """Test whether the effect lies further than chance from the ``plain`` slope of ``samples``."""
-    fitted, effect = solve(samples.treatment, samples.outcome, samples.controls), adjustment.effect
+    fitted = solve(samples.treatment, samples.outcome, samples.controls, samples.absorbed.leverage)
+    effect = adjustment.effect
     first, second = fitted.weights * fitted.errors, np.zeros(len(samples.steps))
     second[adjustment.regression.rows] = adjustment.influence
     # What single samples do not show of either error, such as persistence, counts in full.
@@ -37,11 +38,14 @@ def field_pvalue(samples: Samples, components: Floats, ranks: set[int]) -> float
     plain = solve(x, y, noise.basis(samples.controls))
     logs = []
     for rank in ranks:
-        full = solve(x, y, noise.basis(samples.controls, components[:, :rank]))
+        full = solve(
+            x, y, noise.basis(samples.controls, components[:, :rank]), samples.absorbed.leverage
+        )
         # Chance enters twice: through the outcome's noise, which the two slopes weigh differently,
         # and through the field's part of the outcome.
         through_noise = (plain.weights - full.weights) * full.errors
         through_field = plain.weights * (plain.residuals - full.residuals)
+        through_field /= np.sqrt(1 - samples.absorbed.share)
         variance = through_noise @ through_noise + through_field @ through_field
         variance *= _memory_factor(through_noise + through_field, samples)
         dof = len(x) - full.leverage.sum()

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from xpcf.core.arrays import Bools, Floats, Ints, fill, orthonormal, residual
 from xpcf.core.regression.blocks import KEPT_SAMPLES, Block
+from xpcf.core.regression.samples import Samples
 
 # The level of the test of a first step or harmonic; it falls in proportion for later ones.
 LEVEL = 0.02
@@ -34,17 +35,15 @@ class Selection:
 
     Parameters
     ----------
-    treatments : ndarray, shape (n,) or (n, p)
-    outcome : ndarray of shape (n,), or None
+    samples : Samples
     base : tuple of ndarray
         The controls that are always there.
     shapes : ndarray, shape (n, s)
         Functions of the treatment through which it may act on the outcome.
     """
 
-    def __init__(
-        self, treatments: Floats, outcome: Floats | None, base: tuple[Floats, ...], shapes: Floats
-    ) -> None:
+    def __init__(self, samples: Samples, base: tuple[Floats, ...], shapes: Floats) -> None:
+        treatments, outcome, self.spare = samples.treatment, samples.outcome, samples.spare
         self.series = np.column_stack([treatments, shapes, *([] if outcome is None else [outcome])])
         self.treatments, self.has_outcome = treatments[0].size, outcome is not None
         self.base, self.level = base, LEVEL * min(len(treatments) / FULL_LEVEL_FROM, 1) ** 2
@@ -102,7 +101,7 @@ class Selection:
 
     def _room(self, lost: int = 0) -> float:
         """Return how many more columns can enter, if so many samples are lost."""
-        dof = len(self.basis) - lost - self.basis.shape[1] - self.series.shape[1]
+        dof = self.spare(self.basis) - lost - self.series.shape[1]
         return dof - max(KEPT_DOF * (dof + self.spent), FEWEST_DOF)
 
     def _best_size(self, i: int, block: Block, present: Bools) -> tuple[float, int]:
@@ -120,7 +119,7 @@ class Selection:
 
     def _log_pvalues(self, rest: Floats, sizes: Ints) -> Floats:
         """Test the first ``sizes`` columns, on the treatments alone and with the outcome."""
-        dof, p = len(rest) - self.basis.shape[1], self.treatments
+        dof, p = self.spare(self.basis), self.treatments
         products = left_after(self.left, rest, sizes)
         squares = np.diagonal(products, axis1=1, axis2=2)[:, :p]
         alone = log_f_tail(squares[1:] / squares[0], sizes[:, None], dof).min(axis=1) + np.log(p)

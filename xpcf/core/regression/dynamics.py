@@ -71,7 +71,7 @@ def _index_weights(samples: Samples, spectrum: Spectrum, rank: int) -> Floats:
     if samples.outcome is not None:
         rest = residual(residual(series, samples.controls), components)
         series[:, -1] -= series[:, :-1] @ np.linalg.lstsq(rest[:, :-1], rest[:, -1])[0]
-    return offers.index_weights(series, components, spectrum.energy[:rank], samples.controls)
+    return offers.index_weights(series, components, spectrum.energy[:rank], samples)
 
 
 def offer_shapes(
@@ -122,7 +122,7 @@ def choose_dynamics(
     if history == 0:
         return Dynamics()
     n, components = len(samples.steps), spectrum.vectors[:, :rank]
-    shapes = np.empty((n, 0)) if shapes is None else shapes
+    shapes = np.empty((n, 0)) if shapes is None else samples.absorbed.remove(shapes)
     if past.horizon:
         # The errors of a later outcome overlap, and would let in blocks that only fit them.
         present = past.series(0)[:, -1]
@@ -134,7 +134,7 @@ def choose_dynamics(
         require_room(offered, samples, rank, history)
     steps = history or offers.depth(n)
     base = samples.controls, components
-    chosen = Selection(samples.treatment, samples.outcome, base, shapes).choose(offered)
+    chosen = Selection(samples, base, shapes).choose(offered)
     earlier = [block for block in chosen if block.is_past]
     if len(earlier) < len(chosen):
         kinds = shapes_in_white_noise(samples, base, shapes, chosen)
@@ -159,7 +159,7 @@ def require_room(offered: list[Block], samples: Samples, rank: int, history: int
     """Refuse a ``history`` whose blocks leave too few samples."""
     n, given = len(samples.steps), Dynamics([block for block in offered if block.size])
     complete = int(given.complete(n).sum())
-    spent = samples.controls.shape[1] + rank + sum(block.size for block in given.blocks)
+    spent = n - samples.dof + rank + sum(block.size for block in given.blocks)
     if complete - spent < FEWEST_DOF // 2:
         raise InputError(
             f"history={history} asks for too much: {complete} of the {n} samples have that much "

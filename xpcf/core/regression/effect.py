@@ -12,7 +12,7 @@ from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.horizons import overlaps, restoring_weights
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.samples import Samples
-from xpcf.core.regression.solver import Estimate, solve, solve_partialled
+from xpcf.core.regression.solver import Estimate, solve, solve_partialled, with_absorbed
 from xpcf.core.spectrum import SPARE_DOF, Spectrum
 
 # This many components below a gap show how whitening amplifies the noise of the cells.
@@ -49,10 +49,11 @@ class Regression:
 def least_squares(samples: Samples, adjustment: Floats) -> Estimate:
     """Return the ordinary least-squares slope, with an error that allows for persistence."""
     x, y, basis = samples.treatment, samples.outcome, orthonormal(samples.controls, adjustment)
-    fitted, noise = solve(x, y, basis), fit_noise(y, (basis, x), samples.steps)
+    absorbed = samples.absorbed.leverage
+    fitted, noise = solve(x, y, basis, absorbed), fit_noise(y, (basis, x), samples.steps)
     if not noise.partial.size:
         return fitted.estimate()
-    white = solve(noise.whiten(x), noise.whiten(y), noise.basis(basis))
+    white = solve(noise.whiten(x), noise.whiten(y), noise.basis(basis), absorbed)
     weights = noise.innovation_weights(fitted.weights)
     estimate = replace(white, value=fitted.value, weights=weights).estimate()
     # The error now leans on the fitted memory, which only the independent samples pin down.
@@ -101,18 +102,19 @@ def pose_regression(
     n = len(samples.steps)
     rows = dynamics.complete(n)
     samples = samples.given(dynamics.columns(n), rows)
-    components, noise = components if rows.all() else components[rows], dynamics.noise
+    absorbed, noise = samples.absorbed, dynamics.noise
+    components = components if rows.all() else absorbed.remove(components[rows])
     if noise is None and dynamics.static:
         design = samples.controls, samples.treatment, components
         noise = fit_noise(samples.outcome, design, samples.steps)
     if past.horizon and not dynamics.static:
         basis = orthonormal(samples.controls, components)
         shares = overlaps(basis.T, samples.steps, past.horizon).sum(axis=1)
-        weights = restoring_weights(shares / (len(basis) - basis.shape[1]))
+        shares += absorbed.overlaps(samples.steps, past.horizon)
+        weights = restoring_weights(shares / samples.spare(basis))
         earlier = [past.series(back - past.horizon)[rows, -1] for back in range(1, len(weights))]
-        samples = replace(
-            samples, outcome=samples.outcome + fill(np.transpose(earlier)) @ weights[1:]
-        )
+        restored = absorbed.remove(fill(np.transpose(earlier)) @ weights[1:])
+        samples = replace(samples, outcome=samples.outcome + restored)
     noise = noise or Noise.at(np.empty(0), samples.steps)
     return Regression(rows, samples, components, noise, not dynamics.static)
 
@@ -138,14 +140,18 @@ def adjust(
     controls = noise.basis(controls)
     series = residual(noise.whiten(posed.series), controls)
     groups = [*(block.columns for block in noisy), spectrum.vectors[:, : ranks[-1]]]
-    white = side_by_side(*groups, through=lambda part: residual(noise.whiten(part[rows]), controls))
+    white = side_by_side(
+        *groups,
+        through=lambda part: residual(noise.whiten(posed.absorbed.remove(part[rows])), controls),
+    )
     directions, corrected = _directions(white, noisy, spectrum, regression, series[:, 0])
     first = len(directions) - ranks[-1] + ranks[0]
     left, path = residual(series, directions[:first].T), []
     leverage = sum(np.einsum("ij,ij->i", part, part) for part in (controls, directions[:first].T))
     for each, direction in zip(ranks, [np.zeros(len(series)), *directions[first:]], strict=True):
         left, leverage = left - np.outer(direction, direction @ series), leverage + direction**2
-        fitted = solve_partialled(left[:, 0], left[:, 1], leverage, *series.T)
+        whole = with_absorbed(leverage, posed.absorbed.leverage)
+        fitted = solve_partialled(left[:, 0], left[:, 1], whole, *series.T)
         path.append(fitted.estimate(len(noise.partial)))
         if each == rank:
             influence = fitted.weights * fitted.errors

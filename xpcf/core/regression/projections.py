@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, residual
+from xpcf.core.regression.absorbed import Absorbed
 from xpcf.core.regression.horizons import overlaps, restoring_weights
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.samples import Samples
-from xpcf.core.regression.solver import Estimate, sandwich
+from xpcf.core.regression.solver import Estimate, sandwich, with_absorbed
 from xpcf.core.spectrum import MIN_DOF
 
 # Lets a control repeat others, or vanish in a cell's gaps. The columns have lengths up to 1.
@@ -26,16 +27,37 @@ LOST_MEMORY = 8
 
 
 class Controls:
-    """Shared orthonormal controls, made orthonormal again on the samples that are ``present``."""
+    """Shared orthonormal controls, made orthonormal again on the samples that are ``present``.
 
-    def __init__(self, basis: Floats, present: Bools) -> None:
-        self.present = present[:, None]
-        self.rows = basis.T[None] if present.all() else _orthonormal_rows(basis.T * self.present)
+    With ``absorbed`` terms, all of the cells must have the same samples.
+    """
+
+    def __init__(self, basis: Floats, present: Bools, absorbed: Absorbed) -> None:
+        self.present, self.absorbed = present[:, None], absorbed.take(present[0])
+        self.rows = basis.T[None]
+        if not present.all():
+            self.rows = _orthonormal_rows(self._absorb(basis.T * self.present))
+
+    def _absorb(self, values: Floats) -> Floats:
+        if not self.absorbed:
+            return values
+        rows, left = self.present[0, 0], np.zeros(values.shape)
+        columns = values.reshape(-1, len(rows))[:, rows].T
+        left.reshape(-1, len(rows))[:, rows] = self.absorbed.remove(columns).T
+        return left
+
+    @property
+    def leverage(self) -> Floats:
+        """Their leverage at each sample."""
+        found, rows = np.einsum("gqn,gqn->gn", self.rows, self.rows), self.present[0, 0]
+        if self.absorbed:
+            found[0, rows] = with_absorbed(found[0, rows], self.absorbed.leverage)
+        return found
 
     def remove(self, values: Floats) -> Floats:
         """Return what they leave of ``values``, of shape (cells, k, samples); 0 in the gaps."""
         values = values if self.present.all() and len(self.rows) == 1 else values * self.present
-        flat = values.reshape(len(self.rows), -1, values.shape[-1])
+        flat = self._absorb(values).reshape(len(self.rows), -1, values.shape[-1])
         fitted = flat @ self.rows.mT @ self.rows
         return np.subtract(flat, fitted, out=fitted).reshape(values.shape)
 
@@ -91,16 +113,20 @@ class Projection:
             yield self._fit(outcome, own, has_past & present[:, self.later[horizon]])
 
     def _shares(self, own: Floats, present: Bools, horizon: int) -> Floats:
-        shared = Controls(self.samples.controls, present)
+        shared = Controls(self.samples.controls, present, self.samples.absorbed)
         groups = shared.rows, _orthonormal_rows(shared.remove(own))
         found = sum(overlaps(rows, self.samples.steps, horizon).sum(axis=-1) for rows in groups)
-        used = sum(np.vecdot(rows, rows).sum(axis=-1) for rows in groups)
+        found += np.reshape(
+            shared.absorbed.overlaps(self.samples.steps[present[0]], horizon), (-1, 1)
+        )
+        used = sum(np.vecdot(rows, rows).sum(axis=-1) for rows in groups) + shared.absorbed.rank
         return found / np.maximum(present.sum(axis=-1) - used, MIN_DOF)
 
     def _fit(self, outcome: Floats, own: Floats, present: Bools) -> "Projected":
-        shared, treatments = Controls(self.samples.controls, present), self.samples.treatment.T
+        shared = Controls(self.samples.controls, present, self.samples.absorbed)
+        treatments = self.samples.treatment.T
         x, y = shared.remove(treatments[None]), shared.remove(outcome[:, None])
-        leverage = np.einsum("gqn,gqn->gn", shared.rows, shared.rows)
+        leverage = shared.leverage
         varies = np.vecdot(y, y) > NOTHING
         if own.size:
             past = _orthonormal_rows(shared.remove(own))

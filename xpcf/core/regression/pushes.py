@@ -32,7 +32,7 @@ def choose_for_treatments(
 
     def choose(offered: list[Block], rank: int) -> list[Block]:
         base = samples.controls, vectors[:, :rank]
-        return Selection(samples.treatment, None, base, np.empty((n, 0))).choose(offered)
+        return Selection(samples, base, np.empty((n, 0))).choose(offered)
 
     offered = offer_past(samples, spectrum, most, past, history)
     for i, block in enumerate(offered):

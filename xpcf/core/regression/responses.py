@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.regression.absorbed import Background
 from xpcf.core.regression.projections import Controls, Projected, Projection
 from xpcf.core.regression.solver import Estimate
 
 KINDS = ("effect", "cumulative", "unadjusted")
-# Cells that share their gaps are solved together, if there are this many.
+# Cells that share their gaps are solved together, if there are this many; in an ensemble, always.
 TOGETHER = 8
 # Values in one group of cells, so that the work stays in the processor's cache; and fewest cells.
 GROUP_VALUES, GROUP_CELLS = 2**16, 32
@@ -25,8 +26,8 @@ class Responses:
 
     Attributes
     ----------
-    baseline : ndarray
-        An orthonormal basis of trend and season along the record.
+    baseline : Background
+        Along the record.
     adjusted : Projection
     plain : list of Projection
         One for each treatment alone.
@@ -36,7 +37,7 @@ class Responses:
         The horizon from which the sums run.
     """
 
-    baseline: Floats
+    baseline: Background
     adjusted: Projection
     plain: list[Projection]
     horizons: list[int]
@@ -48,7 +49,8 @@ class Responses:
         present = ~np.isnan(records)
         found = np.full((len(records), len(self.horizons), 9 * len(self.plain) + 1), np.nan)
         found[..., -1] = 0
-        for cells, pattern in _groups(present, self.adjusted.samples.controls.shape[1]):
+        together = 1 if self.baseline.absorbed else TOGETHER
+        for cells, pattern in _groups(present, self.adjusted.samples.controls.shape[1], together):
             found[cells] = self._solve(records[cells], pattern)
         return found.reshape(len(records), -1).T
 
@@ -65,7 +67,8 @@ class Responses:
         records = np.where(present, records, 0)
         size = np.sqrt(np.vecdot(records, records))[:, None]
         records -= present * (records.sum(axis=1) / present.sum(axis=1))[:, None]
-        anomalies = Controls(self.baseline, present).remove(records[:, None])[:, 0]
+        baseline = Controls(self.baseline.basis, present, self.baseline.absorbed)
+        anomalies = baseline.remove(records[:, None])[:, 0]
         scale = np.sqrt(np.vecdot(anomalies, anomalies))[:, None]
         # The last column is where a position of -1 points.
         record = np.zeros((len(records), records.shape[1] + 1))
@@ -107,18 +110,18 @@ class Responses:
                 yield fit, total
 
 
-def _groups(present: Bools, controls: int) -> Iterator[tuple[Ints, Bools]]:
+def _groups(present: Bools, controls: int, together: int) -> Iterator[tuple[Ints, Bools]]:
     """Yield cells with their gaps, in one row if they share them. Empty cells are left out."""
     packed = np.packbits(present, axis=1)
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, pattern, counts = np.unique(keys, return_inverse=True, return_counts=True)
     seen, size = present.any(axis=1), max(GROUP_VALUES // present.shape[1], GROUP_CELLS)
-    for each in np.flatnonzero(counts >= TOGETHER):
+    for each in np.flatnonzero(counts >= together):
         cells = np.flatnonzero((pattern == each) & seen)
         for start in range(0, len(cells), size):
             yield cells[start : start + size], present[cells[:1]]
     # Each of the others needs a copy of the controls.
-    cells, size = np.flatnonzero((counts[pattern] < TOGETHER) & seen), max(8 * size // controls, 1)
+    cells, size = np.flatnonzero((counts[pattern] < together) & seen), max(8 * size // controls, 1)
     for start in range(0, len(cells), size):
         yield cells[start : start + size], present[cells[start : start + size]]
 

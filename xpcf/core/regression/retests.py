@@ -36,7 +36,7 @@ def shapes_in_white_noise(
         for block in doubted:
             columns = residual(noise.whiten(block.columns[last]), basis)
             sizes = np.unique([min(block.sizes[0], block.size), block.size])
-            if _log_pvalues(rest, columns, sizes, len(rest) - basis.shape[1]).min() < np.log(
+            if _log_pvalues(rest, columns, sizes, samples.spare(basis)).min() < np.log(
                 LEVEL / len(doubted)
             ):
                 kinds.add(block.kind)
@@ -66,9 +66,7 @@ def bends_beyond_noise(
     for each in ([block for block in blocks if block.kind != BEND], blocks):
         groups = samples.controls, components, *(block.columns for block in each)
         basis = orthonormal(*groups, through=lambda part: part[rows])
-        variances.append(
-            np.sum(residual(series, basis) ** 2, axis=0) / (len(basis) - basis.shape[1])
-        )
+        variances.append(np.sum(residual(series, basis) ** 2, axis=0) / samples.spare(basis))
     shares = spectrum.noise_share[:rank]
     slopes = components[:, : len(shares)].T @ residual(samples.series, samples.controls)
     return bool((variances[0] - variances[1] > shares @ slopes**2 / samples.dof).any())
@@ -89,7 +87,7 @@ def whitening_suffices(
     causes = residual(noise.whiten(np.c_[samples.treatment, shapes][last]), basis)
     outcome = residual(noise.whiten(samples.outcome[last]), basis)
     slopes, x, given = np.linalg.lstsq(causes, outcome)[0], causes[:, 0], orthonormal(causes)
-    y, dof = residual(outcome, given), len(x) - basis.shape[1]
+    y, dof = residual(outcome, given), samples.spare(basis)
     pair = np.c_[x / np.linalg.norm(x), y / np.linalg.norm(y)]
     apart = np.ptp(overlaps(pair.T, steps, 1)) * np.sqrt(dof / 2)
     logs = [np.log(2) + special.log_ndtr(-apart)]

@@ -6,7 +6,7 @@ from scipy import special
 from xpcf.core.arrays import Floats, orthonormal, residual
 from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.persistence import fit_noise
-from xpcf.core.regression.solver import Estimate, solve
+from xpcf.core.regression.solver import Estimate, solve, with_absorbed
 
 
 class Sensitivity:
@@ -63,17 +63,18 @@ def placebo_effects(regression: Regression, draws: int, seed: int) -> Floats:
     A surrogate keeps the treatment's link to the field, and the autocorrelation and changing
     spread of the rest: only the signs of its innovations are drawn anew.
     """
-    samples, noise = regression.samples, regression.noise
+    samples, noise, absorbed = regression.samples, regression.noise, regression.samples.absorbed
     design = np.hstack([samples.controls, regression.components])
     memory = fit_noise(samples.treatment, design, samples.steps)
     basis = memory.basis(design)
-    spare = np.maximum(1 - np.sum(basis**2, axis=1), 1e-8)
+    spare = np.maximum(1 - with_absorbed(np.sum(basis**2, axis=1), absorbed.leverage), 1e-8)
     innovations = residual(memory.whiten(samples.treatment), basis) / np.sqrt(spare)
     basis = noise.basis(design)
     outcome = residual(noise.whiten(samples.outcome), basis)
     rng, effects = np.random.default_rng(seed), []
     for size in np.diff([*range(0, draws, 100), draws]):
         signs = rng.choice([-1.0, 1.0], (len(outcome), size))
-        surrogates = residual(noise.whiten(memory.colour(signs * innovations[:, None])), basis)
+        surrogates = absorbed.remove(memory.colour(signs * innovations[:, None]))
+        surrogates = residual(noise.whiten(surrogates), basis)
         effects.append(outcome @ surrogates / np.sum(surrogates**2, axis=0))
     return np.concatenate(effects)

@@ -1,11 +1,12 @@
 """The arrays of a regression."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, orthonormal
+from xpcf.core.regression.absorbed import Absorbed
 
 
 @dataclass(frozen=True)
@@ -21,17 +22,24 @@ class Samples:
         Orthonormal basis of the constant, trend, season and covariates.
     steps : ndarray of int, shape (n,)
         Increasing positions in time.
+    absorbed : Absorbed
+        The further terms of an ensemble, which series and controls have lost already.
     """
 
     treatment: Floats
     outcome: Any
     controls: Floats
     steps: Ints
+    absorbed: Absorbed = field(default_factory=Absorbed)
 
     @property
     def dof(self) -> int:
         """Samples, less controls."""
-        return len(self.steps) - self.controls.shape[1]
+        return len(self.steps) - self.controls.shape[1] - self.absorbed.rank
+
+    def spare(self, basis: Floats) -> int:
+        """Return the degrees of freedom that a ``basis`` of controls leaves of its samples."""
+        return round(len(basis) * (1 - self.absorbed.share)) - basis.shape[1]
 
     @property
     def series(self) -> Floats:
@@ -42,6 +50,8 @@ class Samples:
         """Keep some samples, and add controls."""
         if rows.all() and not more.size:
             return self
-        outcome = None if self.outcome is None else self.outcome[rows]
-        controls = orthonormal(self.controls[rows], more[rows] - more[rows].mean(axis=0))
-        return Samples(self.treatment[rows], outcome, controls, self.steps[rows])
+        absorbed, more = self.absorbed.take(rows), more[rows] - more[rows].mean(axis=0)
+        outcome = None if self.outcome is None else absorbed.remove(self.outcome[rows])
+        controls = orthonormal(self.controls[rows], more, through=absorbed.remove)
+        treatment = absorbed.remove(self.treatment[rows])
+        return Samples(treatment, outcome, controls, self.steps[rows], absorbed)

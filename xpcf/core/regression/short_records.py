@@ -29,7 +29,11 @@ def adjust_in_part(
     leading = spectrum.vectors[:, : leading_count(samples, spectrum)]
     regression = pose_regression(samples, leading, dynamics, past)
     posed, noise, vectors = regression.samples, regression.noise, spectrum.vectors[regression.rows]
-    free = linalg.null_space(noise.basis(posed.controls).T)
+    units = np.eye(len(vectors))
+    absorbed = (units - posed.absorbed.remove(units)).round(10)[
+        :, : len(units) * bool(posed.absorbed)
+    ]
+    free = linalg.null_space(noise.basis(posed.controls, absorbed).T)
     white = free.T @ noise.whiten(vectors)
     rotation, singular, _ = np.linalg.svd(white * np.sqrt(spectrum.energy))
     energy = np.append(singular**2, np.zeros(len(rotation) - len(singular)))
@@ -56,6 +60,8 @@ def adjust_in_part(
     shares = (rotation.T @ white) ** 2
     order = np.argsort(-(discount @ shares) / np.maximum(shares.sum(axis=0), RESOLVED))
     count = min(round(discount.sum()), len(x) // 2)
-    regression = replace(regression, components=vectors[:, np.sort(order[:count])])
+    regression = replace(
+        regression, components=posed.absorbed.remove(vectors[:, np.sort(order[:count])])
+    )
     rank, worth = len(found.value) - 1, float(discount.sum())
     return Adjustment(regression, dynamics, path, rank, weights * errors, worth=worth)

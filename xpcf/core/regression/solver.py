@@ -14,6 +14,7 @@ LEAST_FREEDOM = 0.2
 # Each fitted lag of the noise adds this over the spare samples to the variance, as a share: half
 # is real, and half is missed by the estimate (Kackar and Harville 1984).
 LAG_COST = 4
+MOST_ABSORBED = 0.9
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,20 @@ def _concentration(terms: Floats) -> Any:
     return np.vecdot(shares, shares)
 
 
-def solve(treatments: Floats, outcomes: Floats, basis: Floats) -> Solution:
-    """Regress each outcome on all the treatments, given an orthonormal ``basis`` of controls."""
+def with_absorbed(leverage: Floats, absorbed: Any) -> Floats:
+    """Add the leverage of an ensemble's absorbed terms. It is not exact, so it never takes all."""
+    return leverage + np.minimum(absorbed, MOST_ABSORBED * (1 - leverage).clip(0))
+
+
+def solve(treatments: Floats, outcomes: Floats, basis: Floats, absorbed: Any = 0.0) -> Solution:
+    """Regress each outcome on all the treatments, given an orthonormal ``basis`` of controls.
+
+    ``absorbed`` is the leverage of any terms that all of them have lost already.
+    """
     x, y = residual(treatments, basis), residual(outcomes, basis)
-    return solve_partialled(x, y, np.einsum("ij,ij->i", basis, basis), x, y)
+    return solve_partialled(
+        x, y, with_absorbed(np.einsum("ij,ij->i", basis, basis), absorbed), x, y
+    )
 
 
 def solve_partialled(

@@ -1,6 +1,7 @@
 """The periods that a record's samples cover."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Labelled
+from xpcf.inputs.members import Members
 from xpcf.inputs.time.bounds import NO_ORIGIN, Bounds, Origin, find_bounds
-from xpcf.inputs.time.calendars import DAY, Dates
+from xpcf.inputs.time.calendars import DAY, Dates, locate
 from xpcf.inputs.time.dates import interpret, time_coordinate
 from xpcf.inputs.time.doubts import grouped_late, lost_bounds, require_valid_times, resampled_late
 from xpcf.inputs.time.frequency import MONTHLY, YEARLY, Frequency, frequency_of, usual_step
@@ -47,6 +49,10 @@ class TimeAxis:
         What the coordinate tells of the file that it came from.
     doubt : str
         If the periods may lie one step before ``count``, why, and what settles it.
+    members : Members or None
+        Those of an ensemble, whose records follow one another along the axis.
+    member : ndarray of int, or None
+        The number of each sample's member.
     """
 
     owner: str
@@ -59,6 +65,8 @@ class TimeAxis:
     season: Season | None = None
     origin: Origin = NO_ORIGIN
     doubt: str = ""
+    members: Members | None = None
+    member: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.count)
@@ -68,9 +76,50 @@ class TimeAxis:
         """Positions in time, such that consecutive periods differ by 1."""
         if self.frequency.unit == "second" and self.frequency.stride <= DAY:
             return self.count // self.frequency.stride
-        order = np.argsort(self.count)
-        gaps = np.rint(np.diff(self.count[order]) / self.frequency.stride).clip(1)
-        return np.append(0, gaps.cumsum()).astype(np.int64)[np.argsort(order)]
+        counts, inverse = np.unique(self.count, return_inverse=True)
+        gaps = np.rint(np.diff(counts) / self.frequency.stride).clip(1)
+        return np.append(0, gaps.cumsum()).astype(np.int64)[inverse]
+
+    @property
+    def runs(self) -> Ints:
+        """The member of each sample; 0 throughout a single record."""
+        return np.zeros(len(self), np.int64) if self.member is None else self.member
+
+    def in_order(self, rows: Ints | None = None) -> Ints:
+        """Sort some samples, or all, by member and then by time."""
+        rows = np.arange(len(self)) if rows is None else rows
+        return rows[np.lexsort((self.count[rows], self.runs[rows]))]
+
+    def pooled(self, members: Members | None, which: Ints | None = None) -> "TimeAxis":
+        """Repeat a single record for each member, or for those with some numbers."""
+        if members is None:
+            return self
+        which = np.arange(len(members)) if which is None else which
+        repeated = self.take(np.tile(np.arange(len(self)), len(which)))
+        return replace(repeated, members=members, member=which.repeat(len(self)))
+
+    @cached_property
+    def periods(self) -> tuple["TimeAxis", Ints]:
+        """A single record of all the periods, and where each sample lies on it."""
+        if self.members is None:
+            return self, np.arange(len(self))
+        _, first, inverse = np.unique(self.count, return_index=True, return_inverse=True)
+        return replace(self.take(first), members=None, member=None), inverse
+
+    def with_periods(self, periods: "TimeAxis") -> "TimeAxis":
+        """Return the same samples on a new reading of their `periods`."""
+        if self.members is None:
+            return periods
+        return replace(periods.take(self.periods[1]), members=self.members, member=self.member)
+
+    def find(self, wanted: "TimeAxis", shift: int) -> Ints:
+        """Find the sample ``shift`` steps after each of ``wanted``, in its member; -1 if none."""
+        if self.members is None:
+            return locate(wanted.keys(shift), self.keys())
+        periods, inverse = self.periods
+        table = np.full((len(self.members), len(periods) + 1), -1)
+        table[self.runs, inverse] = np.arange(len(self))
+        return table[wanted.runs, periods.find(wanted, shift)]
 
     def keys(self, shift: int = 0) -> Ints:
         """Name the period ``shift`` steps after each sample, alike in every calendar."""
@@ -130,7 +179,10 @@ class TimeAxis:
     def take(self, rows: np.ndarray) -> "TimeAxis":
         """Keep some samples."""
         dates = self.dates and self.dates.take(rows)
-        return replace(self, coord=self.coord[rows], count=self.count[rows], dates=dates)
+        member = None if self.member is None else self.member[rows]
+        return replace(
+            self, coord=self.coord[rows], count=self.count[rows], dates=dates, member=member
+        )
 
     @property
     def whole(self) -> bool:

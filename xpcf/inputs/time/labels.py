@@ -3,8 +3,10 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from xpcf.inputs.members import Members
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.time.axis import YEARLY, Frequency, TimeAxis
 from xpcf.inputs.time.bounds import END, START, Origin
@@ -14,13 +16,40 @@ from xpcf.inputs.time.months import Season
 
 def time_coords(axis: TimeAxis) -> dict[Any, xr.Variable]:
     """Return the coordinates that label samples."""
+    if axis.members is not None:
+        return time_coords(axis.periods[0]) | dict(axis.members.grid.coords.variables)
     coord = axis.coord
     names = [dim for dim in coord.dims if dim in coord.coords] + [START, END] * axis.bounded
     return {name: clean(coord[name]) for name in names} | {coord.name: clean(coord)}
 
 
+def spread(axis: TimeAxis, values: np.ndarray, *dims: str, **attrs: Any) -> xr.Variable:
+    """Lay rows of samples along any members and then time, with NaN where there is no sample."""
+    dim = axis.coord.dims[0]
+    if axis.members is None:
+        return xr.Variable((dim, *dims), values, attrs)
+    (periods, inverse), grid = axis.periods, axis.members.grid
+    places, whole = axis.runs * len(periods) + inverse, values
+    if not np.array_equal(places, np.arange(grid.size * len(periods))):
+        whole = np.full((grid.size * len(periods), *values.shape[1:]), np.nan)
+        whole[places] = values
+    shape = *grid.shape, len(periods), *values.shape[1:]
+    return xr.Variable((*grid.dims, dim, *dims), whole.reshape(shape), attrs)
+
+
+def gathered(axis: TimeAxis, labelled: xr.DataArray) -> np.ndarray:
+    """Undo `spread`."""
+    if axis.members is None:
+        return labelled.values
+    (periods, inverse), further = axis.periods, labelled.shape[len(axis.members.dims) + 1 :]
+    return labelled.values.reshape(len(axis.members), len(periods), *further)[axis.runs, inverse]
+
+
 def axis_dataset(axis: TimeAxis) -> xr.Dataset:
     """Store a time axis with its periods as they were understood."""
+    if axis.members is not None:
+        in_use = spread(axis, np.ones(len(axis))).notnull().astype(np.int8)
+        return axis_dataset(axis.periods[0]).assign(in_use=in_use).assign_coords(time_coords(axis))
     dim = axis.coord.dims[0]
     attrs = {"coordinate": str(axis.coord.name), **asdict(axis.frequency)}
     attrs |= {"bounded": int(axis.bounded), "labelled": int(axis.labelled)}
@@ -38,6 +67,10 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
 
 def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
     """Undo `axis_dataset`."""
+    if "in_use" in ds:
+        periods = read_axis_dataset(ds.drop_vars("in_use"))
+        members = Members.of(ds, ds.in_use.dims[:-1])
+        return periods.pooled(members).take(np.flatnonzero(ds.in_use.values))
     attrs, dates = ds.period_number.attrs, None
     if "period_instant" in ds:
         calendar = ds.period_instant.attrs["counted_in"]

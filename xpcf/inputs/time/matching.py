@@ -7,7 +7,7 @@ import numpy as np
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import MONTHLY, YEARLY, TimeAxis
-from xpcf.inputs.time.calendars import DAY, locate
+from xpcf.inputs.time.calendars import DAY
 from xpcf.inputs.time.doubts import for_pandas, move
 from xpcf.inputs.time.months import MONTHS
 from xpcf.inputs.time.stamps import settle, stamped_at_end
@@ -24,15 +24,16 @@ class Pairing:
 
     def rows(self, shift: int) -> Ints:
         """Find the series' sample ``shift`` steps after each of the field's; -1 if it has none."""
-        return locate(self.field.keys(shift), self.series.keys())
+        return self.series.find(self.field, shift)
 
 
 def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> Pairing:
     """Pair two records, which must overlap when the series is taken ``shift`` steps later."""
-    field, series, notes = _reconcile(*settle(field, series))
+    given = field, series
+    field, series, notes = _reconcile(*settle(field.periods[0], series.periods[0]))
     if field.frequency == YEARLY:
         field, series, notes = settle_years(field, series)
-    pairing = Pairing(field, series, notes)
+    pairing = Pairing(given[0].with_periods(field), given[1].with_periods(series), notes)
     if (pairing.rows(shift) < 0).all():
         raise InputError(
             f"There is no shared period: {field.owner} covers {field.span}, and {series.owner} "

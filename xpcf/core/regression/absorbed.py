@@ -1,0 +1,167 @@
+"""The baseline of an ensemble, whose terms are too many to be columns of a regression.
+
+Each member has its own mean, trend and season, and each period the mean that members share. These
+are two-way fixed effects. They are projected out of every series and control, which gives the same
+coefficients as fitting them (Frisch, Waugh and Lovell), and their degrees of freedom are counted.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from xpcf.core.arrays import SLAB, Bools, Floats, Ints, orthonormal, residual
+from xpcf.core.regression.horizons import overlaps
+
+# What is left of a column is rounding if it is under this share of its length.
+ROUNDING = 1e-10
+# So many subsets of the samples are remembered, since the cells of a map ask for the same few.
+REMEMBERED = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    """Terms that are projected out, but for the overall mean. By default there are none.
+
+    Attributes
+    ----------
+    design : ndarray, shape (n, q)
+        Columns that are fitted to each member alone; the constant is among them.
+    member : ndarray of int
+    shared : ndarray of int
+        Samples with the same number lose their mean. If it is empty, none do.
+    """
+
+    design: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    member: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    shared: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    _taken: dict[bytes, "Absorbed"] = field(default_factory=dict, init=False, repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.member.size)
+
+    def take(self, rows: Bools) -> "Absorbed":
+        """Keep some samples."""
+        if not self or rows.all():
+            return self
+        if (found := self._taken.get(key := np.packbits(rows).tobytes())) is None:
+            shared = self.shared[rows] if self.shared.size else self.shared
+            found = Absorbed(self.design[rows], self.member[rows], shared)
+            if len(self._taken) < REMEMBERED:
+                self._taken[key] = found
+        return found
+
+    def remove(self, values: Floats, out: Floats | None = None) -> Floats:
+        """Return what the terms leave of each column, which keeps its mean."""
+        if not self:
+            return values
+        out = np.empty(values.shape) if out is None else out
+        columns, left = (each if each.ndim > 1 else each[:, None] for each in (values, out))
+        (first, second, cross, root), width = self._factors, max(SLAB // len(values), 32)
+        for start in range(0, columns.shape[1], width):
+            part = columns[:, start : start + width]
+            mean, size = part.mean(axis=0), np.einsum("ij,ij->j", part, part)
+            part = part - mean
+            along = first.T @ part
+            beyond = root @ (root.T @ (second.T @ part - cross.T @ along))
+            part -= first @ (along - cross @ beyond)
+            part -= second @ beyond
+            part[:, np.einsum("ij,ij->j", part, part) <= ROUNDING**2 * size] = 0
+            left[:, start : start + width] = part + mean
+        return out
+
+    @property
+    def rank(self) -> int:
+        """The degrees of freedom that the terms take, besides that of the overall mean."""
+        return self._factors[0].shape[1] + self._factors[3].shape[1] - 1 if self else 0
+
+    @property
+    def share(self) -> float:
+        """`rank` per sample."""
+        return self.rank / max(len(self.member), 1)
+
+    @cached_property
+    def leverage(self) -> Any:
+        """Each sample's part of `rank`; exact where the members cover the same periods."""
+        if not self:
+            return 0.0
+        free = (1 - np.sum(self._own[0] ** 2, axis=1)).clip(0) * (1 - self._sharing)
+        free *= (len(free) - self.rank - 1) / max(free.sum(), ROUNDING)
+        return (1 - free - 1 / len(free)).clip(0)
+
+    def overlaps(self, steps: Ints, horizon: int) -> Any:
+        """Return the `overlaps` of all the terms together. Those of a period have none."""
+        if not self:
+            return 0.0
+        rows = self._own[0].T * np.sqrt(1 - self._sharing)
+        return overlaps(rows, steps, horizon).sum(axis=1)
+
+    @cached_property
+    def _sharing(self) -> Any:
+        """One over the number of samples that share each one's mean."""
+        return 1 / np.bincount(self.shared)[self.shared] if self.shared.size else 0.0
+
+    @cached_property
+    def _own(self) -> tuple[Floats, sparse.csr_array]:
+        """The members' orthonormal bases: one below the other, and along a diagonal."""
+        stacked, columns, count = np.zeros(self.design.shape), np.zeros(self.design.shape, int), 0
+        order = np.argsort(self.member, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(self.member[order])) + 1):
+            basis = orthonormal(self.design[rows])
+            stacked[rows, : basis.shape[1]] = basis
+            columns[rows, : basis.shape[1]] = count + np.arange(basis.shape[1])
+            count += basis.shape[1]
+        used = np.nonzero(stacked)
+        shape = len(stacked), count
+        return stacked, sparse.csr_array((stacked[used], (used[0], columns[used])), shape)
+
+    @cached_property
+    def _factors(self) -> tuple[sparse.csr_array, sparse.csr_array, Floats, Floats]:
+        """The larger basis, the smaller, their product, and what makes the rest orthonormal."""
+        n = len(self.member)
+        means = sparse.csr_array((n, 0))
+        if self.shared.size:
+            columns = np.unique(self.shared, return_inverse=True)[1]
+            means = sparse.csr_array((np.sqrt(self._sharing), (np.arange(n), columns)))
+        second, first = sorted((means, self._own[1]), key=lambda basis: basis.shape[1])
+        cross = (first.T @ second).toarray()
+        sizes, axes = np.linalg.eigh(np.eye(second.shape[1]) - cross.T @ cross)
+        new = sizes > 1e-9
+        return first, second, cross, axes[:, new] / np.sqrt(sizes[new])
+
+
+@dataclass(frozen=True)
+class Background:
+    """All that is removed to leave anomalies: some columns, and any absorbed terms."""
+
+    design: Floats
+    absorbed: Absorbed = field(default_factory=Absorbed)
+
+    @cached_property
+    def basis(self) -> Floats:
+        """An orthonormal basis of the columns."""
+        return orthonormal(self.design)
+
+    @property
+    def rank(self) -> int:
+        """The degrees of freedom that it takes."""
+        return self.basis.shape[1] + self.absorbed.rank
+
+    def take(self, rows: Bools) -> "Background":
+        """Keep some samples."""
+        return self if rows.all() else Background(self.design[rows], self.absorbed.take(rows))
+
+    def remove(self, values: Floats) -> Floats:
+        """Return the anomalies of each column."""
+        left = residual(values, self.basis)
+        return self.absorbed.remove(left, out=left)
+
+    def remove_with_gaps(self, columns: Floats) -> Floats:
+        """Return the anomalies of each column as far as it has values, and NaN elsewhere."""
+        found, present = np.full(columns.shape, np.nan), ~np.isnan(columns)
+        for i in np.flatnonzero(present.any(axis=0)):
+            rows = present[:, i]
+            found[rows, i] = self.take(rows).remove(columns[rows, i])
+        return found

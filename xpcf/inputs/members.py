@@ -1,0 +1,173 @@
+"""The members of an ensemble: which dimensions count them, and how two arrays' members pair."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xpcf.core.arrays import Ints
+from xpcf.errors import InputError
+from xpcf.inputs.axes import (
+    LATITUDE,
+    LONGITUDE,
+    ROTATED_LATITUDE,
+    ROTATED_LONGITUDE,
+    Data,
+    data_names,
+    find,
+    is_ensemble,
+    is_stacked,
+)
+from xpcf.inputs.space.grids import clean
+from xpcf.inputs.space.levels import is_vertical
+
+# Members that differ in a label with such a name do not share a forced signal.
+_MODEL_WORDS = re.compile(
+    r"(^|_)(model|source|[gr]cm|esm|experiment|scenario|ssp|rcp)s?(_|$)", re.I
+)
+_PLACES = LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE
+
+
+def spatial_dims(variable: xr.DataArray, dim: Hashable) -> list[Hashable]:
+    """List the dimensions along which position or level changes, time being ``dim``."""
+    places = [place for rule in _PLACES if (place := find(variable, rule)) is not None]
+    found = {d for place in places for d in place.dims}
+    found |= {d for d in variable.dims if is_vertical(variable[d])}
+    return [d for d in variable.dims if d in found and d != dim and not is_ensemble(variable, d)]
+
+
+def member_dims(ds: xr.Dataset, dim: str, treatment: xr.DataArray | None) -> list[Hashable]:
+    """List the dimensions besides time that fields and ``treatment`` share.
+
+    With no treatment yet, they are known by their names or from the series in ``ds``.
+    """
+    timed = [ds[name] for name in data_names(ds) if dim in ds[name].dims]
+    if not timed:
+        return []
+    field = max(timed, key=lambda variable: variable.ndim)
+    free = [d for d in field.dims if d not in (dim, *spatial_dims(field, dim)) and ds.sizes[d] > 1]
+    if treatment is not None:
+        return [d for d in free if d in treatment.dims]
+    series = [v for v in timed if v.ndim < field.ndim and set(v.dims) <= {dim, *free}]
+    on_grid = bool(spatial_dims(field, dim)) or len(series) > 1
+    return [d for d in free if is_ensemble(ds, d) or (on_grid and any(d in v.dims for v in series))]
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """The dimensions that are pooled, with their labels. Members are numbered in their flat order.
+
+    Attributes
+    ----------
+    grid : xarray.DataArray
+        It holds no data. Any models come before the dimension of their runs.
+    """
+
+    grid: xr.DataArray
+
+    @classmethod
+    def of(cls, obj: xr.Dataset | xr.DataArray, dims: Sequence[Hashable]) -> "Members | None":
+        """Remember the labels along ``dims``; None if there are no such dimensions."""
+        if not dims:
+            return None
+        dims = sorted(
+            dims, key=lambda d: (not _names_models(d), is_ensemble(obj, d), obj.sizes[d], str(d))
+        )
+        return cls._along_dims(obj, dims)
+
+    def labelled_by(self, other: xr.DataArray) -> "Members":
+        """Return the members of another array, along the same dimensions in the same order."""
+        return self._along_dims(other, self.dims)
+
+    @classmethod
+    def _along_dims(cls, obj: xr.Dataset | xr.DataArray, dims: Sequence[Hashable]) -> "Members":
+        # A MultiIndex cannot be saved, and its levels are coordinates too.
+        coords = {
+            name: clean(coord)
+            for name, coord in obj.coords.items()
+            if coord.dims
+            and set(coord.dims) <= set(dims)
+            and not (name in dims and is_stacked(obj, name))
+        }
+        nothing = np.broadcast_to(np.int8(0), [obj.sizes[d] for d in dims])
+        return cls(xr.DataArray(nothing, coords, dims))
+
+    def __len__(self) -> int:
+        return self.grid.size
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        """The names of the dimensions."""
+        return self.grid.dims
+
+    def first(self, data: Data) -> Data:
+        """Return one member of ``data``, which shows the others' grid and times."""
+        dims = [d for d in self.dims if d in data.dims]
+        labels = [name for name, coord in data.coords.items() if set(coord.dims) & set(dims)]
+        return data.drop_vars(labels).isel(dict.fromkeys(dims, 0))
+
+    def along(self, name: Hashable) -> np.ndarray:
+        """Return each member's value of a coordinate, or its position along a dimension."""
+        return self.grid[name].variable.set_dims(self.grid.sizes).values.ravel()
+
+    @property
+    def models(self) -> Ints:
+        """Number the groups of members that have one model and one scenario."""
+        labels = [self.along(name) for name in self.grid.coords if _names_models(name)]
+        outer = np.arange(len(self)) // self.grid.shape[-1]
+        return pd.MultiIndex.from_arrays([outer, *labels]).factorize()[0]
+
+    def label(self, member: int) -> str:
+        """Name one member."""
+        return ", ".join(f"{d} {self.along(d)[member]}" for d in self.dims)
+
+    def among(self, other: xr.DataArray, owner: str) -> Ints:
+        """Return each member's flat position among those of ``other``; -1 if it has none."""
+        places = [self._along(other, d, owner) for d in self.dims]
+        sizes = [other.sizes.get(d, 1) for d in self.dims]
+        flat = np.ravel_multi_index(np.ix_(*places), sizes, mode="clip")
+        return np.where(np.min(np.meshgrid(*places, indexing="ij"), axis=0) < 0, -1, flat).ravel()
+
+    def _along(self, other: xr.DataArray, dim: Hashable, owner: str) -> Ints:
+        size = self.grid.sizes[dim]
+        if dim not in other.dims:
+            return np.zeros(size, np.int64)
+        names = list(other.indexes[dim].names) if is_stacked(other, dim) else [dim]
+        if all(name in each.coords for name in names for each in (self.grid, other)):
+            own, given = (
+                pd.MultiIndex.from_arrays([clean(each[name]).values for name in names])
+                for each in (self.grid, other)
+            )
+            if own.equals(given):
+                return np.arange(size)
+            if own.is_unique and given.is_unique and own.isin(given).any():
+                return given.get_indexer(own)
+        elif other.sizes[dim] == size:
+            return np.arange(size)
+        raise InputError(
+            f"The members of {owner} cannot be paired with the field's: along {dim!r} it has "
+            f"{_listed(other, dim)}, and the field has {_listed(self.grid, dim)}. Give both the "
+            "same distinct labels with .assign_coords()."
+        )
+
+
+def _names_models(name: Hashable) -> bool:
+    return bool(_MODEL_WORDS.search(str(name)))
+
+
+def _listed(obj: xr.DataArray, dim: Hashable) -> str:
+    if dim not in obj.coords:
+        return f"{obj.sizes[dim]} without labels"
+    return ", ".join(map(repr, obj[dim].values[:4].tolist())) + ", ..." * (obj.sizes[dim] > 4)
+
+
+def require_members(variable: xr.DataArray, members: Members | None, owner: str) -> None:
+    """Refuse a variable that lacks one of the dimensions that are pooled."""
+    if members and (lacking := [d for d in members.dims if d not in variable.dims]):
+        raise InputError(
+            f"The field has members along {lacking[0]!r}, but {owner} has not. Pass one that "
+            f"has them too, or take one member or .mean({lacking[0]!r}) of all the others."
+        )
