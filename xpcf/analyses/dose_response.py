@@ -63,7 +63,7 @@ def dose_response(
     slope = solve(white(posed.treatment), white(posed.outcome), basis).value
     proxy = KernelProxy.of_field(study, components, slope, options.random_state)
     report |= field_report(study, components)
-    report |= {"proxy": "the field's principal components", "notes": notes}
+    report |= {"proxy": "the field's PCs", "notes": notes}
     return _estimate(study, proxy, regression, report, options, field.settings)
 
 
@@ -146,9 +146,11 @@ def _estimate(
     )
     if regression is not None and (regression.holds_past or regression.samples.dof < samples.dof):
         data = static.posed_as(regression)
-    estimate = partial(kernels.estimate_curve, confidence=None, seed=options.random_state)
+    estimate = partial(
+        kernels.estimate_curve, confidence=None, tests=False, seed=options.random_state
+    )
     model = plain = estimate(
-        options.method, data, tuning=options.tuning, confidence=options.confidence
+        options.method, data, tuning=options.tuning, confidence=options.confidence, tests=True
     )
     if options.estimator.adjusts:
         plain = estimate(kernels.UNADJUSTED, static)

@@ -12,6 +12,7 @@ from xpcf import plot
 from xpcf.core import kernels
 from xpcf.errors import InputError
 from xpcf.options import treatment_values
+from xpcf.results import contrasts
 from xpcf.results.base import Result
 from xpcf.results.summaries.curve import of_curve
 from xpcf.results.summaries.layout import Summary
@@ -52,7 +53,7 @@ class CurveResult(Result):
         return self.report["tuning"]
 
     def _summary(self) -> Summary:
-        return of_curve(self._members, self._meta)
+        return of_curve(self._members, self._meta, self._model.spline)
 
     def predict(self, values: ArrayLike) -> xr.DataArray:
         """Evaluate the curve.
@@ -75,6 +76,76 @@ class CurveResult(Result):
         coord = {"treatment": ("treatment", at, curve.treatment.attrs)}
         found = xr.DataArray(estimate, coord, "treatment", "estimate", curve.estimate.attrs)
         return found[0] if np.ndim(values) == 0 else found
+
+    def contrast(self, a: ArrayLike, b: ArrayLike) -> xr.Dataset:
+        """Compare the mean outcome at two values of the treatment: f(a) - f(b).
+
+        The estimate is read off the curve. The interval and the p-value also allow for what
+        smoothing has rounded off, so the interval need not be centred on the estimate.
+
+        Parameters
+        ----------
+        a, b : float or array_like
+            Treatment values: two numbers, two lists of one length, or a list and a number.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``estimate, stderr, lower, upper`` and ``pvalue``; for lists, along ``contrast``.
+            Beyond the observed range, or between the levels of a discrete treatment, there is
+            only an estimate, and a warning.
+
+        Raises
+        ------
+        InputError
+            If the method is not the back door or ``"unadjusted"``, or ``confidence`` was None.
+        """
+        return contrasts.difference(self._model, self._spline, self._members["curve"], a, b)
+
+    def asymmetry(self, size: ArrayLike, *, centre: float = 0.0) -> xr.Dataset:
+        """Add the responses to two opposite departures: f(size) + f(-size) - 2 f(0).
+
+        It is 0 if they mirror each other, as El Niño's and La Niña's would on a straight line.
+        Smoothing rounds off a kink, so this is estimated without it, and is often larger than the
+        plotted curve suggests.
+
+        Parameters
+        ----------
+        size : float or array_like
+            How far the treatment departs from ``centre``, in its own units.
+        centre : float, optional
+            The neutral value of a treatment that is not an anomaly.
+
+        Returns
+        -------
+        xarray.Dataset
+            The table of `contrast`, with the same limits.
+        """
+        return contrasts.asymmetry(self._spline, self._members["curve"], size, centre)
+
+    @property
+    def linearity(self) -> float:
+        """The p-value against a straight line; NaN if the treatment has only two values.
+
+        A small value is evidence of a bend; a large one does not show that there is none. Only
+        the back door and ``"unadjusted"`` have this test, and other methods raise `InputError`.
+        """
+        return self._spline.linearity
+
+    @property
+    def _spline(self) -> kernels.Spline:
+        if self._model.spline is not None:
+            return self._model.spline
+        method = self._meta["report"]["method"]
+        if kernels.METHODS[method].instrument:
+            raise InputError(
+                f"method={method!r} has a bias of unknown size, so its contrasts and bends cannot "
+                f"be tested. Use method={kernels.BACK_DOOR!r}, or predict() for the values alone."
+            )
+        raise InputError(
+            "This curve was saved by xpcf 0.1.0, without what its contrasts and bends are tested "
+            "with; run dose_response again, or use predict() for the values alone."
+        )
 
     def bias_bound(self, xi: float) -> float:
         """Bound the bias that noise in the outcome gives SKPV and SPMMR.

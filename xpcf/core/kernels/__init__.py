@@ -12,6 +12,7 @@ from xpcf.core.kernels.methods import (
     choose,
     named,
 )
+from xpcf.core.kernels.spline import Spline
 from xpcf.core.kernels.treatment import MIN_SUPPORT, shapes, support
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Curve",
     "CurveData",
     "Estimator",
+    "Spline",
     "Tuning",
     "choose",
     "estimate_curve",

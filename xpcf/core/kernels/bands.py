@@ -1,19 +1,51 @@
 """The sampling error of a curve, for noise that may persist in time and vary in size."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
 from xpcf.core.arrays import Floats, orthonormal, residual
 from xpcf.core.kernels.design import Problem
 from xpcf.core.kernels.regression import Fit, residual_noise
-from xpcf.core.regression.persistence import fit_noise
+from xpcf.core.regression.persistence import Noise, fit_noise
 
 # The penalties and bandwidths are themselves estimates. With the shrinkage taken at face value,
 # 95% bands cover about 90% in short or skewed records.
 SHRINKAGE_ALLOWANCE = 2.0
+# A sample that is fitted exactly would otherwise have noise without bound.
+MOST_LEVERAGE = 0.99
 
 
-def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> Floats:
+@dataclass(frozen=True)
+class Errors:
+    """The persistence of a fit's noise, which was either filtered out before fitting or left in."""
+
+    noise: Noise
+    whitened: bool
+
+    @classmethod
+    def of(cls, problem: Problem, fit: Fit) -> "Errors":
+        """Take the fit's own model of the noise, or else make one from its residuals."""
+        return cls(fit.noise or residual_noise(problem, fit), fit.noise is not None)
+
+    def as_fitted(self, values: Floats) -> Floats:
+        """Filter columns as the fit's own were."""
+        return self.noise.whiten(values) if self.whitened else values
+
+    def weights(self, weights: Floats) -> Floats:
+        """Turn weights on the outcome, as it was fitted, into weights on the innovations."""
+        return weights if self.whitened else self.noise.innovation_weights(weights)
+
+    def innovations(self, residuals: Floats, leverage: Floats) -> Floats:
+        """Return the uncorrelated part of residuals, restored to the size of the noise."""
+        white = residuals if self.whitened else self.noise.whiten(residuals)
+        return white / np.sqrt(1 - leverage.clip(0, MOST_LEVERAGE))
+
+
+def margin(
+    problem: Problem, fit: Fit, errors: Errors, calendar: Floats, confidence: float
+) -> Floats:
     """Return ``M`` such that the band's half-width is the norm of ``curve terms @ M``.
 
     Three errors add up: the outcome's noise, by a sandwich over its whitened innovations; the
@@ -27,21 +59,14 @@ def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> F
     design, k = fit.design, fit.design.curve.size
     inverse = np.linalg.inv(fit.ridge.normal)
     weights = fit.instruments @ inverse
-    if fit.noise is None:
-        noise = residual_noise(problem, fit)
-        leverage = np.einsum("ij,ij->i", weights, design.matrix)
-        weights = noise.innovation_weights(weights[:, :k])
-    else:
-        noise = fit.noise
-        leverage = np.einsum("ij,ij->i", weights, fit.instruments)
-        weights = weights[:, :k]
-    leverage = leverage.clip(0, 0.99)
-    innovations = noise.whiten(problem.outcome - fit.fitted) / np.sqrt(1 - leverage)
-    # Where a few samples hold up the curve, their own residuals understate the noise still more.
-    innovations *= np.sqrt(np.maximum((1 - leverage.mean()) / (1 - leverage), 1))
+    leverage = np.einsum("ij,ij->i", weights, errors.as_fitted(design.matrix))
+    leverage = leverage.clip(0, MOST_LEVERAGE)
+    innovations = cautious_innovations(
+        errors, errors.as_fitted(problem.outcome - fit.fitted), leverage
+    )
 
-    influence = weights * innovations[:, None]
-    influence += _averaging_influence(problem, fit, calendar)
+    influence = errors.weights(weights[:, :k]) * innovations[:, None]
+    influence += averaging_influence(problem, fit, calendar)
     prior = SHRINKAGE_ALLOWANCE * np.sqrt(fit.ridge.diagonal * np.mean(innovations**2))
     shrinkage = inverse[:, :k] * prior[:, None]
     root = np.asarray(np.linalg.qr(np.vstack([influence, shrinkage]), mode="r")).T
@@ -49,7 +74,18 @@ def margin(problem: Problem, fit: Fit, calendar: Floats, confidence: float) -> F
     return root * special.stdtrit(dof, (1 + confidence) / 2)
 
 
-def _averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:
+def cautious_innovations(errors: Errors, residuals: Floats, leverage: Floats) -> Floats:
+    """Return the innovations, enlarged where a few samples hold up the curve.
+
+    There, the samples' own residuals understate the noise still more.
+    """
+    freedom = 1 - leverage.clip(0, MOST_LEVERAGE)
+    return errors.innovations(residuals, leverage) * np.sqrt(
+        np.maximum(freedom.mean() / freedom, 1)
+    )
+
+
+def averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:
     """Return what each time step's new information adds to the average over the confounders."""
     n = len(calendar)
     fixed = orthonormal(np.column_stack([np.ones(n), calendar]))

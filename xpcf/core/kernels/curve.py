@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from xpcf.core.arrays import Floats
+from xpcf.core.kernels.spline import Spline
 from xpcf.core.kernels.treatment import basis
 
 CONFIDENCE, VARIABILITY = "confidence", "variability"
@@ -40,6 +41,8 @@ class Curve:
         What the user should know if a safeguard changed the curve; else empty.
     settings_json : str
         `settings`, as text.
+    spline : Spline or None
+        What contrasts and the test of a straight line come from. A bridge function has none.
     """
 
     centres: Floats
@@ -51,6 +54,7 @@ class Curve:
     noise_bound: float
     note: str
     settings_json: str
+    spline: Spline | None = None
 
     @property
     def levels(self) -> Floats:
@@ -77,14 +81,21 @@ class Curve:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return every attribute as an array; numbers and text have no dimensions."""
-        return {name: np.asarray(value) for name, value in vars(self).items()}
+        own = {name: value for name, value in vars(self).items() if name != "spline"}
+        spline = {f"spline_{k}": v for k, v in vars(self.spline).items()} if self.spline else {}
+        return {name: np.asarray(value) for name, value in (own | spline).items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> "Curve":
         """Undo `to_arrays`. Other entries are ignored."""
-        found = {field.name: np.asarray(arrays[field.name]) for field in fields(cls)}
-        plain: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in found.items()}
-        return cls(**plain)
+
+        def read(kind: Any, prefix: str = "") -> dict[str, Any]:
+            names = [field.name for field in fields(kind) if field.name != "spline"]
+            found = {name: np.asarray(arrays[prefix + name]) for name in names}
+            return {name: value if value.ndim else value.item() for name, value in found.items()}
+
+        spline = Spline(**read(Spline, "spline_")) if "spline_knots" in arrays else None
+        return cls(**read(cls), spline=spline)
 
     def _basis(self, values: ArrayLike) -> Floats:
         return basis(np.asarray(values, dtype=float).ravel(), self.centres, self.bandwidth)

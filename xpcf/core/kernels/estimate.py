@@ -8,6 +8,7 @@ import numpy as np
 from xpcf.core.kernels import bands
 from xpcf.core.kernels.bridge import single_proxy_bridge, two_proxy_bridge
 from xpcf.core.kernels.curve import CONFIDENCE, VARIABILITY, Curve
+from xpcf.core.kernels.inference import fit_spline
 from xpcf.core.kernels.inputs import AUTOMATIC, CurveData, Tuning
 from xpcf.core.kernels.methods import choose
 from xpcf.core.kernels.posing import pose
@@ -20,6 +21,7 @@ def estimate_curve(
     *,
     tuning: Tuning = AUTOMATIC,
     confidence: float | None = 0.95,
+    tests: bool = True,
     seed: int = 0,
 ) -> Curve:
     """Estimate how the mean outcome responds to setting the treatment.
@@ -33,6 +35,8 @@ def estimate_curve(
         Settings to fix.
     confidence : float or None, optional
         The level of the pointwise band; None skips it.
+    tests : bool, optional
+        Whether to prepare contrasts and the test of a straight line, if the method has them.
     seed : int, optional
         Chooses the kernels' centres and, in a long record, the samples to try bandwidths on.
 
@@ -57,18 +61,22 @@ def estimate_curve(
         assert data.second_proxy is not None
         fit = two_proxy_bridge(problem, data.second_proxy, tuning, two_stage=two_stage)
     else:
-        fit, errors, note = single_proxy_bridge(problem, tuning, two_stage=two_stage)
+        fit, misses, note = single_proxy_bridge(problem, tuning, two_stage=two_stage)
         residual_share, noise_bound = (
             min(fit.ridge.variance, 1),
-            problem.scale * np.abs(errors).max(),
+            problem.scale * np.abs(misses).max(),
         )
 
     terms = fit.design.curve
     coefficients = problem.scale * fit.ridge.coefficients[: terms.size]
     coefficients[0] += data.outcome.mean()
     margin = np.full((terms.size, terms.size), np.nan)
-    if confidence is not None:
-        margin = bands.margin(problem, fit, data.controls[:, : data.nuisance], confidence)
+    spline, tests = None, tests and estimator.instrument is None
+    if tests or confidence is not None:
+        errors, calendar = bands.Errors.of(problem, fit), data.controls[:, : data.nuisance]
+        spline = fit_spline(problem, fit, errors, calendar) if tests else None
+        if confidence is not None:
+            margin = bands.margin(problem, fit, errors, calendar, confidence)
     return Curve(
         centres=terms.centres,
         bandwidth=float(terms.bandwidth),
@@ -79,6 +87,7 @@ def estimate_curve(
         noise_bound=float(noise_bound),
         note=note,
         settings_json=json.dumps(_settings(fit, tuning), default=float),
+        spline=spline,
     )
 
 
