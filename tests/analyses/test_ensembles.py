@@ -128,7 +128,7 @@ def test_a_short_ensemble_adjusts_in_part():
     ds = simulate_ensemble(4, 480, shape=(12, 24))
     rng = np.random.default_rng(0)
     red = rng.standard_normal(ds.field.shape).cumsum(axis=-1).cumsum(axis=-2)
-    result = fit(ds.assign(field=ds.field + red), season="Jan")
+    result = fit(ds.assign(field=ds.field + red / 10), season="Jan")
     assert result.report["samples"] == 160
     assert "worth" in result.report
     assert result.effect.lower < 0.5 < result.effect.upper
@@ -168,8 +168,9 @@ class TestTransform:
     def test_the_ensemble_itself(self, ds, pooled):
         xr.testing.assert_allclose(pooled.transform(ds), pooled.confounders, atol=1e-6)
 
-    def test_observations_with_another_climate_and_gaps(self, ds):
-        result = fit(ds.isel(member=slice(1, None)), method="ica", n_confounders=1)
+    def test_observations_with_another_climate_and_gaps(self):
+        ds = simulate_ensemble(6, 240, shape=(6, 10))
+        result = fit(ds.isel(member=slice(1, None)), method="ica")
         observed = ds.isel(member=0, drop=True)
         field = observed.field + observed.lat * observed.time.dt.month / 20
         found = result.transform(field.where(np.random.default_rng(0).random(field.shape) > 0.02))

@@ -111,3 +111,21 @@ def test_independent_groups_get_welchs_test():
 def test_mistakes_are_named(result, arguments, message):
     with pytest.raises(xpcf.InputError, match=message):
         result.effect_by(**arguments)
+
+
+def test_the_figures(result):
+    ds = simulate_ensemble(5, 120, shape=(6, 10))
+    pooled = fit(ds, n_confounders=1)
+    for group, window in (("member", None), ("season", None), (None, 60)):
+        (ax,) = pooled.plot_effect_by(group, window=window).axes
+        low, high = sorted(
+            [ax.get_xlim(), ax.get_ylim()], key=lambda ends: abs(np.mean(ends) - 0.5)
+        )[0]
+        assert low < pooled.effect.estimate < high
+    assert pooled.plot_members(result).axes
+    assert len(pooled.plot().axes) >= 3
+    assert pooled.plot_compare(ds.confounder, member=2).axes
+    turned = pooled.orient(-pooled.confounders[..., 0])
+    xr.testing.assert_allclose(turned.transform(ds), -pooled.confounders, atol=1e-6)
+    with pytest.raises(xpcf.InputError, match="needs the fit of an ensemble"):
+        result.plot_members(pooled)

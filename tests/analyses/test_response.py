@@ -276,3 +276,9 @@ def test_el_nino_deepens_the_aleutian_low(data):
         nino, slp, season={"field": "MAM", "treatment": "OND", "outcome": "JFM"}
     )
     assert result.effect.upper.sel(lat=45, lon=210) < 0
+
+
+def test_a_lag_does_not_depend_on_which_others_are_asked_for(ds):
+    late = ds.rain[60:]
+    few, many = (ds.stations.pcf.response(ds.a, late, lags=lags).effect for lags in (1, range(30)))
+    xr.testing.assert_allclose(few.estimate, many.estimate.sel(lag=[1]))

@@ -137,3 +137,11 @@ def test_a_chunk_of_land_is_no_damage(tmp_path):
     tree.to_zarr(tmp_path / "r", zarr_format=2)
     assert not (tmp_path / "r/loadings/field/0.0.0").exists()
     xr.testing.assert_equal(read_tree(tmp_path / "r")["loadings/field"], tree["loadings/field"])
+
+
+def test_a_result_that_is_open_in_xarray_can_be_opened_and_replaced(result, tmp_path):
+    result.to_netcdf(tmp_path / "r.nc")
+    with xr.open_datatree(tmp_path / "r.nc") as tree:
+        for _ in range(3):
+            assert xpcf.open_result(tmp_path / "r.nc").components.role.equals(tree.components.role)
+        result.to_netcdf(tmp_path / "r.nc")

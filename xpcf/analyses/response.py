@@ -13,7 +13,7 @@ from xpcf.analyses.effect import field_past
 from xpcf.analyses.posing import decompose, study_of
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.arrays import Ints, orthonormal, residual
-from xpcf.core.regression.blocks import KEPT_SAMPLES, SERIES
+from xpcf.core.regression.blocks import KEPT_SAMPLES, SERIES, depth
 from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.projections import Projection, memories
 from xpcf.core.regression.pushes import choose_for_treatments, own_steps
@@ -92,14 +92,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     start = timing.shift("outcome") - offset
 
     study = study_of(field, terms)
-    reached = np.any(
-        [
-            outcome.pairing.rows(start + offset + lag) >= 0
-            for lag in range(max(-offset, 0), lags[-1] + 1)
-        ],
-        axis=0,
-    )
-    study = study.keep(reached[study.rows], f"outside the record of {outcome.name}")
+    study = _within_record(study, outcome, start + max(offset, 0), lags[0])
     study, components = decompose(field, study, options)
     notes = [*study.notes, *outcome.pairing.notes]
     if not options.field_lag:
@@ -149,6 +142,19 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     }
     settings = components.field.settings | record(options)
     return ResponseResult(metadata(settings, report), members)
+
+
+def _within_record(study: Study, outcome: Outcome, shift: int, first_lag: int) -> Study:
+    """Keep the samples in or just before the outcome's record, whichever lags are asked for."""
+    for lags in (range(depth(len(study.rows)) + 1), [first_lag]):
+        reached = np.any(
+            [outcome.pairing.rows(shift + lag)[study.rows] >= 0 for lag in lags], axis=0
+        )
+        if reached.any():
+            break
+    period, seen = study.index.period, study.index.period[reached]
+    inside = (period >= seen.min(initial=period.max())) & (period <= seen.max(initial=period.min()))
+    return study.keep(inside, f"outside the record of {outcome.name}")
 
 
 def _check_same_time(study: Study, components: Components, outcome: Outcome) -> list[str]:

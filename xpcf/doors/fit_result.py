@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from xpcf import plot
 from xpcf.analyses import checks, groups
 from xpcf.analyses.dose_response import curve_of_fit
+from xpcf.analyses.orient import orient
 from xpcf.core.kernels import BACK_DOOR
+from xpcf.errors import InputError
 from xpcf.inputs.series import SeriesLike, as_series
 from xpcf.options import CurveOptions, FieldOptions, check_integer, refusing
 from xpcf.proxy.transform import Fitted, transform
@@ -124,6 +126,10 @@ class FitResult(FitFindings):
         """
         return checks.compare(self, as_series(index, xr.Dataset(), "index"))
 
+    def orient(self, index: SeriesLike) -> Self:
+        """Turn each confounder, if need be, so that it rises with ``index``; see `flip`."""
+        return orient(self, as_series(index, xr.Dataset(), "index"))
+
     @refusing("covariates", "season", "lag", "field_lag", "history", "rank", fixed_by="fit")
     def dose_response(
         self,
@@ -161,6 +167,35 @@ class FitResult(FitFindings):
         """Draw `placebo`, on ``ax`` if given, and return the figure."""
         return plot.placebo(self.placebo(draws, random_state=random_state), ax)
 
-    def plot_compare(self, index: SeriesLike, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw `compare` for ``index``, on ``ax`` if given, and return the figure."""
-        return plot.comparison(self.confounders, self.compare(index), ax)
+    def plot_compare(
+        self, index: SeriesLike, *, ax: "Axes | None" = None, **member: Any
+    ) -> "Figure":
+        """Draw `compare` for ``index``, and return the figure. Keywords pick a member."""
+        return plot.comparison(self.confounders, self.compare(index), ax, member)
+
+    def plot_effect_by(
+        self, group: Any = None, *, window: int | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw `effect_by` over the pooled effect, on ``ax`` if given, and return the figure."""
+        return plot.effect_by(self.effect_by(group, window=window), self.effect, ax)
+
+    def plot_members(self, observed: "FitResult", *, ax: "Axes | None" = None) -> "Figure":
+        """Set an observed effect among the effects of this ensemble's members.
+
+        Parameters
+        ----------
+        observed : FitResult
+            The same question, put to observations. Its record should be as long as the members'.
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        if (members := self._study.axis.members) is None or not isinstance(observed, FitFindings):
+            raise InputError(
+                "plot_members needs the fit of an ensemble and that of the observations, as in "
+                "ensemble_fit.plot_members(observed_fit)."
+            )
+        return plot.among_members(self.effect_by(members.dims), self.effect, observed.effect, ax)

@@ -161,7 +161,7 @@ class Components:
         if not self.spectrum.leaks(self.rank):
             return []
         return [
-            f"The first {self.rank} components miss about {self.spectrum.leak(self.rank):.0%} of a "
+            f"The first {self.rank} PCs miss about {self.spectrum.leak(self.rank):.0%} of a "
             "typical cell's variance, so part of a confounder may remain in the effect. See "
             "whether effect_by_rank has levelled off, and cut the field to the region that matters."
         ]

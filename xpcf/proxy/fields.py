@@ -56,7 +56,9 @@ class UnreadField:
             require_members(ds[name], members, f"the field {name!r} (see variables=)")
         axis = read_axis(one[names[0]], dim, "the field").pooled(members)
         cells = [ds[name].size // len(axis) for name in names]
-        return cls(ds, dim, names, axis, cells, options)
+        field = cls(ds, dim, names, axis, cells, options)
+        field.buckets(ds.sizes[dim])  # Refuses a record past the limit before any series is loaded.
+        return field
 
     @cached_property
     def single(self) -> xr.Dataset:

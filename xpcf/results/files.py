@@ -1,9 +1,11 @@
 """Write and open the files of results. A save replaces an earlier result, and nothing else."""
 
 import json
+import mmap
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ _MARK = "xpcf_format"
 # The number of variables in a netCDF result, which shows whether any were appended later.
 _COUNT = "xpcf_variables"
 # What netCDF, Zarr and their codecs raise on a file that is not what they expect.
-_UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError)
+_UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, BufferError)
 
 
 def located(path: PathLike) -> Path:
@@ -50,8 +52,21 @@ def netcdf_obstacle(target: Path) -> str | None:
     return file_obstacle(target, _is_netcdf_result, "an xpcf result, or has data added")
 
 
-def _header(file: Path) -> xr.DataTree:
-    return xr.open_datatree(file, engine="netcdf4", decode_cf=False, create_default_indexes=False)
+@contextmanager
+def _header(file: Path) -> Iterator[xr.DataTree]:
+    """Open a netCDF file through a memory map, which reads no more than the header.
+
+    By its path, the netCDF library can crash on the strings of a file that the user has open.
+    """
+    with (
+        file.open("rb") as stream,
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
+        memoryview(mapped) as view,
+        xr.open_datatree(
+            view, engine="netcdf4", decode_cf=False, create_default_indexes=False
+        ) as tree,
+    ):
+        yield tree
 
 
 def _is_marked(path: Path) -> bool:
@@ -142,7 +157,7 @@ def read_tree(path: PathLike) -> xr.DataTree:
         raise InputError(f"{path} does not exist; check the path.")
     engine = "zarr" if source.is_dir() else "netcdf4"
     try:
-        # From memory: the netCDF library can crash on the strings of a file that is open twice.
+        # From memory, for the same reason as in `_header`.
         stored = source.read_bytes() if _is_marked(source) else source
         with xr.open_datatree(stored, engine=engine, decode_times=False) as tree:
             marked = _MARK in tree.attrs

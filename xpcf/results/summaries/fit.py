@@ -33,7 +33,9 @@ def of_fit(groups: Groups, meta: Meta) -> Summary:
     blocks.append(_table(effects, report, chosen.sizes["component"]))
     apart = abs(effects.estimate.sel(adjustment="selected") - effect.estimate) > 2 * effect.stderr
     if chosen.sizes["component"] and apart:
-        blocks.append("Quote the last row: adjusting for named confounders alone is biased here.")
+        blocks.append(
+            "Quote the last row: the named confounders alone leave out part of the field."
+        )
     blocks += _confounder_blocks(chosen, report, settings, "best_candidate" in groups)
 
     memory = len(report["partial_autocorrelations"])
@@ -108,6 +110,8 @@ def _confounder_blocks(
             advice = f"That may come from {' or '.join(others)}, and not from the field at the time"
         return [f"No confounder was found. {verdict}. {advice}."]
     how = "found" if settings["n_confounders"] is None else "requested"
+    if not moved and (chosen.role == "confounder").any():
+        verdict = f"The link to both series is clear, but the size of the bias is not ({test})"
     text = f"{count(named, 'confounder')} {how}. {verdict}."
     if (chosen.role != "confounder").any():
         text += " Those whose role is not 'confounder' have not passed a test."
