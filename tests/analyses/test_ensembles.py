@@ -1,5 +1,7 @@
 """Members pooled as samples, against dummy variables and planted truth."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import xarray as xr
 from helpers import correlation, counted, fit, shift
 
 import xpcf
+from xpcf.cli import main
 from xpcf.datasets import simulate_ensemble
 
 
@@ -103,6 +106,12 @@ def test_members_pair_by_label_and_no_lag_crosses_them(ds):
     assert result.report["dynamics"]["samples"] == 5 * (120 - 4)
     expected = ds.outcome.shift(time=-3).where(ds.member != 4)[:, :-3]
     np.testing.assert_array_equal(result.samples.outcome, expected)
+
+
+def test_time_may_have_another_name_in_the_series(ds):
+    winters = ds.pcf.seasonal_mean("DJF").rename(member="draw")
+    field = winters.field.rename(year="time")
+    assert shift(field.pcf.fit(winters.treatment, winters.outcome), fit(winters)) < 1e-6
 
 
 def test_the_field_is_read_twice(ds):
@@ -224,3 +233,24 @@ class TestResponse:
 def test_mistakes_are_named(ds, call, message):
     with pytest.raises(xpcf.InputError, match=message):
         call(ds)
+
+
+def test_the_command_line(ds, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ds = ds.reset_coords(drop=True)
+    for member in range(6):
+        ds.field[[member]].to_netcdf(f"run{member}.nc")
+    ds.treatment.to_netcdf("x.nc")
+    ds.outcome.to_netcdf("y.nc")
+    files = "run*.nc --treatment x.nc --outcome y.nc --json"
+    main(f"fit {files} --method pca --by member --output r.nc --plot r.png".split())
+    printed, expected = json.loads(capsys.readouterr().out), fit(ds).effect_by("member")
+    assert [row["estimate"] for row in printed["effect_by"]] == pytest.approx(
+        expected.estimate.values
+    )
+    main(["show", "r.nc", "--window", "60"])
+    assert "equal effects" in capsys.readouterr().out
+    main(f"fit {files} --season DJF --region -60,60,0,360".split())
+    assert json.loads(capsys.readouterr().out)["report"]["samples"] == 6 * 9
+    main(f"response {files}".split())
+    assert json.loads(capsys.readouterr().out)["report"]["ensemble"]["members"] == 6

@@ -14,6 +14,7 @@ CASES = {
     "lags": ("fit", {"detrend": False}, {"lag": 2, "field_lag": 1, "covariates": "index"}),
     "sketch": ("fit", {"buckets": 40, "random_state": 3, "deseason": False}, {"rank": 4}),
     "region": ("fit", {"exclude": {"lat": (0, 30)}, "weights": None}, {"method": "varimax"}),
+    "response": ("response", {"detrend": False}, {"lags": [0, 2], "covariates": "index"}),
     "curve": ("dose_response", {"detrend": False}, {"lag": 1, "covariates": "index"}),
     "second series": ("dose_response", {}, KPV | {"second_proxy": "index"}),
     "second field": ("dose_response", {"detrend": False}, KPV | {"second_proxy": "other field"}),
@@ -48,12 +49,12 @@ def test_every_door_gives_the_same_answer(warming, tmp_path, case):
         getattr(proxies, verb)(*pair, **question),
         getattr(xpcf.open_result(tmp_path / "proxies.nc"), verb)(*pair, **question),
     )
-    member = {"fit": "effects", "dose_response": "curve"}[verb]
+    member = {"fit": "effects", "dose_response": "curve", "response": "effect"}[verb]
     for other in others:
         xr.testing.assert_allclose(getattr(other, member), getattr(first, member), atol=1e-4)
 
 
-@pytest.mark.parametrize("verb", ["fit", "dose_response"])
+@pytest.mark.parametrize("verb", ["fit", "dose_response", "response"])
 def test_doors_show_the_same_keywords_and_defaults(warming, verb):
     function = inspect.signature(getattr(xpcf, verb)).parameters
     reading = inspect.signature(warming.pcf.proxies).parameters

@@ -3,6 +3,8 @@ import pytest
 import xarray as xr
 from helpers import counted, fit, shift
 
+import xpcf
+
 
 @pytest.fixture(scope="module")
 def holes(grid):
@@ -79,3 +81,15 @@ def test_integer_fields_work(grid):
     assert (
         shift(fit(grid.assign(field=packed.astype("int16"))), fit(grid.assign(field=packed))) < 1e-4
     )
+
+
+@pytest.mark.parametrize("missing", [0.25, 0.6])
+def test_a_field_with_gaps_everywhere_needs_max_gaps(grid, missing):
+    clouds = np.random.default_rng(0).random(grid.field.shape) < missing + 0.1
+    gappy = grid.assign(field=grid.field.where(~clouds))
+    with pytest.raises(xpcf.InputError, match=r"typical one \d+%. Raise max_gaps="):
+        fit(gappy)
+    result = fit(gappy, max_gaps=missing + 0.2, n_confounders=1)
+    assert result.report["samples"] == 240
+    assert shift(result, fit(grid)) < 1
+    xr.testing.assert_allclose(result.transform(gappy), result.confounders, atol=1e-6)

@@ -18,10 +18,9 @@ from xpcf import plot
 @pytest.fixture(scope="module")
 def several(grid):
     """Two fields, one polar with levels and dimensions of its own, and two confounders."""
-    cap = grid.field.sel(lat=grid.lat > 0) * xr.DataArray([10, 30], {"level_z": [850, 500]})
-    cap = cap.rename(lat="lat_z", lon="lon_z")
-    cap.lat_z.attrs, cap.lon_z.attrs = {"units": "degrees_north"}, {"units": "degrees_east"}
-    return fit(grid.assign(z=cap), n_confounders=2)
+    cap = grid.field.sel(lat=grid.lat > 0) * xr.DataArray([10, 30], {"level": [850, 500]})
+    data = {"field": grid.field, "z": cap}
+    return xpcf.fit(data, grid.treatment, grid.outcome, method="pca", n_confounders=2)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +50,7 @@ def test_every_field_and_confounder_has_its_own_panel(several):
     assert len(maps(figure)) == 4
     for title, ax in maps(figure).items():
         own = several.loadings.isel(confounder=int("confounder 1" in title))
-        own = own.z.sel(level_z=850) if "z (level_z = 850)" in title else own.field
+        own = own.z.sel(level=850) if "z (level = 850)" in title else own.field
         np.testing.assert_array_equal(shown(ax), np.sort(own.values.ravel()))
         mesh = mesh_of(ax)
         assert (mesh.cmap.name, mesh.norm.vmax == 7) == ("BrBG", own.name == "z")

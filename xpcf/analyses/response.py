@@ -23,6 +23,7 @@ from xpcf.errors import InputError
 from xpcf.field.cellwise import over_cells
 from xpcf.inputs.fields import as_dataset
 from xpcf.inputs.series import as_many
+from xpcf.inputs.space.renaming import as_given
 from xpcf.inputs.time.order import describe, require_causal_order, steps_between
 from xpcf.options import ResponseOptions, record
 from xpcf.proxy.components import Components
@@ -164,7 +165,10 @@ def _check_same_time(study: Study, components: Components, outcome: Outcome) -> 
         term = Term.of(variable, study.whole, "outcome", study.treatment.shift)
         if not np.isnan(term.values[study.rows]).any():
             study = replace(study, terms=(*study.terms, term))
-    elif any(grid.name == each.name and grid.equals(each) for each in components.field.grids):
+    elif any(
+        grid.name == each.name and as_given(grid).equals(as_given(each))
+        for each in components.field.grids
+    ):
         raise InputError(
             f"The outcome {outcome.name!r} is the field itself, so the field must lead; leave "
             "field_lag= at 1 or more."

@@ -14,7 +14,7 @@ import click
 
 from xpcf import api, datasets
 from xpcf.cli import reading, writing
-from xpcf.cli.options import PAIR, PUSH, data_options
+from xpcf.cli.options import PAIR, PUSH, data_options, group_options
 from xpcf.core import kernels, naming
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.results.files import located
@@ -70,6 +70,7 @@ cli.command_class = _Command
 @click.option(
     "--selection", type=click.Choice(naming.RULES), default="calibrated", help="The test."
 )
+@group_options
 @output_option
 @writing.output_options
 def fit(**options: Any) -> None:
@@ -134,6 +135,8 @@ def _run(
     as_json: bool,
     force: bool,
     scheduler: str | None,
+    by: tuple[str, ...] = (),
+    window: int | None = None,
     **options: Any,
 ) -> None:
     treatments = (
@@ -148,7 +151,12 @@ def _run(
         # The summary repeats it.
         warnings.simplefilter("default" if as_json else "ignore", OverlapWarning)
         result = pipeline(**reading.load(options))
-    writing.deliver(result, output, plot, as_json)
+    writing.deliver(result, output, plot, as_json, _grouping(by, window))
+
+
+def _grouping(by: tuple[str, ...], window: int | None) -> dict[str, Any]:
+    group = by[0] if len(by) == 1 else list(by) or None
+    return {"group": group, "window": window} if by or window is not None else {}
 
 
 def _cluster(address: str | None) -> Any:
@@ -164,11 +172,19 @@ def _cluster(address: str | None) -> Any:
 
 @cli.command()
 @click.argument("result", type=writing.PATH)
+@group_options
 @writing.output_options
-def show(result: Path, plot: Path | None, as_json: bool, force: bool) -> None:
+def show(
+    result: Path,
+    by: tuple[str, ...],
+    window: int | None,
+    plot: Path | None,
+    as_json: bool,
+    force: bool,
+) -> None:
     """Print the summary of a saved RESULT."""
     writing.check(None, plot, force, [str(result)])
-    writing.deliver(api.open_result(result), None, plot, as_json)
+    writing.deliver(api.open_result(result), None, plot, as_json, _grouping(by, window))
 
 
 @cli.command()

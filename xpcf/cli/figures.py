@@ -1,6 +1,7 @@
 """Save figures under a mark, so that only a figure of xpcf's own is ever replaced."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,12 @@ def _is_marked(file: Path) -> bool:
     return file.suffix.lower() in SUFFIXES and _CREATOR.encode() in file.read_bytes()
 
 
-def save_figure(result: Any, path: Path) -> None:
-    """Draw a result's figure, with no display, and save it."""
+def save_figure(draw: Callable[[], Any], path: Path) -> None:
+    """Draw a figure, with no display, and save it."""
     import matplotlib
 
     matplotlib.use("agg")
-    figure, suffix = result.plot(), path.suffix.lower()
+    figure, suffix = draw(), path.suffix.lower()
     settings = {"format": suffix[1:], "dpi": 200, "bbox_inches": "tight", **_MARKED[suffix]}
     # In memory first: the PDF writer hides a full disk behind an error of its own.
     drawn = io.BytesIO()

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from xpcf.options import FieldOptions
+
 
 class Box(click.ParamType):
     """Four degrees, such as ``50,60,-10,15``."""
@@ -102,6 +104,12 @@ _OPTIONS = [
     ),
     _option("--dim", metavar="NAME", doc="The sample dimension.  [default: time]"),
     _option(
+        "--members",
+        multiple=True,
+        metavar="NAME",
+        doc="A dimension to pool; may repeat.  [default: those of the treatment]",
+    ),
+    _option(
         "--season",
         type=Seasons(),
         doc="Average over a season, or over several, as in field=MAM,treatment=OND,outcome=JFM.",
@@ -115,12 +123,24 @@ _OPTIONS = [
         type=int,
         doc="Earlier steps to adjust for; 0 for none.  [default: from the data]",
     ),
-    _option("--rank", type=int, doc="Components to adjust for.  [default: from the data]"),
-    _option("--detrend/--no-detrend", default=True, doc="Remove a linear trend."),
+    _option("--rank", type=int, doc="PCs to adjust for.  [default: from the data]"),
+    _option(
+        "--detrend/--no-detrend",
+        default=True,
+        doc="Remove a trend, and an ensemble's forced signal.",
+    ),
     _option("--deseason/--no-deseason", default=True, doc="Remove the seasonal cycle."),
-    _option("--buckets", type=int, doc="The width of the sketch.  [default: from the length]"),
+    _option(
+        "--max-gaps", default=FieldOptions.max_gaps, doc="The share of gaps that a cell may have."
+    ),
+    _option(
+        "--buckets",
+        type=int,
+        doc="Sums that the cells are compressed to.  [default: from the length]",
+    ),
     _option("--confidence", default=0.95, doc="The level of the intervals."),
     _option("--random-state", default=0, doc="Seed."),
+    _option("--table", type=int, doc="Series files: which of several tables, from 1."),
     _option("--time", metavar="NAME", doc="Series files: the column of dates."),
     _option("--dayfirst/--monthfirst", default=None, doc="Series files: how to read 01/02/2000."),
     _option(
@@ -146,3 +166,11 @@ def data_options(own: list[Any]) -> Callable[[Callable[..., None]], Callable[...
     """Add the fields, a command's ``own`` options and the shared ones to it."""
     fields = click.argument("fields", metavar="FIELD...", nargs=-1, required=True)
     return lambda command: reduce(lambda f, add: add(f), [fields, *own, *_OPTIONS][::-1], command)
+
+
+def group_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add ``--by`` and ``--window``."""
+    doc = "Also give the effect by season, month or a dimension of members; --plot then draws it."
+    by = _option("--by", multiple=True, metavar="NAME", doc=doc)
+    window = _option("--window", type=int, doc="Likewise, in running windows of so many steps.")
+    return by(window(command))

@@ -15,7 +15,7 @@ from xpcf.cli.names import default_names, given_names
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.collection import Collection, collect
-from xpcf.inputs.fields import as_dataset, field_names, sample_dim
+from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.files import open_dataset, open_fields, open_records
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files import read_series
@@ -25,8 +25,10 @@ from xpcf.inputs.space.regions import Outside, box_window
 from xpcf.inputs.time.axis import YEARLY, read_axis
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.time.seasons import seasonal_mean
+from xpcf.options import FieldOptions
+from xpcf.proxy.fields import UnreadField
 
-_READER_KEYWORDS = ("time", "dayfirst", "first_year", "decimal", "missing", "winter_year")
+_READER_KEYWORDS = ("table", "time", "dayfirst", "first_year", "decimal", "missing", "winter_year")
 
 
 def load(options: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +38,7 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     # For a pair, one name is the season of the field too, and what is yearly keeps its months.
     season = call.pop("season") if isinstance(call["season"], str) and not push else None
     call["variables"], call["exclude"] = list(call["variables"]) or None, list(call["exclude"])
+    call["members"] = list(call["members"]) or None
     specs = {
         "treatment": call["treatment"] if push else [call["treatment"]],
         "outcome": [call["outcome"]],
@@ -60,8 +63,14 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         if (new := name or default) != old and new in each.variables:
             raise InputError(f"{new!r} is a coordinate of {spec}; give the {role} another name.")
         each = each.rename_vars({old: new})
-        named[role].append(each if each[new].ndim > 1 else each[new])
-        if new != old and files.path(spec) is None and spec in data and data[spec].ndim == 1:
+        named[role].append(each if push and role == "outcome" and each[new].ndim > 1 else each[new])
+        if (
+            new != old
+            and files.path(spec) is None
+            and spec in data
+            and data[spec].ndim == each[new].ndim
+            and not push
+        ):
             # Under its old name, a curve would take the series for a proxy.
             data = data.drop_vars(spec)
     call["treatment"] = named["treatment"] if named["treatment"][1:] else named["treatment"][0]
@@ -71,10 +80,11 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         second, name = files.series(spec, "second proxy", {})
         call["second_proxy"] = second[name]
     if season or region:
-        dim = sample_dim(data, call["dim"])
+        treatment = named["treatment"][0]
+        dim = sample_dim(data, call["dim"], [treatment])
         if region:
-            for name in map(str, field_names(data, dim, call["variables"])):
-                data = data.isel(box_window(data[name], region))
+            for field in UnreadField.of(data, FieldOptions.of(call), [treatment]).names:
+                data = data.isel(box_window(data[field], region))
             call["exclude"].append(Outside(region))
         if season and read_axis(data, dim, "the field").frequency != YEARLY:
             data, call["dim"] = seasonal_mean(data, season, dim=dim), "year"
@@ -101,7 +111,8 @@ class _Files:
         """Load a series, in its season."""
         with _reading(f"The {role} {spec}"):
             found = as_series(self._open(spec, area, False), self.fields.ds, role).compute()
-        yearly = read_axis(found, str(found.dims[0]), spec).frequency == YEARLY
+        dim = next(iter(time_dims(found)), str(found.dims[-1]))
+        yearly = read_axis(found, dim, spec).frequency == YEARLY
         found = seasonal_mean(found, self.season) if self.season and not yearly else found
         return _alone(found), str(found.name)
 
@@ -118,15 +129,22 @@ class _Files:
         if self.path(spec) is None:
             source = self.fields.sources.get(spec)
             ds, name = source.ds if source else self.fields.ds, spec
-        elif (
-            area or files[1:] or Path(files[0]).is_dir() or (gridded and is_netcdf(Path(files[0])))
-        ):
+        elif area or files[1:] or Path(files[0]).is_dir() or _has_more(files[0], name, gridded):
             ds = as_dataset(open_fields(files))
         else:
             return read_series(files[0], name, **self.reader)
         name = _pick([n for n in data_names(ds) if time_dims(ds[n]) or n == name], name, path)
         alone = ds.drop_vars([other for other in data_names(ds) if other != name])
         return area_mean(alone, **area)[name] if area else alone if gridded else ds[name]
+
+
+def _has_more(path: str, name: str | None, gridded: bool) -> bool:
+    """Tell whether a file is to be opened as an array with dimensions besides time."""
+    if not (Path(path).is_file() and is_netcdf(Path(path))):
+        return False
+    with open_dataset(Path(path)) as ds:
+        meant = [ds[n] for n in data_names(ds) if name in (None, n) and time_dims(ds[n])]
+        return gridded or (bool(meant) and all(each.squeeze().ndim > 1 for each in meant))
 
 
 def _alone(array: xr.DataArray) -> xr.Dataset:

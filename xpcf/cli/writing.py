@@ -3,15 +3,19 @@
 import json
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+import xarray as xr
 
 from xpcf.api import CurveResult, FitResult, Proxies, ResponseResult
 from xpcf.cli import figures
 from xpcf.errors import InputError
+from xpcf.plot import effect_by
 from xpcf.results.files import check_target, located, netcdf_obstacle, zarr_obstacle
+from xpcf.results.summaries.layout import p_value
 
 Result = FitResult | CurveResult | ResponseResult | Proxies
 MOST_PLACES = 1000
@@ -48,26 +52,50 @@ def _is_zarr(output: Path) -> bool:
     return output.suffix.lower() == ".zarr"
 
 
-def deliver(result: Result, output: Path | None, plot: Path | None, as_json: bool) -> None:
-    """Save a result and its figure, then print it. It is printed even if it cannot be saved."""
+def deliver(
+    result: Result,
+    output: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    grouping: dict[str, Any] | None = None,
+) -> None:
+    """Save a result and its figure, then print it. It is printed even if it cannot be saved.
+
+    ``grouping`` holds the keywords of a fit's ``effect_by``, if that is wanted too.
+    """
     if plot and isinstance(result, Proxies):
         raise InputError("A reduced field has no figure; leave out --plot.")
+    if grouping and not isinstance(result, FitResult):
+        raise InputError(f"--by and --window need the result of a fit, not a {result.kind}.")
+    content, text, draw = _content(result), repr(result), getattr(result, "plot", None)
     try:
         if output:
             (result.to_zarr if _is_zarr(output) else result.to_netcdf)(output)
-        if plot:
-            figures.save_figure(result, plot)
+        if grouping and isinstance(result, FitResult):
+            table = result.effect_by(**grouping)
+            draw = partial(effect_by, table, result.effect, None)
+            rows, pvalue = table.drop_vars("homogeneity"), float(table.homogeneity)
+            content |= {"effect_by": _records(rows), "homogeneity": pvalue}
+            frame = rows.reset_coords(drop=True).to_dataframe()
+            text += f"\n\n{frame.to_string(float_format='{:.3g}'.format)}"
+            text += f"\n\nThe p-value for equal effects is {p_value(pvalue)}."
+        if plot and draw:
+            figures.save_figure(draw, plot)
     finally:
-        click.echo(json.dumps(_content(result), indent=2) if as_json else repr(result))
+        click.echo(json.dumps(_without_nan(content), indent=2) if as_json else text)
+
+
+def _records(table: xr.Dataset) -> list[dict[str, Any]]:
+    frame = table.reset_coords(drop=True).to_dataframe().reset_index()
+    options = {"double_precision": 15, "date_format": "iso", "default_handler": str}
+    return json.loads(frame.to_json(orient="records", **options))
 
 
 def _content(result: Result) -> Any:
     content: dict[str, Any] = {"kind": result.kind}
     if isinstance(result, FitResult):
         effects = result.effects.to_dataframe().to_dict("index")
-        table = result.components.drop_vars("scores").drop_dims(
-            str(result.confounders.dims[0]), errors="ignore"
-        )
+        table = result.components.drop_dims(result.confounders.dims[:-1])
         chosen = table.sel(component=result.confounders.component.values).to_dataframe()
         content |= {
             "effect": effects["all"],
@@ -81,12 +109,9 @@ def _content(result: Result) -> Any:
         # A map is for --output; here it is summed up by the share of its area that passes.
         listed = result.counts.isel(lag=0).size <= MOST_PLACES
         for name in ["effect", "unadjusted", "cumulative"] * listed + ["area_share"]:
-            table = getattr(result, name).reset_coords(drop=True).to_dataframe().reset_index()
-            content[name] = json.loads(
-                table.to_json(orient="records", double_precision=15, default_handler=str)
-            )
+            content[name] = _records(getattr(result, name))
     extras = {"report": result.report, "settings": result.settings, "versions": result.versions}
-    return _without_nan(content | extras)
+    return content | extras
 
 
 def _without_nan(value: Any) -> Any:

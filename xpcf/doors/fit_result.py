@@ -13,6 +13,7 @@ from xpcf.analyses.dose_response import curve_of_fit
 from xpcf.analyses.orient import orient
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.errors import InputError
+from xpcf.inputs.collection import Fields, like_fitted
 from xpcf.inputs.series import SeriesLike, as_series
 from xpcf.options import CurveOptions, FieldOptions, check_integer, refusing
 from xpcf.proxy.transform import Fitted, transform
@@ -31,9 +32,7 @@ class FitResult(FitFindings):
     Made by `xpcf.fit`. It is frozen and in memory; its members are plain xarray objects.
     """
 
-    def transform(
-        self, data: xr.Dataset | xr.DataArray, *, progress: bool | None = None
-    ) -> xr.DataArray:
+    def transform(self, data: Fields, *, progress: bool | None = None) -> xr.DataArray:
         """Find the confounders in new data, with the fitted weights, mask, trend and climatology.
 
         After the fit of an ensemble, the new data lose their own mean, trend and seasonal cycle, so
@@ -41,7 +40,7 @@ class FitResult(FitFindings):
 
         Parameters
         ----------
-        data : xarray.Dataset or xarray.DataArray
+        data : xarray.Dataset, xarray.DataArray, or a list, dict or DataTree of them
             The same variables, cells, units and frequency as in the fit, with or without members.
         progress : bool, optional
             As in `xpcf.fit`.
@@ -54,6 +53,7 @@ class FitResult(FitFindings):
         codes = {name: field["codes"] for name, field in self.report["fields"].items()}
         study, max_gaps = self._study, self.settings.get("max_gaps", FieldOptions.max_gaps)
         fitted = Fitted(self._patterns, study.whole, study.baseline, codes, max_gaps)
+        data = like_fitted(data, self._patterns.weights, self._study.whole)
         found = transform(data, fitted, progress)
         like = self._members["confounders"].confounders
         return found.assign_coords(component=like.component).assign_attrs(like.attrs)

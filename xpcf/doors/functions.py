@@ -42,6 +42,7 @@ def fit(
     *,
     variables: Names | None = None,
     dim: str | None = None,
+    members: Names | None = None,
     method: str = "auto",
     n_components: int | None = None,
     n_confounders: int | None = None,
@@ -58,6 +59,7 @@ def fit(
     weights: Weights | None = "area",
     detrend: bool = True,
     deseason: bool = True,
+    max_gaps: float = FieldOptions.max_gaps,
     buckets: int | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -78,6 +80,9 @@ def fit(
         sample dimension and at least one more.
     dim : str, optional
         The sample dimension. By default the field's time axis.
+    members : str or list of str, optional
+        The dimensions of an ensemble, which are pooled. By default those besides time and space
+        that field and treatment share.
     method : {"auto", "pca", "pls", "ica", "shared", "sobi", "varimax", "gd"}
         How confounders are named. It never changes the effect.
     n_components : int, optional
@@ -113,7 +118,11 @@ def fit(
     weights : "area", xarray.DataArray or None
         Area weights where the grid is known, your own areas (not their roots), or none.
     detrend, deseason : bool
-        Remove a linear trend, and the seasonal cycle, from field and series alike.
+        Remove a linear trend, and the seasonal cycle, from field and series alike. In an ensemble
+        each member loses its own, and ``detrend`` also removes the ensemble mean at each step.
+    max_gaps : float
+        A cell that misses a larger share of the steps is dropped. Other gaps are filled with the
+        cell's mean for the season.
     buckets : int, optional
         The width of the sketch. By default from 32,768 for short records to 2,048 for long ones.
     confidence : float
@@ -155,6 +164,7 @@ def dose_response(
     max_rank: int = CurveOptions.max_rank,
     variables: Names | None = None,
     dim: str | None = None,
+    members: Names | None = None,
     rank: int | None = None,
     covariates: ManySeries | None = None,
     season: SeasonNames | None = None,
@@ -165,6 +175,7 @@ def dose_response(
     weights: Weights | None = "area",
     detrend: bool = True,
     deseason: bool = True,
+    max_gaps: float = FieldOptions.max_gaps,
     buckets: int | None = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -196,7 +207,7 @@ def dose_response(
         The largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
     max_rank : int
         The most features for one kernel; it takes precedence over ``tolerance``.
-    variables, dim, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, buckets, random_state, progress
+    variables, dim, members, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, max_gaps, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -225,6 +236,7 @@ def response(
     confidence: float = 0.95,
     variables: Names | None = None,
     dim: str | None = None,
+    members: Names | None = None,
     rank: int | None = None,
     covariates: ManySeries | None = None,
     season: SeasonNames | None = None,
@@ -234,6 +246,7 @@ def response(
     weights: Weights | None = "area",
     detrend: bool = True,
     deseason: bool = True,
+    max_gaps: float = FieldOptions.max_gaps,
     buckets: int | None = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -262,7 +275,7 @@ def response(
         spectrum; else up to ten, and more if they predict the treatment.
     field_lag : int
         Steps by which the field leads the treatment.
-    variables, dim, covariates, season, history, exclude, weights, detrend, deseason, buckets, random_state, progress
+    variables, dim, members, covariates, season, history, exclude, weights, detrend, deseason, max_gaps, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -287,12 +300,14 @@ def proxies(
     *,
     variables: Names | None = None,
     dim: str | None = None,
+    members: Names | None = None,
     n_components: int | None = None,
     season: str | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
     detrend: bool = True,
     deseason: bool = True,
+    max_gaps: float = FieldOptions.max_gaps,
     buckets: int | None = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -307,13 +322,13 @@ def proxies(
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
     season : str, optional
         Reduce the means over this season. Later questions take it too, unless they name others.
-    variables, dim, exclude, weights, detrend, deseason, buckets, random_state, progress
+    variables, dim, members, exclude, weights, detrend, deseason, max_gaps, buckets, random_state, progress
         As in `fit`.
 
     Returns
     -------
     Proxies
-    """
+    """  # noqa: E501
     reading = FieldOptions.of(locals())
     given = collect(data, reading.variables, dim)
     return _noting(Proxies._of(UnreadField.of(given.ds, reading), season), given.notes)

@@ -10,7 +10,7 @@ import xarray as xr
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
 from xpcf.inputs.axes import LATITUDE, SAMPLE_NAMES, data_names, find, is_ensemble, quantities
-from xpcf.inputs.space.matching import on_grid
+from xpcf.inputs.space.matching import on_grids
 from xpcf.inputs.space.regions import Outside, box_mask
 from xpcf.inputs.space.weights import cell_areas
 from xpcf.inputs.tidy import first_values, tidied
@@ -51,7 +51,10 @@ def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] =
     shared = [str(d) for d in dims if any(d in each.dims for each in series)]
     named = [str(d) for d in dims if d in SAMPLE_NAMES]
     times = time_dims(ds, dims)
-    for found in ([d for d in times if d in shared], shared, times, named):
+    # What a series of several dimensions shares with the field may be its members.
+    single = shared if all(each.ndim == 1 for each in series) else []
+    others = [d for d in shared if not is_ensemble(ds, d)]
+    for found in ([d for d in times if d in shared], single, times, named, others):
         if len(found) == 1:
             return found[0]
     sizes = {d: ds.sizes[d] for d in dims}
@@ -201,12 +204,7 @@ def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable |
         given = np.asarray(given)
         laid = [xr.Variable(g.dims, given) if g.shape == given.shape else None for g in grids]
     else:
-        # Grids whose dimensions have the same names are meant, if there are any.
-        own = [set(given.dims) <= set(grid.dims) for grid in grids]
-        meant = zip(grids, own, strict=True)
-        laid = [
-            on_grid(given, grid, what) if is_own or not any(own) else None for grid, is_own in meant
-        ]
+        laid = on_grids(given, grids, what)
     if all(each is None for each in laid):
         raise InputError(
             f"{what} has the shape {dict(getattr(given, 'sizes', {})) or given.shape}, which fits "

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
+from xpcf.inputs.space.renaming import as_given
 from xpcf.plot import colours, layers, style
 from xpcf.plot.cells import cells_of, ticks
 
@@ -58,14 +59,9 @@ def require(maps: xr.Dataset, name: Any, confounder: Any) -> None:
         )
 
 
-def own_name(field: xr.DataArray, key: str) -> str | None:
-    """Return a field's name for a dimension, which has a suffix if it clashed with another's."""
-    return next((each for each in (key, f"{key}_{field.name}") if each in field.dims), None)
-
-
 def layer_of(field: xr.DataArray, at: Mapping[str, Any]) -> tuple[xr.DataArray, str]:
     """Reduce to the horizontal dimensions, and say which layer that is."""
-    at = {own_name(field, key) or key: label for key, label in at.items()}
+    field = as_given(field)
     try:
         field = field.sel(at)
     except (KeyError, ValueError) as error:

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
+from xpcf.inputs.space.renaming import as_given
 from xpcf.plot import colours, layers, maps, page, panels, style
 from xpcf.plot.series import choose_member, draw_members, member_keywords
 from xpcf.plot.sheets import wrap
@@ -43,13 +44,13 @@ def overview(
     at, options = colours.split_keywords(keywords)
     member = {key: at.pop(key) for key in list(at) if key in member_keywords(series)}
     styles = _by_field(options, loadings)
-    if unknown := [k for k in at if not any(maps.own_name(loadings[f], k) for f in fields)]:
+    if unknown := [k for k in at if not any(k in as_given(loadings[f]).dims for f in fields)]:
         raise InputError(f"There is no {unknown[0]!r} to select in {fields}.")
     cut = []
     pairs = [(i, field) for i in shown for field in fields]
     # The more numerous of the two run along the rows.
     for i, field in sorted(pairs, key=lambda p: fields.index(p[1]) * (len(shown) >= len(fields))):
-        own = {key: label for key, label in at.items() if maps.own_name(loadings[field], key)}
+        own = {key: label for key, label in at.items() if key in as_given(loadings[field]).dims}
         layer, where = maps.layer_of(loadings[field].isel(confounder=i, drop=True), own)
         cut.append((layer, styles[field], f"{field}{where} on {names[i]}"))
     if shown:  # Before a figure is opened, since the member may not exist.

@@ -93,3 +93,34 @@ def test_a_curve(grid, sst, wind, by_hand):
         for data in ([sst, wind], by_hand)
     )
     np.testing.assert_allclose(found.curve.estimate, expected.curve.estimate, atol=1e-3)
+
+
+def test_masks_and_weights_find_their_grid(fit, sst, wind, by_hand):
+    mask = wind.wind[0].drop_vars("time") > wind.wind[0].median().item()
+    areas = 1 + abs(sst[0].drop_vars("time"))
+    found = fit([sst, wind], exclude=mask[::-1], weights=areas)
+    renamed = mask.rename(lat="latitude", lon="longitude")
+    assert_same(found, fit(by_hand, exclude=renamed, weights=areas))
+    with pytest.raises(xpcf.InputError, match="no value at lon"):
+        fit([sst, wind], exclude=mask.assign_coords(lon=mask.lon + 1))
+
+
+def test_transform(fit, sst, wind):
+    found = fit([sst.assign_coords(depth=5), wind])
+    for count in (1, 30):
+        new = {"wind": wind.isel(time=slice(count)), "sst": sst[12:42, ::-1].assign_coords(depth=5)}
+        np.testing.assert_allclose(found.transform(new), found.confounders[:count], atol=1e-3)
+    with pytest.raises(xpcf.InputError, match="fitted at depth = 5"):
+        found.transform([sst.assign_coords(depth=50), wind])
+
+
+def test_an_outcome_that_is_a_field_must_follow_it(grid, sst, wind):
+    with pytest.raises(xpcf.InputError, match="the field itself"):
+        xpcf.response([sst.assign_coords(depth=5), wind], grid.treatment, "wind", field_lag=0)
+
+
+def test_a_level_is_picked_by_its_own_name(fit, sst):
+    a, b = (sst * xr.DataArray([1, 2], {"level": levels}) for levels in ([850, 500], [850, 200]))
+    assert "level = 200" in fit({"a": a, "b": b}).plot_loadings("b", level=200).axes[0].get_title(
+        "left"
+    )
