@@ -12,13 +12,15 @@ from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
 from xpcf.analyses.posing import decompose, dynamics_report, field_report, line_up
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, naming, spectrum
-from xpcf.core.arrays import orthonormal, residual, standardize
+from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.regression.blocks import Past
 from xpcf.core.regression.dynamics import choose_dynamics
 from xpcf.core.regression.effect import Regression, pose_regression
+from xpcf.core.regression.persistence import Noise
 from xpcf.core.regression.solver import solve
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_series
+from xpcf.inputs.time.labels import gathered
 from xpcf.options import CurveOptions, record, treatment_values
 from xpcf.results import tables
 from xpcf.results.base import metadata
@@ -53,7 +55,7 @@ def dose_response(
     roles = ["treatment"] if estimator.single_proxy else ["treatment", "outcome"]
     notes = check_overlap(study, components, *roles) if estimator.adjusts else []
     notes += components.notes() if estimator.back_door else []
-    shapes = kernels.shapes(study.samples.treatment)
+    shapes = kernels.shapes(_own(study, "treatment"))
     past = past_of(study, partial(field_past, study, components), shapes)
     regression, report = _pose(
         study, components.spectrum, components.rank, past, options, bend=True
@@ -70,13 +72,13 @@ def dose_response(
 def _from_series(study: Study, options: CurveOptions) -> tuple[KernelProxy, Regression, Report]:
     """Let measured series stand where a field's components would."""
     values = study.columns("proxy")
-    scaled = residual(standardize(values), study.calendar)
-    found = spectrum.decompose(scaled, len(values) - study.calendar.shape[1])
+    scaled = study.background.remove(standardize(values))
+    found = spectrum.decompose(scaled, len(values) - study.background.rank)
     weights = np.linalg.lstsq(scaled, found.vectors)[0] / values.std(axis=0)[:, None]
     past = past_of(
         study,
         lambda step, count: study.anomalies(study.columns("proxy", -step)) @ weights[:, :count],
-        kernels.shapes(study.samples.treatment),
+        kernels.shapes(_own(study, "treatment")),
     )
     # The kernel bends with the proxy already.
     regression, report = _pose(
@@ -92,7 +94,8 @@ def _pose(
     """Choose the further controls. Only the back door looks for them unasked."""
     samples, estimator = study.samples, options.estimator
     history = options.history if estimator.back_door else (options.history or 0) * estimator.adjusts
-    shapes = kernels.shapes(samples.treatment)(samples.treatment)
+    treatment = _own(study, "treatment")
+    shapes = kernels.shapes(treatment)(treatment)
     dynamics = choose_dynamics(samples, modes, rank, past, history, shapes, bend)
     regression = pose_regression(samples, modes.vectors[:, :rank], dynamics, past)
     return regression, {"dynamics": dynamics_report(dynamics, regression)}
@@ -100,28 +103,43 @@ def _pose(
 
 def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
     """Estimate a curve on the samples of a fit, with its confounders as the proxy."""
-    found, method = fit.confounders.values, naming.METHODS[fit.method]
+    axis, method = fit._study.whole, naming.METHODS[fit.method]
+    found = gathered(axis, fit.confounders)
     if found.shape[1] == 0 and options.estimator.instrument:
         raise InputError(
             f"The fit found no confounder to serve as the proxy of {options.method!r}; fit again "
             f"with n_confounders=1, or use method={kernels.BACK_DOOR!r}."
         )
-    timing = Timing.of(fit._study.whole, options)
-    second = second_proxy(
-        options.second_proxy, xr.Dataset(), fit._study.whole, fit.settings, timing
-    )
+    timing = Timing.of(axis, options)
+    second = second_proxy(options.second_proxy, xr.Dataset(), axis, fit.settings, timing)
     study = fit._study.adding(second)
-    adjusted = fit.samples.principal_components.values[study.rows]
+    adjusted = gathered(axis, fit.samples.principal_components)[study.rows]
     fitted = method.fitted and not method.descends
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
     kept = ["fields", "gap", "overlap", "notes", "periods"]
     kept += [] if "worth" in fit.report else ["rank", "field_variance"]
     regression = None
     if options.estimator.back_door or (options.estimator.adjusts and options.history):
-        regression, kept = fit._regression, [*kept, "dynamics"]
+        regression, kept = _on_rows(fit._regression, study.rows), [*kept, "dynamics"]
     report = {key: value for key, value in fit.report.items() if key in kept}
     report["proxy"] = f"the {found.shape[1]} confounder(s) of a fit"
     return _estimate(study, proxy, regression, report, options, fit.settings)
+
+
+def _on_rows(regression: Regression, rows: Ints) -> Regression:
+    """Keep the samples of a fit's regression at which a second proxy has values too."""
+    kept = np.isin(np.flatnonzero(regression.rows), rows)
+    if len(rows) == len(regression.rows):
+        return regression
+    samples = regression.samples.given(np.empty((len(kept), 0)), kept)
+    noise = Noise.at(regression.noise.partial, samples.steps)
+    components = regression.components[kept]
+    return Regression(regression.rows[rows], samples, components, noise, regression.holds_past)
+
+
+def _own(study: Study, role: str) -> Floats:
+    """Return a series in its own values. In an ensemble, `Study.samples` has only anomalies."""
+    return study.columns(role)[:, 0]
 
 
 def _estimate(
@@ -136,13 +154,14 @@ def _estimate(
     samples, second = study.samples, study.playing(SECOND)
     nuisance = orthonormal(residual(study.design, orthonormal(study.design[:, :1])).round(10))
     static = data = kernels.CurveData(
-        treatment=samples.treatment,
-        outcome=samples.outcome,
+        treatment=_own(study, "treatment"),
+        outcome=_own(study, "outcome"),
         **vars(proxy),
         second_proxy=study.columns(SECOND) if second else None,
         controls=np.hstack([nuisance, study.covariates]),
         steps=samples.steps,
         nuisance=nuisance.shape[1],
+        absorbed=samples.absorbed,
     )
     if regression is not None and (regression.holds_past or regression.samples.dof < samples.dof):
         data = static.posed_as(regression)
@@ -160,10 +179,11 @@ def _estimate(
         model = replace(model, band_kind=kernels.VARIABILITY)
         others[kernels.SINGLE_PROXY] = estimate(kernels.SINGLE_PROXY, data, tuning=options.tuning)
 
-    grid = np.linspace(samples.treatment.min(), samples.treatment.max(), GRID_POINTS)
+    grid = np.linspace(static.treatment.min(), static.treatment.max(), GRID_POINTS)
     at = model.levels if model.levels.size else grid
     at = at if options.at is None else treatment_values(options.at, "at=")
     curve = tables.curve(model, at, study, **others)
+    curve.support.values = kernels.support(static.treatment, at)
     curve.attrs["method"] = options.method
     if options.confidence is not None:
         curve.attrs["confidence"] = options.confidence

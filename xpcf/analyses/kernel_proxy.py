@@ -9,11 +9,12 @@ import xarray as xr
 
 from xpcf.analyses.confounders import pose_search
 from xpcf.analyses.timing import Timing
-from xpcf.core.arrays import Floats, orthonormal, residual, standardize
+from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.kernels.posing import FEW_DIMENSIONS
 from xpcf.core.naming.methods import shared
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, sample_dim, series_names
+from xpcf.inputs.members import member_dims, require_members
 from xpcf.inputs.series import as_many
 from xpcf.inputs.space.regions import Outside
 from xpcf.inputs.time.axis import TimeAxis
@@ -84,10 +85,14 @@ def find_proxies(
         taken: list[Hashable] = series_names(ds, series)
         taken += [s if isinstance(s, str) else getattr(s, "name", None) for s in seconds]
         free = [name for name in data_names(ds) if dim in ds[name].dims and name not in taken]
+        of_series = {dim, *member_dims(ds, dim, series[0])}
+        fields = [
+            name for name in data_names(ds) if ds[name].ndim > 1 and set(ds[name].dims) - of_series
+        ]
         if not (free or isinstance(second, str)):
             # A second proxy of the same name may be another region or data set.
-            free = [name for name in data_names(ds) if ds[name].ndim > 1]
-        names = [name for name in free if ds[name].ndim > 1] or free
+            free = fields
+        names = [name for name in free if name in fields] or free
         reading = replace(reading, variables=[str(name) for name in names] or None)
     if isinstance(second, Mapping):
         inside, reading = reading.excluding(Outside(second)), reading.excluding(second)
@@ -106,15 +111,32 @@ def second_proxy(
         return []
     data = ds[given] if isinstance(given, str) and given in ds else given
     variables = [data[n] for n in data_names(data)] if isinstance(data, xr.Dataset) else [data]
-    if any(isinstance(v, xr.DataArray) and v.squeeze().ndim > 1 for v in variables):
+    pooled = [str(dim) for dim in axis.members.dims] if axis.members else []
+    arrays = [v for v in variables if isinstance(v, xr.DataArray)]
+    if fields := [v for v in arrays if len(set(v.squeeze().dims) - {*pooled}) > 1]:
+        for each in fields:
+            require_members(each, axis.members, f"the {SECOND}")
         alike = {key: first[key] for key in ("detrend", "deseason", "buckets", "random_state")}
-        data = UnreadField.of(as_dataset(data), FieldOptions(**alike))
+        data = UnreadField.of(as_dataset(data), FieldOptions(**alike, members=pooled))
     if isinstance(data, UnreadField):
         field = timing.reduced(data)
-        spectrum, pairing = field.reduction.spectrum, match(axis, field.axis)
+        spectrum, (own, rows) = field.reduction.spectrum, _in_members_of(axis, field.axis)
+        pairing = match(axis, own)
         scores, name = spectrum.scores(spectrum.default_rank()), ", ".join(field.report())
-        return [Term(SECOND, name, "", scores, pairing, notes=pairing.notes)]
+        return [Term(SECOND, name, "", scores[rows], pairing, notes=pairing.notes)]
     terms = [timing.term(each, axis, SECOND) for each in as_many(given, ds, SECOND)]
     if len(terms) == 1:
         return terms
     return [replace(t, record=t.record / (np.nanstd(t.values) or 1.0)) for t in terms]
+
+
+def _in_members_of(first: TimeAxis, second: TimeAxis) -> tuple[TimeAxis, Ints]:
+    """Give a second field's members the first's numbers, and list the samples that remain."""
+    if first.members is None or second.members is None:
+        return second, np.arange(len(second))
+    grid = second.members.grid
+    theirs = grid.copy(data=np.arange(grid.size).reshape(grid.shape)).transpose(*first.members.dims)
+    places, ours = first.members.among(theirs, f"the {SECOND}"), np.full(grid.size, -1)
+    ours[theirs.values.ravel()[places[places >= 0]]] = np.flatnonzero(places >= 0)
+    rows = np.flatnonzero(ours[second.runs] >= 0)
+    return replace(second.take(rows), members=first.members, member=ours[second.runs[rows]]), rows

@@ -8,7 +8,9 @@ from scipy import special
 from xpcf.core.arrays import Floats, orthonormal, residual
 from xpcf.core.kernels.design import Problem
 from xpcf.core.kernels.regression import Fit, residual_noise
+from xpcf.core.regression.absorbed import Absorbed
 from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.regression.solver import with_absorbed
 
 # The penalties and bandwidths are themselves estimates. With the shrinkage taken at face value,
 # 95% bands cover about 90% in short or skewed records.
@@ -23,15 +25,24 @@ class Errors:
 
     noise: Noise
     whitened: bool
+    absorbed: Absorbed
 
     @classmethod
     def of(cls, problem: Problem, fit: Fit) -> "Errors":
         """Take the fit's own model of the noise, or else make one from its residuals."""
-        return cls(fit.noise or residual_noise(problem, fit), fit.noise is not None)
+        return cls(
+            fit.noise or residual_noise(problem, fit), fit.noise is not None, problem.absorbed
+        )
 
     def as_fitted(self, values: Floats) -> Floats:
-        """Filter columns as the fit's own were."""
+        """Take the absorbed terms out of some columns, and filter them as the fit's own were."""
+        values = self.absorbed.remove(values)
         return self.noise.whiten(values) if self.whitened else values
+
+    def leverage(self, weights: Floats, regressors: Floats) -> Floats:
+        """Return the diagonal of ``regressors @ weights.T``, with that of the absorbed terms."""
+        own = np.einsum("ij,ij->i", weights, regressors)
+        return with_absorbed(own, self.absorbed.leverage)
 
     def weights(self, weights: Floats) -> Floats:
         """Turn weights on the outcome, as it was fitted, into weights on the innovations."""
@@ -59,7 +70,7 @@ def margin(
     design, k = fit.design, fit.design.curve.size
     inverse = np.linalg.inv(fit.ridge.normal)
     weights = fit.instruments @ inverse
-    leverage = np.einsum("ij,ij->i", weights, errors.as_fitted(design.matrix))
+    leverage = errors.leverage(weights, errors.as_fitted(design.matrix))
     leverage = leverage.clip(0, MOST_LEVERAGE)
     innovations = cautious_innovations(
         errors, errors.as_fitted(problem.outcome - fit.fitted), leverage
@@ -89,7 +100,8 @@ def averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:
     """Return what each time step's new information adds to the average over the confounders."""
     n = len(calendar)
     fixed = orthonormal(np.column_stack([np.ones(n), calendar]))
-    departures = residual(fit.design.departures(fit.ridge.coefficients), fixed)
+    departures = problem.absorbed.remove(fit.design.departures(fit.ridge.coefficients))
+    departures = problem.restored(residual(departures, fixed))
     if np.abs(departures).max() < 1e-8:
         return np.zeros_like(departures)
     memory = fit_noise(departures[:, 0], fixed, problem.steps)

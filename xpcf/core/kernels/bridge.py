@@ -126,7 +126,7 @@ def two_proxy_bridge(
     """Fit KPV if ``two_stage``, else PMMR."""
     plain = regress(problem, tuning)
     bridge = Bridge.build(problem, plain, "second_proxy", second_proxy, tuning, two_stage=two_stage)
-    anchor = tuning.regularization.get("anchor", FULLER / len(second_proxy))
+    anchor = tuning.regularization.get("anchor", FULLER / problem.size)
     return _simplest(problem, bridge, tuning).fit(anchor)
 
 
@@ -151,7 +151,7 @@ def single_proxy_bridge(
     if anchor is None:
         anchor = bridge.weakest_anchor(reach(problem, bridge.plain, blind))
         note = HELD_BACK if anchor > 0 else ""
-    return bridge.fit(anchor), problem.outcome - bridge.plain.fitted, note
+    return bridge.fit(anchor), problem.restored(problem.outcome - bridge.plain.fitted), note
 
 
 def _simplest(problem: Problem, full: Bridge, tuning: Tuning) -> Bridge:
@@ -164,9 +164,9 @@ def _simplest(problem: Problem, full: Bridge, tuning: Tuning) -> Bridge:
         return full
     plain = fit_design(problem, full.plain.design, {**tuning.regularization, "interaction": OFF})
     additive = replace(full, plain=plain)
-    larger, smaller = (bridge.fit(FULLER / len(problem.steps)) for bridge in (full, additive))
+    larger, smaller = (bridge.fit(FULLER / problem.size) for bridge in (full, additive))
     change = np.mean((larger.curve - smaller.curve) ** 2)
-    noise = np.var(problem.outcome - larger.fitted)
+    noise = np.var(problem.restored(problem.outcome - larger.fitted))
     expected = noise * abs(larger.curve_uncertainty - smaller.curve_uncertainty)
     return full if change > INTERACTION_ERRORS**2 * expected else additive
 
@@ -181,4 +181,4 @@ def _first_stage(problem: Problem, design: Design, instrument: Floats, tuning: T
         [curve.values[:, curve.free :], instrument, curve.values[:, left] * instrument[:, right]]
     )
     penalty = tuning.regularization.get("first_stage")
-    return Smoother.fit(orthonormal(design.free), features, design.proxy, penalty)
+    return Smoother.fit(orthonormal(design.free), features, design.proxy, problem.absorbed, penalty)

@@ -1,7 +1,8 @@
 """The model that every method fits, as columns of a matrix.
 
 It is ``f(treatment) + g(proxy) + interaction + linear adjustments``. Every feature of the proxy
-and every adjustment is centred, so averaging the model over them leaves exactly ``f``.
+and every adjustment is centred, so averaging the model over them leaves exactly ``f``. In an
+ensemble the features are made from the series' own values, and then lose the absorbed terms.
 """
 
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from xpcf.core.kernels.features import (
 )
 from xpcf.core.kernels.inputs import Tuning
 from xpcf.core.kernels.treatment import TreatmentTerms, typical_spread
+from xpcf.core.regression.absorbed import Absorbed
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Problem:
         A summary of a proxy of many dimensions, which enters linearly with a penalty of its own.
     adjust : ndarray, shape (n, q)
         Enters linearly and is not shrunk. It comes from `adjustment_basis`.
+    absorbed : Absorbed
+        An ensemble's own terms, which ``outcome`` and ``adjust`` have lost already.
     """
 
     treatment: Floats
@@ -50,6 +54,16 @@ class Problem:
     adjust: Floats
     steps: Ints
     seed: int
+    absorbed: Absorbed
+
+    @property
+    def size(self) -> int:
+        """Samples, less the absorbed terms."""
+        return len(self.steps) - self.absorbed.rank
+
+    def restored(self, residuals: Floats) -> Floats:
+        """Enlarge residuals by as much as the absorbed terms have shrunk them."""
+        return residuals / np.sqrt(1 - self.absorbed.share)
 
     @property
     def spreads(self) -> dict[str, float]:
@@ -68,7 +82,8 @@ class Problem:
         rare = [np.argmax(self.treatment == level) for level in self.levels]
         rare += [self.treatment.argmin(), self.treatment.argmax()]
         rows = np.union1d(tuning_rows(len(self.steps), self.seed), rare)
-        if len(rows) == len(self.steps):
+        # An ensemble's own terms would use up a sample of its rows.
+        if self.absorbed or len(rows) == len(self.steps):
             return self
         return replace(
             self,
@@ -76,7 +91,7 @@ class Problem:
             outcome=self.outcome[rows],
             proxy=self.proxy[rows],
             index=self.index[rows],
-            adjust=adjustment_basis(self.adjust[rows]),
+            adjust=adjustment_basis(self.absorbed, self.adjust[rows]),
             steps=self.steps[rows],
         )
 
@@ -99,6 +114,7 @@ class Design:
     pairs: tuple[Ints, Ints]
     blocks: dict[str, Ints]
     kernels: dict[str, Features]
+    absorbed: Absorbed
 
     @classmethod
     def build(cls, problem: Problem, bandwidth: Mapping[str, float], tuning: Tuning) -> "Design":
@@ -131,19 +147,22 @@ class Design:
             ]
         )
         blocks = {str(name): np.flatnonzero(labels == name) for name in np.unique(labels) if name}
-        return cls(curve, problem.adjust, proxy, pairs, blocks, kernels)
+        return cls(curve, problem.adjust, proxy, pairs, blocks, kernels, problem.absorbed)
 
     @cached_property
     def matrix(self) -> Floats:
         """The regressors, shape (n, p)."""
         products = self.curve.values[:, self.pairs[0]]
         products *= self.proxy[:, self.pairs[1]]
-        return np.hstack([self.curve.values, self.adjust, self.proxy, products])
+        matrix = np.hstack([self.curve.values, self.adjust, self.proxy, products])
+        return self.absorbed.remove(matrix, out=matrix)
 
     @property
     def free(self) -> Floats:
         """The columns that are not shrunk."""
-        return np.hstack([self.curve.values[:, : self.curve.free], self.adjust])
+        return np.hstack(
+            [self.absorbed.remove(self.curve.values[:, : self.curve.free]), self.adjust]
+        )
 
     def departures(self, coefficients: Floats) -> Floats:
         """Return, for each sample, the coefficients of its own curve minus the average one."""
@@ -156,9 +175,9 @@ class Design:
         return departures
 
 
-def adjustment_basis(*groups: Floats) -> Floats:
-    """Return centred, orthogonal columns of variance 1 that span the groups' variation."""
-    columns = np.hstack(groups)
+def adjustment_basis(absorbed: Absorbed, *groups: Floats) -> Floats:
+    """Return centred, orthogonal columns of variance 1 that span what is left of the groups."""
+    columns = absorbed.remove(np.hstack(groups))
     # A column that is constant but for rounding would become a regressor made of rounding errors.
     columns = columns[:, np.ptp(columns, axis=0) > 1e-12 * np.abs(columns).max(axis=0)]
     return orthonormal(columns - columns.mean(axis=0)) * np.sqrt(len(columns))

@@ -46,11 +46,6 @@ class Others:
         weights = matrix @ np.linalg.inv(matrix.T @ matrix + np.diag(penalties))
         return cls(matrix, penalties, weights)
 
-    @property
-    def leverage(self) -> Floats:
-        """The diagonal of the hat matrix."""
-        return np.einsum("ij,ij->i", self.weights, self.matrix)
-
     def residual(self, values: Floats) -> Floats:
         """Return what the regression leaves of some columns."""
         return values - self.matrix @ (self.weights.T @ values)
@@ -76,7 +71,7 @@ def fit_spline(problem: Problem, fit: Fit, errors: Errors, calendar: Floats) -> 
     inverse = np.linalg.inv(left.T @ terms)
     weights = left @ inverse
     heights = weights.T @ outcome
-    leverage = others.leverage + np.einsum("ij,ij->i", weights, left)
+    leverage = errors.leverage(others.weights, others.matrix) + np.vecdot(weights, left)
     innovations = cautious_innovations(errors, others.residual(outcome) - left @ heights, leverage)
 
     as_heights = np.linalg.lstsq(raw, fit.design.curve.values)[0]
@@ -86,7 +81,7 @@ def fit_spline(problem: Problem, fit: Fit, errors: Errors, calendar: Floats) -> 
     return Spline(
         knots,
         problem.scale * np.append(0, heights),
-        problem.scale * np.pad(np.vstack([influence, shrinkage]).T, ((1, 0), (0, 0))),
+        problem.scale * np.pad(np.vstack([influence, shrinkage]), ((0, 0), (1, 0))),
         max(len(leverage) - leverage.sum(), 1.0),
         linearity(problem, fit, errors),
     )
@@ -106,7 +101,7 @@ def linearity(problem: Problem, fit: Fit, errors: Errors) -> float:
     residuals = straight.residual(errors.as_fitted(problem.outcome))
     if residuals.std() < ROUNDING:
         return 1.0
-    innovations = errors.innovations(residuals, straight.leverage)
+    innovations = errors.innovations(residuals, errors.leverage(straight.weights, straight.matrix))
 
     def pvalue(knots: Floats) -> float:
         bends = orthonormal(residual(cardinal(treatment, knots)[:, 2:], orthonormal(line)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
+from xpcf.core.regression.absorbed import Absorbed
 from xpcf.core.regression.effect import Regression
 from xpcf.errors import InputError
 
@@ -44,6 +45,9 @@ class CurveData:
         How many of the first controls are trend and season. The unadjusted curve uses only these.
     holds_past : bool
         Whether the controls hold the past. Whitening would then change what is estimated.
+    absorbed : Absorbed
+        The further terms of an ensemble, which every method adjusts for. The treatment and the
+        outcome have not lost them.
     """
 
     treatment: Floats
@@ -56,13 +60,17 @@ class CurveData:
     steps: Ints
     nuisance: int = 0
     holds_past: bool = False
+    absorbed: Absorbed = field(default_factory=Absorbed)
 
     def posed_as(self, regression: Regression) -> "CurveData":
         """Take the samples, outcome and further controls of a linear regression."""
         arrays: dict[str, Any] = {
             k: v[regression.rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
         }
-        arrays["outcome"] = regression.samples.outcome
+        # The absorbed terms average to 0 over all the samples, but not over some of them.
+        level = (self.outcome - self.absorbed.remove(self.outcome))[regression.rows].mean()
+        arrays["outcome"] = regression.samples.outcome + level
+        arrays["absorbed"] = regression.samples.absorbed
         arrays["controls"] = np.hstack([arrays["controls"], regression.samples.controls])
         return replace(self, **arrays, holds_past=regression.holds_past)
 

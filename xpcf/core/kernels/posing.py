@@ -9,6 +9,7 @@ from xpcf.core.kernels.inputs import AUTOMATIC, CurveData
 from xpcf.core.kernels.methods import Estimator
 from xpcf.core.kernels.smoother import Smoother
 from xpcf.core.kernels.treatment import MIN_REPEATS, find_levels
+from xpcf.core.regression.absorbed import Absorbed
 from xpcf.errors import InputError
 
 # Samples needed beyond one for each linear adjustment.
@@ -22,9 +23,9 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
     n, levels = len(data.steps), find_levels(data.treatment)
     controls = data.controls if estimator.adjusts else data.controls[:, : data.nuisance]
     confounders = (data.linear, data.leading) if estimator.back_door else ()
-    adjust = adjustment_basis(controls, *confounders)
+    adjust = adjustment_basis(data.absorbed, controls, *confounders)
     _check_samples(data, levels, adjust)
-    known = orthonormal(np.column_stack([np.ones(n), adjustment_basis(controls)]))
+    known = orthonormal(np.column_stack([np.ones(n), adjustment_basis(data.absorbed, controls)]))
 
     proxy = index = np.empty((n, 0))
     if estimator.back_door:
@@ -34,14 +35,24 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
         if proxy.shape[1] > FEW_DIMENSIONS:
             index = _proxy_index(data, known, seed)
         else:
-            _check_samples(data, levels, adjustment_basis(controls, proxy))
+            _check_samples(data, levels, adjustment_basis(data.absorbed, controls, proxy))
 
     # Measured against a large seasonal cycle, any outcome would seem nearly deterministic.
-    outcome = data.outcome - data.outcome.mean()
-    scale = float(np.linalg.norm(residual(outcome, known)) / np.sqrt(n - known.shape[1]))
+    outcome = data.absorbed.remove(data.outcome - data.outcome.mean())
+    dof = n - known.shape[1] - data.absorbed.rank
+    scale = float(np.linalg.norm(residual(outcome, known)) / np.sqrt(dof))
     scale = max(scale, 1e-3 * float(outcome.std()))
     return Problem(
-        data.treatment, outcome / scale, scale, levels, proxy, index, adjust, data.steps, seed
+        data.treatment,
+        outcome / scale,
+        scale,
+        levels,
+        proxy,
+        index,
+        adjust,
+        data.steps,
+        seed,
+        data.absorbed,
     )
 
 
@@ -53,8 +64,8 @@ def _kernel_confounders(data: CurveData, known: Floats) -> Floats:
     if data.linear.shape[1] <= max(data.leading.shape[1], 1):
         return data.leading
     treatment = standardize(data.treatment)[:, None]
-    smoother = Smoother.fit(known, linear_features(data.linear), treatment)
-    propensity = linear_features(residual(smoother(treatment), known))
+    smoother = Smoother.fit(known, linear_features(data.linear), treatment, data.absorbed)
+    propensity = linear_features(residual(data.absorbed.remove(smoother(treatment)), known))
     return np.hstack([data.leading, propensity * (spread(data.leading) or 1.0)])
 
 
@@ -66,11 +77,12 @@ def _proxy_index(data: CurveData, known: Floats, seed: int) -> Floats:
     kernel = gaussian_features(data.proxy, spread(data.proxy), AUTOMATIC, seed)
     features = np.hstack([linear_features(data.proxy), kernel.values])
     treatment = standardize(data.treatment)[:, None]
-    return residual(Smoother.fit(known, features, treatment).held_out(treatment), known)
+    smoother = Smoother.fit(known, features, treatment, data.absorbed)
+    return residual(data.absorbed.remove(smoother.held_out(treatment)), known)
 
 
 def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
-    n, q = adjust.shape
+    n, q = len(adjust), adjust.shape[1] + data.absorbed.rank
     if n < q + MIN_SAMPLES:
         raise InputError(
             f"There are {n} samples, and a curve with {q} adjustments needs {q + MIN_SAMPLES}. "
@@ -86,7 +98,8 @@ def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
             f"The treatment is {levels[counts.argmin()]:g} in only {counts.min()} samples, and "
             f"each level needs {MIN_REPEATS}. Use a longer record or a less extreme threshold."
         )
-    contrasts = adjustment_basis(indicators * 1.0 if levels.size else data.treatment[:, None])
+    terms = indicators * 1.0 if levels.size else data.treatment[:, None]
+    contrasts = data.absorbed.remove(adjustment_basis(Absorbed(), terms))
     left = residual(contrasts, adjust / np.sqrt(n)) / np.sqrt(n)
     if np.linalg.svd(left, compute_uv=False).min() < 1e-4:
         raise InputError(

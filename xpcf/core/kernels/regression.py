@@ -80,7 +80,7 @@ def fit_design(
     matrix, outcome = design.matrix, problem.outcome
     if noise is not None:
         matrix, outcome = noise.whiten(matrix), noise.whiten(outcome)
-    ridge = fit_ridge(matrix, outcome, design.blocks, penalties)
+    ridge = fit_ridge(matrix, outcome, design.blocks, penalties, problem.absorbed.rank)
     return Fit(design, ridge, design.kernels, ((1.0, matrix),), noise)
 
 

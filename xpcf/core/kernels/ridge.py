@@ -42,11 +42,16 @@ class Ridge:
 
 
 def fit_ridge(
-    design: Floats, response: Floats, blocks: Mapping[str, Ints], fixed: Mapping[str, float]
+    design: Floats,
+    response: Floats,
+    blocks: Mapping[str, Ints],
+    fixed: Mapping[str, float],
+    absorbed: int = 0,
 ) -> Ridge:
     """Regress ``response`` on ``design``, tuning the penalties that are not ``fixed``.
 
-    Columns in none of the ``blocks`` go unpenalised and must be linearly independent.
+    Columns in none of the ``blocks`` go unpenalised and must be linearly independent. The
+    arrays have lost ``absorbed`` degrees of freedom already.
     """
     n, p = design.shape
     gram, moment = design.T @ design, design.T @ response
@@ -61,7 +66,7 @@ def fit_ridge(
     explained = linalg.solve_triangular(root, joint[np.ix_(free, rest)], lower=True)
     reduced = joint[np.ix_(rest, rest)] - explained.T @ explained
 
-    dof = n - len(free)
+    dof = n - len(free) - absorbed
     penalties, misfit, deviance = _tune(reduced / n, dof, list(blocks), sizes, fixed)
     diagonal = np.zeros(p)
     diagonal[shrunk] = n * np.repeat(penalties, sizes)

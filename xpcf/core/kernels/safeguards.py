@@ -35,7 +35,7 @@ def reach(problem: Problem, plain: Fit, blind: Fit) -> float:
     if plain.ridge.variance < NEARLY_DETERMINISTIC and explained > 0:
         # At a fixed treatment, what is not noise comes from the confounder. The regression
         # explains only part of that, and its correction falls short in the same proportion.
-        noise = noise_ceiling(problem.treatment, problem.outcome - blind.fitted)
+        noise = noise_ceiling(problem.treatment, problem.restored(problem.outcome - blind.fitted))
         enlargement = max(enlargement, (blind.ridge.variance - noise) / explained - 1)
     correction = np.sqrt(np.mean((plain.curve - blind.curve) ** 2))
     error = np.sqrt(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Floats, residual
+from xpcf.core.regression.absorbed import Absorbed
+from xpcf.core.regression.solver import with_absorbed
 
 PENALTIES = np.logspace(-8, 1, 19)
 # Plain generalised cross-validation now and then picks a penalty far too small.
@@ -21,19 +23,27 @@ class Smoother:
         Orthonormal.
     shrinkage : ndarray, shape (m,)
         The share of each of those directions that the regression keeps.
+    absorbed : Absorbed
+        Further terms, which are fitted in full.
     """
 
     basis: Floats
     shrinkage: Floats
     penalty: float
+    absorbed: Absorbed
 
     @classmethod
     def fit(
-        cls, free: Floats, features: Floats, targets: Floats, penalty: float | None = None
+        cls,
+        free: Floats,
+        features: Floats,
+        targets: Floats,
+        absorbed: Absorbed,
+        penalty: float | None = None,
     ) -> "Smoother":
         """Shrink ``features`` but not the orthonormal ``free``; cross-validate on ``targets``."""
         n = len(features)
-        features = residual(features, free)
+        features, targets = residual(absorbed.remove(features), free), absorbed.remove(targets)
         variances, rotation = np.linalg.eigh(features.T @ features / n)
         kept = variances > 1e-11
         variances = variances[kept]
@@ -43,18 +53,19 @@ class Smoother:
 
         def score(penalty: float) -> float:
             lost = penalty / (variances + penalty)
-            dof = n - free.shape[1] - DOF_COST * (1 - lost).sum()
+            dof = n - absorbed.rank - free.shape[1] - DOF_COST * (1 - lost).sum()
             return (total - (1 - lost**2) @ explained) / dof**2 if dof > 0 else np.inf
 
         penalty = penalty or float(min(PENALTIES, key=score))
         shrinkage = np.append(np.ones(free.shape[1]), variances / (variances + penalty))
-        return cls(np.hstack([free, basis]), shrinkage, penalty)
+        return cls(np.hstack([free, basis]), shrinkage, penalty, absorbed)
 
     def __call__(self, values: Floats) -> Floats:
         """Return the fitted values of each column."""
-        return self.basis @ (self.shrinkage[:, None] * (self.basis.T @ values))
+        left = self.absorbed.remove(values)
+        return self.basis @ (self.shrinkage[:, None] * (self.basis.T @ left)) + (values - left)
 
     def held_out(self, values: Floats) -> Floats:
         """Predict each row from all the others."""
-        leverage = (self.basis**2 @ self.shrinkage).clip(max=0.99)[:, None]
-        return values - (values - self(values)) / (1 - leverage)
+        leverage = with_absorbed(self.basis**2 @ self.shrinkage, self.absorbed.leverage)
+        return values - (values - self(values)) / (1 - leverage.clip(max=0.99)[:, None])

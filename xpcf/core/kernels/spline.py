@@ -19,7 +19,7 @@ class Spline:
         From the least treatment to the greatest; a discrete treatment's levels.
     heights : ndarray, shape (k,)
         The spline at the knots, in outcome units.
-    influence : ndarray, shape (k, m)
+    influence : ndarray, shape (m, k)
         What each independent source of error adds to the heights.
     dof : float
         The degrees of freedom of the residuals.
@@ -36,7 +36,7 @@ class Spline:
     def contrast(self, values: Floats, weights: Floats) -> Estimate:
         """Estimate ``weights @ f(values)``, for weights that sum to 0 and a row of values each."""
         terms = np.tensordot(weights, cardinal(values, self.knots), 1)
-        squares = (terms @ self.influence) ** 2
+        squares = (terms @ self.influence.T) ** 2
         variance = squares.sum(axis=1)
         # Satterthwaite's rule: in the tails, a few samples carry the error. Gaussian noise has a
         # fourth moment of 3.
