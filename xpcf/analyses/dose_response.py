@@ -183,7 +183,6 @@ def _estimate(
     at = model.levels if model.levels.size else grid
     at = at if options.at is None else treatment_values(options.at, "at=")
     curve = tables.curve(model, at, study, **others)
-    curve.support.values = kernels.support(static.treatment, at)
     curve.attrs["method"] = options.method
     if options.confidence is not None:
         curve.attrs["confidence"] = options.confidence

@@ -67,7 +67,7 @@ def _table(
     found = Estimate(found.value, found.stderr * known, found.dof)
     attrs = y | {"long_name": f"{quantity} in {y['long_name']}"}
     return xr.Dataset(
-        tables._columns(found, ("contrast",), curve.attrs["confidence"], attrs),
+        tables.columns_of(found, ("contrast",), curve.attrs["confidence"], attrs),
         {name: ("contrast", label, x) for name, label in labels.items()},
         {"treatment": x["long_name"], "outcome": y["long_name"]}
         | {key: curve.attrs[key] for key in ("confidence", "band")},

@@ -31,7 +31,7 @@ def effects(
     attrs = {"long_name": f"effect of {x.name} on {y.name}"}
     attrs |= {"units": units} if (units := _units(y.name, y.units, x)) else {}
     return xr.Dataset(
-        _columns(estimate, tuple(keys), confidence, attrs),
+        columns_of(estimate, tuple(keys), confidence, attrs),
         {dim: list(labels) for dim, labels in keys.items()},
         {"treatment": x.name, "outcome": y.name, "confidence": confidence},
     )
@@ -44,7 +44,7 @@ def effects_on(grid: xr.DataArray, flat: Estimate, study: Study, confidence: flo
     return table.drop_vars(grid.dims).assign_coords(grid.coords)
 
 
-def _columns(
+def columns_of(
     estimate: Estimate, dims: tuple[Any, ...], confidence: float, attrs: dict[str, str]
 ) -> dict[str, Any]:
     lower, upper = estimate.interval(confidence)
@@ -90,7 +90,7 @@ def responses(
         attrs |= {"units": units[0]} if units[0] and len(set(units)) == 1 else {}
         attrs |= {key: grid.attrs[key] for key in ("grid_mapping",) if key in grid.attrs}
         estimate = Estimate(*(part.reshape(shape) for part in (flat.value, flat.stderr, flat.dof)))
-        columns = _columns(estimate, dims, options.confidence, attrs)
+        columns = columns_of(estimate, dims, options.confidence, attrs)
         passing = discoveries(columns["pvalue"][1].reshape(flat.value.shape), options.fdr)
         columns["significant"] = dims, passing.reshape(shape)
         table = xr.Dataset(columns, counted.coords, described | {"quantity": quantity})
@@ -132,7 +132,7 @@ def curve(model: kernels.Curve, at: Floats, study: Study, **others: kernels.Curv
     near = {"long_name": "samples nearby", "extrapolation_below": kernels.MIN_SUPPORT}
     return xr.Dataset(
         {name: ("treatment", values, study.outcome.labels) for name, values in columns.items()}
-        | {"support": ("treatment", kernels.support(study.samples.treatment, at), near)},
+        | {"support": ("treatment", kernels.support(study.columns("treatment")[:, 0], at), near)},
         {"treatment": ("treatment", at, study.treatment.labels)},
         {"band": model.band_kind, "discrete": int(model.levels.size > 0)},
     )
