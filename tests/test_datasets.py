@@ -37,6 +37,15 @@ def test_the_posters_curve_is_the_mean_over_the_confounder(interaction):
     assert formula(0.7).mean() == pytest.approx(datasets.poster_curve(0.7, interaction), abs=0.01)
 
 
+@pytest.mark.filterwarnings("error::xarray.SerializationWarning")
+def test_the_height_loads_quietly_and_holds_the_examples_series():
+    height, ds = datasets.load_height(), datasets.load_enso()
+    assert height.year.values.tolist() == list(range(1948, 2013))
+    box = height.sel(year=ds.year, latitude=slice(20, 25), longitude=slice(0, 20))
+    mean = box.weighted(np.cos(np.radians(box.latitude))).mean(["latitude", "longitude"])
+    np.testing.assert_allclose(ds.sahara, mean, atol=0.05)
+
+
 def test_metrics(grid):
     assert metrics.absolute_correlation(
         -2 * grid.confounder[::-1], grid.confounder[5:]

@@ -1,6 +1,6 @@
 """Simulators with the truth attached, and real examples."""
 
-from xpcf.datasets.examples import data_folder, load_enso, load_summer_nao
+from xpcf.datasets.examples import data_folder, load_enso, load_height, load_summer_nao
 from xpcf.datasets.simulated import (
     poster_curve,
     simulate_ensemble,
@@ -12,6 +12,7 @@ from xpcf.datasets.simulated import (
 __all__ = [
     "data_folder",
     "load_enso",
+    "load_height",
     "load_summer_nao",
     "poster_curve",
     "simulate_ensemble",

@@ -1,4 +1,4 @@
-"""Real data: an example that comes with the eofs package, and the paper's summer case."""
+"""Real data: examples that come with the eofs package, and the paper's summer case."""
 
 import os
 import warnings
@@ -27,20 +27,30 @@ def load_enso() -> xr.Dataset:
         ``caribbean`` (20-22.5N, 70-55W) and the ``sahara`` (20-25N, 0-20E), along January's
         ``year``.
     """
-    folder = files("eofs") / "examples" / "example_data"
-    with open_dataset(str(folder / "sst_ndjfm_anom.nc")) as ocean:
-        sst = ocean.sst.load().assign_attrs(units="K", long_name="sea surface temperature anomaly")
-    # This file spells the year 1 in a way that xarray warns of, and then reads rightly.
-    quietly = warnings.catch_warnings(action="ignore", category=xr.SerializationWarning)
-    with quietly, open_dataset(str(folder / "hgt_djf.nc")) as air:
-        height = air.z.squeeze(drop=True).load().assign_attrs(units="m")
+    sst = _winters("sst_ndjfm_anom.nc", "sst")
+    sst = sst.assign_attrs(units="K", long_name="sea surface temperature anomaly")
+    height = load_height()
     boxes = {"caribbean": ((20, 22.5), (-70, -55)), "sahara": ((20, 25), (0, 20))}
     series = {name: area_mean(height, lat=lat, lon=lon) for name, (lat, lon) in boxes.items()}
-    variables = {
-        name: variable.groupby("time.year").first(keep_attrs=True)
-        for name, variable in {"sst": sst, **series}.items()
-    }
-    return xr.merge([variables], join="inner")
+    return xr.merge([{"sst": sst, **series}], join="inner")
+
+
+def load_height() -> xr.DataArray:
+    """Load 65 winters of 500 hPa height over the North Atlantic, which ship with the eofs package.
+
+    Returns
+    -------
+    xarray.DataArray
+        The December-February mean in metres, along January's ``year``, as in `load_enso`.
+    """
+    return _winters("hgt_djf.nc", "z").rename("height").assign_attrs(units="m")
+
+
+def _winters(file: str, variable: str) -> xr.DataArray:
+    # One file spells the year 1 in a way that xarray warns of, and then reads rightly.
+    quietly = warnings.catch_warnings(action="ignore", category=xr.SerializationWarning)
+    with quietly, open_dataset(str(files("eofs") / "examples" / "example_data" / file)) as ds:
+        return ds[variable].squeeze(drop=True).load().groupby("time.year").first(keep_attrs=True)
 
 
 def data_folder() -> Path:
