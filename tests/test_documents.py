@@ -48,6 +48,13 @@ def test_a_notebook_runs_and_is_committed_with_its_figures(path, tmp_path, reque
     assert figures(execute(path, tmp_path)) == figures(nbformat.read(path, as_version=4)) > 0
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_committed_without_warnings(path):
+    # They would show the paths of the machine that ran it.
+    cells = nbformat.read(path, as_version=4).cells
+    assert not [o.text for c in cells for o in c.get("outputs", []) if o.get("name") == "stderr"]
+
+
 def test_without_the_data_a_notebook_says_what_to_get(tmp_path, monkeypatch):
     monkeypatch.delenv("XPCF_DATA", raising=False)
     with pytest.raises(CellExecutionError, match=r"data/README\.md"):
