@@ -11,6 +11,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Data, is_position, sample_dims, with_positions
+from xpcf.inputs.repeated import unrepeated
 from xpcf.inputs.sources import blocks_for
 from xpcf.inputs.space.positions import steady
 
@@ -24,7 +25,8 @@ def tidied(data: Data) -> Data:
         # Under its own name, an array may clash with one of its coordinates.
         array = tidied(data.to_dataset(name="xpcf_array"))["xpcf_array"]
         return array.drop_vars("xpcf_array", errors="ignore").rename(data.name)
-    ds = data.assign({n: _numbers(v) for n, v in data.data_vars.items() if _holds_numbers(v)})
+    ds = unrepeated(data)
+    ds = ds.assign({n: _numbers(v) for n, v in ds.data_vars.items() if _holds_numbers(v)})
     ds = with_positions(_one_stream(ds))
     repeated = [c for c in ds.coords.values() if c.ndim > 1 and is_position(c) and sample_dims(c)]
     return ds.assign_coords({c.name: v for c in repeated if (v := steady(c)) is not None})

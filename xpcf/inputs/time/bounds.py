@@ -10,6 +10,7 @@ from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Labelled, bounds_of, link
 from xpcf.inputs.files import open_dataset
+from xpcf.inputs.repeated import unrepeated
 from xpcf.inputs.time.calendars import DAY, Dates, locate
 from xpcf.inputs.time.dates import interpret, time_coordinate
 from xpcf.inputs.time.decoding import decoded
@@ -140,7 +141,7 @@ def _from_file(coord: xr.DataArray, stamps: Dates) -> Bounds | None:
     try:
         with open_dataset(source, use_cftime=stamps.calendar is not None) as ds:
             owners = [n for n, c in ds.coords.items() if link(c, "bounds") == name and c.ndim == 1]
-            stored = with_periods(ds)[owners[0]].load() if owners else None
+            stored = with_periods(unrepeated(ds))[owners[0]].load() if owners else None
             found = stored if stored is None else interpret(stored, source)
     except InputError:
         return None
