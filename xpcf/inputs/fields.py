@@ -15,7 +15,7 @@ from xpcf.inputs.space.regions import Outside, box_mask
 from xpcf.inputs.space.weights import cell_areas
 from xpcf.inputs.tidy import first_values, tidied
 from xpcf.inputs.time.bounds import with_periods
-from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.time.dims import TIME_NAMES, time_dims
 from xpcf.inputs.values import unpacked
 
 Names = str | Iterable[str]
@@ -54,7 +54,9 @@ def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] =
     # What a series of several dimensions shares with the field may be its members.
     single = shared if all(each.ndim == 1 for each in series) else []
     others = [d for d in shared if not is_ensemble(ds, d)]
-    for found in ([d for d in times if d in shared], single, times, named, others):
+    # Dates may label them too, as the starts of hindcasts do.
+    both = [d for d in times if d in shared]
+    for found in (both, [d for d in both if d in TIME_NAMES], single, times, named, others):
         if len(found) == 1:
             return found[0]
     sizes = {d: ds.sizes[d] for d in dims}

@@ -66,7 +66,10 @@ def as_many(given: Any, ds: xr.Dataset, role: str) -> list[xr.DataArray]:
 def _from_pandas(series: pd.Series, role: str) -> xr.DataArray:
     index, dim = series.index, str(series.index.name or "time")
     if isinstance(index, pd.MultiIndex):
-        raise InputError(f"The {role} has a MultiIndex; index it by one column of dates or years.")
+        raise InputError(
+            f"The {role} has a MultiIndex; index it by one column of dates or years. If the other "
+            "level counts members, pass its .to_xarray()."
+        )
     coords: dict[Hashable, Any] = {}
     if isinstance(index, pd.PeriodIndex):
         coords = {START: (dim, index.start_time), END: (dim, (index + 1).start_time)}
@@ -103,5 +106,6 @@ def not_one_series(series: xr.DataArray, role: str) -> str:
     extra = [dim for dim in series.dims if dim not in time_dims(series)]
     return (
         f"{found}. Reduce it to time alone with .pcf.area_mean(lat=, lon=), or with .sel() or "
-        f".mean() over {extra}."
+        f".mean() over {extra}. If they count members, the field needs the same ones, and "
+        "proxies() needs members=."
     )

@@ -1,7 +1,7 @@
 """Unpack values, and leave out those that are damaged."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,22 +76,28 @@ def series_values(
     Time is its last dimension; the records of any members are returned end to end.
     """
     given = np.asarray(series.variable.to_base_variable().compute(scheduler=scheduler()), float)
-    records, given = given.reshape(-1, given.shape[-1]), given.ravel()
+    steps, given = given.shape[-1], given.ravel()
     if np.isinf(given).any():
         raise InputError(
             f"There are infinite values in {owner}, the first at "
             f"{label(int(np.isinf(given).argmax()))}; mend them, or mark them as missing "
             "with .where(numpy.isfinite)."
         )
-    # A member that lies far from the others is then a place of its own, and no damage.
-    ranges = np.array([np.fmin.reduce(records, axis=1), np.fmax.reduce(records, axis=1)])
-    evidence = replace(Evidence.of_series(given), by_cell=ranges)
-    damage = judge([evidence], declared(series), owner, label)
-    if damage.first is None:
+    damaged, codes = np.zeros(len(given), bool), set[float]()
+    # Each member has its own mean, so each is judged alone.
+    for rows in np.arange(len(given)).reshape(-1, steps):
+        evidence, spell = Evidence.of_series(given[rows]), partial(_later, label, int(rows[0]))
+        damage = judge([evidence], declared(series), owner, spell)
+        damaged[rows] = damage.covers(given[rows], np.arange(steps), 0)
+        codes.update(damage.values)
+    if not damaged.any():
         return given, []
-    damaged = damage.covers(given, np.arange(len(given)), 0)
-    listed = damage.values if len(damage.values) <= 2 else ()
+    listed = sorted(codes) if len(codes) <= 2 else ()
     what = " and ".join(f"{value:g}" for value in listed) or "what lies far from the rest"
-    count, first = damaged.sum(), label(damage.first)
+    count, first = damaged.sum(), label(int(damaged.argmax()))
     where = f"at {first}" if count == 1 else f"{count:,} values, the first at {first}"
     return np.where(damaged, np.nan, given), [f"In {owner}, {what} was read as missing ({where})."]
+
+
+def _later(label: Callable[[int], str], start: int, step: int) -> str:
+    return label(start + step)

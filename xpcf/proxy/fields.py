@@ -15,7 +15,7 @@ from xpcf.field.hashing import allot
 from xpcf.field.passes import Reader
 from xpcf.field.reduction import reduce_field
 from xpcf.inputs.axes import data_names
-from xpcf.inputs.fields import Names, cell_weights, field_names, sample_dim, series_names
+from xpcf.inputs.fields import RESERVED, Names, cell_weights, field_names, sample_dim, series_names
 from xpcf.inputs.members import Members, member_dims, require_members
 from xpcf.inputs.series import not_one_series
 from xpcf.inputs.sources import pooled_source
@@ -48,6 +48,8 @@ class UnreadField:
         """Find the fields and their time axis. ``series`` are never taken for fields."""
         dim, treatment = sample_dim(ds, options.dim, series), next(iter(series), None)
         members = Members.of(ds, _member_dims(ds, dim, options.members, treatment))
+        if members and (clash := [d for d in members.dims if d in (*RESERVED, "confounder")]):
+            raise InputError(f"Results use the name {clash[0]!r}; .rename() that dimension first.")
         one = members.first(ds) if members else ds
         if members and series and not options.variables and not _has_field(one, dim):
             raise InputError(not_one_series(series[0], "treatment"))
@@ -155,7 +157,7 @@ def _member_dims(
     others = [d for d in ds.dims if d != dim]
     if unknown := [d for d in dims if d not in others]:
         raise InputError(f"members={unknown[0]!r} cannot be used; pass some of {others}.")
-    return dims
+    return [d for d in dims if ds.sizes[d] > 1]
 
 
 def _has_field(ds: xr.Dataset, dim: str) -> bool:

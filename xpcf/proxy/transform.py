@@ -15,7 +15,7 @@ from xpcf.field.passes import Reader
 from xpcf.field.screening import screen, without_codes
 from xpcf.inputs.axes import data_names, is_ensemble
 from xpcf.inputs.fields import as_dataset, sample_dim
-from xpcf.inputs.members import Members, require_members
+from xpcf.inputs.members import Members, require_members, spatial_dims
 from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.matching import on_same_cells
 from xpcf.inputs.time.axis import TimeAxis, read_axis
@@ -76,9 +76,12 @@ def transform(
 
 
 def _members(field: xr.DataArray, dim: str, fitted: Fitted) -> Members | None:
-    """Find the fit's member dimensions in new data, and any others that are known by name."""
+    """Find the dimensions of new data that the fitted grid lacks, and that count members."""
     pooled = fitted.axis.members.dims if fitted.axis.members else ()
-    further = [d for d in field.dims if d != dim and d not in fitted.patterns.weights.dims]
+    grid = set(fitted.patterns.weights[field.name].dims) - {"confounder"}
+    further = [d for d in field.dims if d != dim and d not in grid]
+    if pooled and grid <= set(field.dims):
+        pooled = tuple(set(further) - set(spatial_dims(field, dim)))
     return Members.of(field, [d for d in further if d in pooled or is_ensemble(field, d)])
 
 

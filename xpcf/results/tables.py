@@ -47,6 +47,7 @@ def effects_on(grid: xr.DataArray, flat: Estimate, study: Study, confidence: flo
 def columns_of(
     estimate: Estimate, dims: tuple[Any, ...], confidence: float, attrs: dict[str, str]
 ) -> dict[str, Any]:
+    """Return the variables that every table of effects has."""
     lower, upper = estimate.interval(confidence)
     return {
         "estimate": (dims, estimate.value, attrs),

@@ -17,6 +17,7 @@ from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.matching import Pairing
 from xpcf.study.index import SampleIndex
+from xpcf.study.members import repeats
 from xpcf.study.terms import Term
 
 # Shares of variance under which what is left of a series is rounding, in float32 and in float64.
@@ -53,7 +54,18 @@ class Study:
         study = cls(axis, baseline, axis.in_order(), tuple(terms), dropped)
         for term in study.terms:
             study = study._requiring(term)
-        return study._informative() if study.terms else study
+        return study._unrepeated()._informative() if study.terms else study
+
+    def _unrepeated(self) -> "Study":
+        """Count once what several members have in common, value for value."""
+        if self.whole.members is None:
+            return self
+        values = np.hstack([self.columns("treatment"), self.columns("outcome")])
+        copies = repeats(values, self.index)
+        # A treatment that is prescribed in every member may still have outcomes of its own.
+        if not self.playing("outcome") and copies[self.index.member > self.index.member[0]].all():
+            return self
+        return self.keep(~copies, "repeats of another member")
 
     def _informative(self) -> "Study":
         """Drop the samples of which an ensemble's own terms leave next to nothing."""

@@ -14,6 +14,7 @@ from xpcf.inputs.space.regions import Range, source_box
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.matching import Pairing, match
 from xpcf.inputs.values import series_values
+from xpcf.study.members import check_labels, check_spreads
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Term:
         series, own, stored = on_members(series, axis, role, owner)
         pairing = match(axis, own, shift)
         record, damage = series_values(series, owner, partial(_place, own, stored))
-        notes = pairing.notes + damage
+        notes = pairing.notes + damage + check_labels(series, axis, owner)
+        if role in ("treatment", "outcome"):
+            notes += check_spreads(record[stored], own, owner)
         return cls(role, name, units, record[stored], pairing, shift, notes, source_box(series))
 
     def at(self, later: int) -> Floats:

@@ -1,0 +1,98 @@
+"""Ensembles as concat and where leave them, against the same ensemble made cleanly."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from helpers import fit, shift
+
+import xpcf
+from xpcf.datasets import simulate_ensemble
+
+
+@pytest.fixture(scope="module")
+def ds():
+    return simulate_ensemble(4, 120, shape=(4, 6), random_state=1).reset_coords(drop=True)
+
+
+@pytest.fixture(scope="module")
+def pooled(ds):
+    return fit(ds)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_time_bounds_along_padded_members(ds, calendar):
+    edges = xr.date_range("1980", periods=121, freq="MS", calendar=calendar)
+    late = ds.assign_coords(time=("time", edges[1:], {"bounds": "time_bnds"}))
+    late["time_bnds"] = ("time", "bnds"), np.column_stack([edges[:-1], edges[1:]])
+    runs = [late.isel(member=i, time=slice(0 if i else 30, None)) for i in range(4)]
+    joined = xr.concat(runs, "member", data_vars="all", join="outer")
+    clean = ds.where((ds.member > 0) | (ds.time >= ds.time[30]))
+    xr.testing.assert_allclose(fit(joined).effect_by("month"), fit(clean).effect_by("month"))
+    winters = [each.pcf.seasonal_mean("DJF").outcome for each in (joined, clean)]
+    np.testing.assert_allclose(*winters)
+
+
+@pytest.mark.parametrize("measures", [{}, {"cell_measures": "area: areacella"}])
+def test_the_grid_is_not_that_of_a_blank_member(ds, measures):
+    ds = ds.assign(field=ds.field.assign_attrs(measures))
+    ds["lat_bnds"] = ("lat", "bnds"), np.column_stack([ds.lat - 20, ds.lat + 10])
+    ds["areacella"] = 100 + ds.lat + 0 * ds.lon
+    blank, clean = ds.where(ds.member > 0), ds.isel(member=slice(1, None))
+    assert shift(fit(blank), fit(clean)) < 1e-6
+    xr.testing.assert_allclose(blank.pcf.area_mean().field[1:], clean.pcf.area_mean().field)
+
+
+def test_a_history_that_scenarios_share_counts_once(ds):
+    history = ds.time < ds.time[80]
+    branches = ds.isel(member=[0, 1, 0, 1]).assign_coords(member=ds.member)
+    shared, once = branches.where(history, ds), ds.where((ds.member < 2) | ~history)
+    result = fit(shared, history=0)
+    assert result.report["dropped"] == {"repeats of another member": 160}
+    xr.testing.assert_allclose(result.effect, fit(once, history=0).effect)
+    response = shared.pcf.response("treatment", "outcome")
+    assert response.report["dropped"]["repeats of another member"] == 158
+
+
+def test_members_that_agree_by_design_or_chance_are_kept(ds):
+    assert not fit(ds.assign(treatment=ds.treatment > 5, outcome=ds.outcome > 0)).report["dropped"]
+    prescribed = ds.assign(treatment=ds.treatment[0].drop_vars("member") + 0 * ds.member)
+    assert prescribed.pcf.response("treatment", "outcome", detrend=False).report["samples"] == 476
+
+
+@pytest.mark.parametrize("offsets", [[0, 0, 273.15, 0], [1e3, 1e3, 1e4, 1e4]])
+def test_an_offset_between_members_is_no_change_of_units(ds, pooled, offsets):
+    moved = ds.assign(outcome=ds.outcome + xr.DataArray(offsets, dims="member"))
+    assert shift(fit(moved), pooled) < 1e-6
+
+
+def test_members_in_other_units(ds, pooled):
+    def scaled(factor):
+        return fit(ds.assign(treatment=ds.treatment.where(ds.member != 2, ds.treatment * factor)))
+
+    with pytest.raises(xpcf.InputError, match=r"In member 2, the treatment varies .* units"):
+        scaled(100)
+    assert "check their units" in scaled(9.81).report["notes"][0]
+    assert "In member 2, the treatment does not vary" in scaled(0).report["notes"][0]
+    assert not pooled.report["notes"]
+
+
+def test_a_code_in_one_member_is_found_and_placed(ds):
+    outcome = ds.outcome.copy()
+    outcome[2, 5] = -999
+    (note,) = fit(ds.assign(outcome=outcome)).report["notes"]
+    assert "-999 was read as missing (at 1980-06 of member 2)" in note
+
+
+def test_series_of_another_member_are_noted(ds):
+    notes = ds.field[0].pcf.fit(ds.treatment[1], ds.outcome[0], method="pca").report["notes"]
+    assert notes == ["The field is of member 0, but the treatment is of member 1."]
+
+
+def test_odd_dimensions_of_members(ds, pooled):
+    starts = ds.rename(member="init").assign_coords(init=pd.date_range("1960", periods=4))
+    assert shift(fit(starts), pooled) < 1e-6
+    np.testing.assert_allclose(pooled.transform(starts.drop_vars("init")), pooled.transform(ds))
+    assert shift(fit(ds.isel(member=[0]), members="member"), fit(ds.isel(member=0))) < 1e-6
+    with pytest.raises(xpcf.InputError, match="Results use the name 'component'"):
+        fit(ds.rename(member="component"))

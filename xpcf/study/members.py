@@ -1,0 +1,62 @@
+"""What goes wrong between members: records that repeat, units that differ, labels that cross."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
+
+from xpcf.core.arrays import Bools, Floats
+from xpcf.errors import InputError
+from xpcf.inputs.axes import is_ensemble
+from xpcf.inputs.time.axis import TimeAxis
+from xpcf.study.index import SampleIndex
+
+# So many steps in a row show a record's spread and, if most of them differ, that it is a copy.
+STRETCH = 12
+# Models differ in variability by less than the first factor. The second takes other units.
+UNEVEN, OTHER_UNITS = 5, 30
+
+
+def repeats(values: Floats, index: SampleIndex) -> Bools:
+    """Find the samples that an earlier member has too, as scenarios that share their history do."""
+    found = np.zeros(len(values), bool)
+    if len(values) < STRETCH:
+        return found
+    stretches = sliding_window_view(values, STRETCH, axis=0)
+    # Categories and the zeros of rain agree by chance.
+    distinct = np.count_nonzero(np.diff(np.sort(stretches), axis=2), axis=2).max(axis=1) + 1
+    keys = np.column_stack([index.period[: len(stretches)], stretches.reshape(len(stretches), -1)])
+    copied = pd.DataFrame(keys).duplicated().to_numpy() & (distinct > STRETCH // 2)
+    return np.convolve(copied, np.ones(STRETCH)) > 0
+
+
+def check_spreads(record: Floats, axis: TimeAxis, owner: str) -> list[str]:
+    """Refuse members in different units, and note those that vary far less than others."""
+    if axis.members is None:
+        return []
+    # Changes from step to step, which a scenario's warming hardly touches.
+    changes = pd.Series(record).groupby(axis.runs).diff().groupby(axis.runs)
+    spreads = changes.std()[changes.count() >= STRETCH]
+    if spreads.empty or spreads.max() <= UNEVEN * spreads.min():
+        return []
+    least, most = (axis.members.label(int(m)) for m in (spreads.idxmin(), spreads.idxmax()))
+    if spreads.min() == 0:
+        return [f"In {least}, {owner} does not vary. If that member is blank, leave it out."]
+    ratio = float(f"{spreads.max() / spreads.min():.2g}")
+    found = f"In {most}, {owner} varies {ratio:g} times as much as in {least}"
+    if ratio >= OTHER_UNITS:
+        raise InputError(
+            f"{found}, so their units seem to differ. Convert all the members to one unit, or "
+            "divide each by its own standard deviation."
+        )
+    return [f"{found}; check their units. Members that vary more count for more."]
+
+
+def check_labels(series: xr.DataArray, axis: TimeAxis, owner: str) -> list[str]:
+    """Note a series that was picked from another member than the field was."""
+    return [
+        f"The field is of {name} {ours.item()}, but {owner} is of {name} {theirs.item()}."
+        for name, ours in axis.coord.coords.items()
+        if (theirs := series.coords.get(name)) is not None and ours.ndim == theirs.ndim == 0
+        if is_ensemble(series, name) and ours.item() != theirs.item()
+    ]
