@@ -38,6 +38,7 @@ GROUPS: dict[str, tuple[int, int, str, dict[str, Any]]] = {
 }
 GROUP_WORLDS = ("static", "feedback", "winter driver")
 LARGE_MEMBERS, LARGE_MONTHS, LARGE_GRID = (10, 20, 40), 1980, (50, 100)
+PATTERNS = 1500
 
 
 def ensemble(members: int, steps: int, freq: str, world: str, seed: int) -> xr.Dataset:
@@ -111,9 +112,10 @@ def report_groups(draws: pd.DataFrame) -> None:
 
 
 def write_large(path: Path) -> None:
-    """Write members whose field has 200 patterns with a red spectrum, and no gap in it."""
+    """Write members whose field has a red spectrum without a gap, which needs the most PCs."""
     rng, shape = np.random.default_rng(0), (max(LARGE_MEMBERS), LARGE_MONTHS)
-    patterns = rng.standard_normal((200, np.prod(LARGE_GRID))) * np.arange(1, 201)[:, None] ** -0.8
+    patterns = rng.standard_normal((PATTERNS, np.prod(LARGE_GRID)), "f4")
+    patterns *= np.arange(1, PATTERNS + 1)[:, None] ** -0.8
     with netCDF4.Dataset(path, "w") as file:
         for dim, size in zip(("member", "time", "y", "x"), (*shape, *LARGE_GRID), strict=True):
             file.createDimension(dim, size)
@@ -126,12 +128,9 @@ def write_large(path: Path) -> None:
         a, b = (file.createVariable(name, "f8", ("member", "time")) for name in "ab")
         field = file.createVariable("z", "f4", ("member", "time", "y", "x"))
         for member in range(shape[0]):
-            latents, noise = (rng.standard_normal((LARGE_MONTHS, n)) for n in (200, 2))
+            latents, noise = (rng.standard_normal((LARGE_MONTHS, n), "f4") for n in (PATTERNS, 2))
             a[member], b[member] = WORLDS["feedback"](latents[:, 1], *noise.T, 0 * noise[:, 0])
-            cells = latents @ patterns + 0.2 * rng.standard_normal(
-                (LARGE_MONTHS, patterns.shape[1])
-            )
-            field[member] = (280 + member / 10 + cells).reshape(-1, *LARGE_GRID)
+            field[member] = (280 + member / 10 + latents @ patterns).reshape(-1, *LARGE_GRID)
 
 
 def measure_large(path: Path, members: int) -> None:

@@ -124,7 +124,8 @@ def fit(
         A cell that misses a larger share of the steps is dropped. Other gaps are filled with the
         cell's mean for the season.
     buckets : int, optional
-        The width of the sketch. By default from 32,768 for short records to 2,048 for long ones.
+        How many random sums a larger field's cells are compressed to. By default from 32,768 for
+        few samples to 1,024 for very many.
     confidence : float
         The level of the intervals.
     random_state : int

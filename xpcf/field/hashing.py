@@ -20,7 +20,8 @@ def allot(samples: int, cells: Sequence[int], buckets: int | None) -> list[int]:
     Short records can afford more buckets. A variable with few cells keeps them all.
     """
     if buckets is None:
-        buckets = min(max(2**23 // samples, 4096 if samples <= 2**15 else 2048), 2**15)
+        least = 4096 if samples <= 2**15 else 2048 if samples <= 2**16 else 1024
+        buckets = min(max(2**23 // samples, least), 2**15)
     shares = [0] * len(cells)
     for done, i in enumerate(np.argsort(cells, kind="stable")):
         shares[i] = min(cells[i], max((buckets - sum(shares)) // (len(cells) - done), 1))

@@ -20,6 +20,8 @@ NOISE_SAMPLE = 50
 # Noise under this share of the components' variance is ignored. As in Fuller's estimator, the
 # correction never takes more than the second share.
 NEGLIGIBLE_NOISE, MOST_NOISE = 0.01, 0.9
+# Past so many samples less is ignored, since the bias stays while the standard error shrinks.
+PRECISE_FROM = 500
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,9 @@ def pose_regression(
     rows = dynamics.complete(n)
     samples = samples.given(dynamics.columns(n), rows)
     absorbed, noise = samples.absorbed, dynamics.noise
-    components = components if rows.all() else absorbed.remove(components[rows])
+    if not rows.all():
+        components = components[rows]
+        absorbed.remove(components, out=components)
     if noise is None and dynamics.static:
         design = samples.controls, samples.treatment, components
         noise = fit_noise(samples.outcome, design, samples.steps)
@@ -185,6 +189,6 @@ def _correctable(error: Floats, components: Floats, x: Floats) -> Floats:
     """
     rest = residual(components, x[:, None] / np.linalg.norm(x))
     share = np.linalg.eigvalsh(np.linalg.pinv(rest.T @ rest) * np.sqrt(np.outer(error, error)))
-    if np.median(share) < NEGLIGIBLE_NOISE:
+    if np.median(share) < NEGLIGIBLE_NOISE * min(PRECISE_FROM / len(x), 1):
         return np.zeros_like(error)
     return error * min(1, MOST_NOISE / share.max())
