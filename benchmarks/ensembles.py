@@ -120,11 +120,8 @@ def write_large(path: Path) -> None:
         for dim, size in zip(("member", "time", "y", "x"), (*shape, *LARGE_GRID), strict=True):
             file.createDimension(dim, size)
         months = file.createVariable("time", "f8", "time")
-        months[:], months.units, months.calendar = (
-            30 * np.arange(LARGE_MONTHS),
-            "days since 1850-01-16",
-            "360_day",
-        )
+        months.setncatts({"units": "days since 1850-01-16", "calendar": "360_day"})
+        months[:] = 30 * np.arange(LARGE_MONTHS)
         a, b = (file.createVariable(name, "f8", ("member", "time")) for name in "ab")
         field = file.createVariable("z", "f4", ("member", "time", "y", "x"))
         for member in range(shape[0]):

@@ -136,12 +136,8 @@ def simulate_ensemble(
     forced = xr.Variable("sample", 6 * np.linspace(0, 1, n) ** 3 - 4 * eruptions)
     offsets = xr.Variable(("series", "member"), 3 * rng.standard_normal((3, members)))
     x = ds.treatment + forced + offsets[0]
-    y = (
-        ds.outcome
-        + x * xr.Variable("member", np.broadcast_to(effect, members))
-        + forced
-        + offsets[1]
-    )
+    effects = xr.Variable("member", np.broadcast_to(effect, members))
+    y = ds.outcome + x * effects + forced + offsets[1]
     ds = _on_grid(rng, ds.assign(treatment=x, outcome=y).assign_coords(forced=forced), shape)
     ds["field"] += offsets[2]
     return ds.assign_coords(member=np.arange(members)).assign_attrs(effect=effect)

@@ -110,10 +110,9 @@ def reduce_field(
     projection = sketch.T @ (vectors / spectrum.energy[:k])
     others -= others_design @ np.linalg.lstsq(design, basis, rcond=1e-10)[0] @ fitted
     others *= np.concatenate(scales)
+    scores = np.linalg.multi_dot([others, sketch.T, spectrum.vectors]) / spectrum.energy
     earlier = np.full((aside.sum(), len(spectrum)), np.nan)
-    earlier[full[aside]] = (
-        np.linalg.multi_dot([others, sketch.T, spectrum.vectors]) / spectrum.energy
-    )
+    earlier[full[aside]] = scores
     del sketch, parts, others
     baseline = fitted @ (np.concatenate(scales)[:, None] * projection)
     offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0].astype(float)

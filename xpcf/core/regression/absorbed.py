@@ -72,6 +72,11 @@ class Absorbed:
             left[:, start : start + width] = part + mean
         return out
 
+    def columns(self, samples: int) -> Floats:
+        """Return columns that span the terms; only for few ``samples``."""
+        units = np.eye(samples, samples if self else 0)
+        return units - self.remove(units)
+
     @property
     def rank(self) -> int:
         """The degrees of freedom that the terms take, besides that of the overall mean."""

@@ -92,9 +92,8 @@ def offer_past(
     # Above a gap the components are few, and their noise can be corrected for one by one.
     few = spectrum.closed or rank <= offers.TIERS[0]
     weights = None if few else _index_weights(samples, spectrum, rank)
-    steps = (
-        offers.depth(len(samples.steps)) if history is None else min(history, len(samples.steps))
-    )
+    n = len(samples.steps)
+    steps = offers.depth(n) if history is None else min(history, n)
     earlier = offers.past_blocks(past, steps, offers.tiers(rank, spectrum.closed), weights)
     if history:
         earlier = [replace(block, sizes=(_given_size(block),)) for block in earlier]

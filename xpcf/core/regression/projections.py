@@ -146,21 +146,16 @@ class Projection:
 
     def estimate(self, fit: "Projected") -> Estimate:
         """Attach errors, which grow where a treatment's memory meets that of the residuals."""
-        variance, dof, n = (
-            fit.variance + 0 * fit.value,
-            fit.dof + 0 * fit.value,
-            len(self.samples.steps),
-        )
+        # One row for each cell, and NaN where it has no value.
+        variance, dof = fit.variance + 0 * fit.value, fit.dof + 0 * fit.value
+        n = len(self.samples.steps)
         for i, memory in enumerate(self.memory):
             if memory.partial.size:
                 x = residual(self.samples.treatment[:, i], self.samples.controls)
-                factor, independent = (
-                    _inflation(memory, fit.residuals[:, 0]),
-                    n / _inflation(memory, x),
-                )
-                variance[:, i] *= factor * (
-                    1 + SLOW_TERMS / independent + LOST_MEMORY * (factor - 1) / n
-                )
+                independent = n / _inflation(memory, x)
+                factor = _inflation(memory, fit.residuals[:, 0])
+                unseen = SLOW_TERMS / independent + LOST_MEMORY * (factor - 1) / n
+                variance[:, i] *= factor * (1 + unseen)
                 dof[:, i] = np.minimum(dof[:, i], np.maximum(independent, 3))
         return Estimate(fit.value, np.sqrt(variance), dof)
 

@@ -26,9 +26,8 @@ def choose_for_treatments(
 ) -> tuple[Dynamics, int]:
     """Return the blocks, and a number of components: the ``most`` if that is ``exact``."""
     n, vectors = len(samples.steps), spectrum.vectors
-    least = (
-        most if exact or spectrum.closed else min(most, LEADING, samples.dof // DOF_PER_COMPONENT)
-    )
+    untested = min(most, LEADING, samples.dof // DOF_PER_COMPONENT)
+    least = most if exact or spectrum.closed else untested
 
     def choose(offered: list[Block], rank: int) -> list[Block]:
         base = samples.controls, vectors[:, :rank]

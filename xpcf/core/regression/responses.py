@@ -57,9 +57,8 @@ class Responses:
     def unpack(self, found: Floats) -> tuple[dict[str, Estimate], Ints]:
         """Return estimates of shape (treatments, horizons, cells), and the samples behind them."""
         found = found.reshape(len(self.horizons), -1, found.shape[-1])
-        parts = (
-            found[:, :-1].reshape(len(found), 3, 3, len(self.plain), -1).transpose(1, 2, 3, 0, 4)
-        )
+        parts = found[:, :-1].reshape(len(found), len(KINDS), 3, len(self.plain), -1)
+        parts = parts.transpose(1, 2, 3, 0, 4)
         estimates = {kind: Estimate(*part) for kind, part in zip(KINDS, parts, strict=True)}
         return estimates, found[:, -1].astype(np.int64)
 

@@ -41,10 +41,8 @@ class Sensitivity:
         others = residual(components, orthonormal(confounder))
         if components.shape[1]:
             others = np.linalg.svd(others, full_matrices=False)[0][:, :-1]
-        design, z = (
-            whiten(np.hstack([self.regression.samples.controls, others])),
-            whiten(confounder),
-        )
+        design = whiten(np.hstack([self.regression.samples.controls, others]))
+        z = whiten(confounder)
         on_x, on_y = _partial_r2(z, self.x, design), _partial_r2(z, self.y, np.c_[design, self.x])
         if on_x >= 0.5:  # Its twin could hold all that is left of the treatment.
             return 1.0, 1.0

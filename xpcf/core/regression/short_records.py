@@ -29,11 +29,7 @@ def adjust_in_part(
     leading = spectrum.vectors[:, : leading_count(samples, spectrum)]
     regression = pose_regression(samples, leading, dynamics, past)
     posed, noise, vectors = regression.samples, regression.noise, spectrum.vectors[regression.rows]
-    units = np.eye(len(vectors))
-    absorbed = (units - posed.absorbed.remove(units)).round(10)[
-        :, : len(units) * bool(posed.absorbed)
-    ]
-    free = linalg.null_space(noise.basis(posed.controls, absorbed).T)
+    free = linalg.null_space(noise.basis(posed.controls, posed.absorbed.columns(len(vectors))).T)
     white = free.T @ noise.whiten(vectors)
     rotation, singular, _ = np.linalg.svd(white * np.sqrt(spectrum.energy))
     energy = np.append(singular**2, np.zeros(len(rotation) - len(singular)))
@@ -49,10 +45,8 @@ def adjust_in_part(
     from_noise = min(even * squares.sum() / max(found.stderr[-1] ** 2, np.finfo(float).tiny), 1)
     factor = 1 + from_noise * (squares @ errors**2 / (even * squares.sum()) - 1)
     factor *= 1 + LAG_COST * len(noise.partial) / len(x)
-    dof = (
-        sandwich_dof(squares, errors**2, len(errors) - len(x) + 1, len(errors))
-        / max(from_noise, 1e-3) ** 2
-    )
+    dof = sandwich_dof(squares, errors**2, len(errors) - len(x) + 1, len(errors))
+    dof /= max(from_noise, 1e-3) ** 2
     path = Estimate(found.value, found.stderr * np.sqrt(factor), np.minimum(found.dof, dof))
 
     # The checks need whole components, so they get those that were discounted most.
