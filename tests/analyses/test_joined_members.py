@@ -1,5 +1,7 @@
 """Ensembles as concat and where leave them, against the same ensemble made cleanly."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,9 @@ import xarray as xr
 from helpers import fit, shift
 
 import xpcf
+from xpcf.cli import main
 from xpcf.datasets import simulate_ensemble
+from xpcf.inputs.files import open_fields
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +100,35 @@ def test_odd_dimensions_of_members(ds, pooled):
     assert shift(fit(ds.isel(member=[0]), members="member"), fit(ds.isel(member=0))) < 1e-6
     with pytest.raises(xpcf.InputError, match="Results use the name 'component'"):
         fit(ds.rename(member="component"))
+
+
+@pytest.mark.parametrize("label", ["dimension", "scalar", "attributes"])
+def test_a_file_for_each_member(ds, label, tmp_path, capsys):
+    for i in range(4):
+        run = ds.isel(member=[i] if label == "dimension" else i, time=slice(120 - 10 * i))
+        if label == "attributes":
+            run = run.drop_vars("member").assign_attrs(source_id="A", variant_label=f"r{i}")
+        run.isel(time=slice(50)).to_netcdf(tmp_path / f"{i}a.nc")
+        run.isel(time=slice(50, None)).to_netcdf(tmp_path / f"{i}b.nc")
+    options = "--treatment treatment --outcome outcome --method pca --by member --json"
+    main(["fit", str(tmp_path / "*.nc"), *options.split()])
+    found = [row["estimate"] for row in json.loads(capsys.readouterr().out)["effect_by"]]
+    padded = ds.where(xr.DataArray(np.arange(120), dims="time") < 120 - 10 * ds.member)
+    np.testing.assert_allclose(found, fit(padded).effect_by("member").estimate, rtol=1e-5)
+
+
+def test_files_of_several_models_keep_their_model(ds, tmp_path):
+    for i in range(4):
+        labels = {"source_id": "AB"[i // 2], "variant_label": f"r{i % 2}"}
+        ds.isel(member=i, drop=True).assign_attrs(labels).to_netcdf(tmp_path / f"{i}.nc")
+    result = fit(open_fields([str(tmp_path / "*.nc")]))
+    assert result.report["ensemble"]["forced"] == 2
+    assert result.confounders.simulation.values.tolist() == ["A r0", "A r1", "B r0", "B r1"]
+
+
+def test_files_of_unnamed_members_are_refused_and_not_dropped(ds, tmp_path):
+    for i, half in np.ndindex(2, 2):
+        part = ds.isel(member=i, time=slice(60 * half, 60 * half + 60), drop=True)
+        part.to_netcdf(tmp_path / f"{i}{half}.nc")
+    with pytest.raises(xpcf.InputError, match="cover the same times"):
+        open_fields([str(tmp_path / "*.nc")])

@@ -1,5 +1,6 @@
 """Open netCDF files and Zarr stores lazily, including those with "months since" times."""
 
+import contextlib
 import glob
 import os
 from collections.abc import Callable, Hashable, Iterable
@@ -10,6 +11,7 @@ from dask.base import tokenize
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, sample_dims
+from xpcf.inputs.member_files import as_ensemble, member_labels
 from xpcf.inputs.sources import blocks_for
 from xpcf.inputs.time.decoding import decode_times
 from xpcf.inputs.time.dims import holds_dates
@@ -122,20 +124,33 @@ def _joined(files: Files) -> xr.Dataset:
                 f"The files give {name!r} in {sorted(units)}; convert them to one unit."
             )
     try:
-        combined = xr.combine_by_coords(
-            parts,
-            data_vars="minimal",
-            coords="minimal",
-            compat="override",
-            join="exact",
-            combine_attrs="override",
-        )
+        return _combined(parts)
     except ValueError as error:
+        members = _grouped(dict(zip(files, parts, strict=True)), lambda ds: str(member_labels(ds)))
+        with contextlib.suppress(ValueError):
+            return as_ensemble([_combined(list(member.values())) for member in members])
         raise InputError(
             f"The {len(parts)} field files do not join into one Dataset ({error}). They must "
-            "continue each other in time, or hold different variables."
+            "continue each other in time, hold different variables, or be members on one grid "
+            "that a coordinate such as 'member' tells apart."
         ) from error
+
+
+def _combined(parts: list[xr.Dataset]) -> xr.Dataset:
+    combined = xr.combine_by_coords(
+        parts,
+        data_vars="minimal",
+        coords="minimal",
+        compat="override",
+        join="exact",
+        combine_attrs="override",
+    )
     assert isinstance(combined, xr.Dataset)
+    # Of files that start at the same time, xarray silently keeps one.
+    for names in filter(None, set(map(_timed, parts))):
+        name = next(iter(names))
+        if sum(part[name].size for part in parts if _timed(part) == names) > combined[name].size:
+            raise ValueError("some of them cover the same times")
     return combined
 
 
