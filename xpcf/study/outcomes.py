@@ -17,8 +17,11 @@ from xpcf.inputs.members import require_members
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.grids import grid_of
-from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
+from xpcf.inputs.time.calendars import month_starts
+from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.time.matching import Pairing, match
+from xpcf.inputs.time.stamps import require_known_periods
 from xpcf.study.terms import pooled_like
 
 # The dimension along which several named series are stacked.
@@ -45,12 +48,42 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
     if not series:
         raise InputError("There is no outcome; pass at least one series.")
     names = pd.Index([each.name for each in series], name=PLACE)
+    # Series that were picked from one grid each carry their own position.
+    series = [each.drop_vars([n for n, c in each.coords.items() if not c.ndim]) for each in series]
+    try:
+        xr.align(*series, join="exact", copy=False)
+        alike = len({frozenset(each.dims) for each in series}) == 1
+    except ValueError:
+        alike = False
+    series = series if alike else _stamped_alike(series)
     whole = xr.concat(series, names, join="outer", coords="minimal", compat="no_conflicts")
     if whole.ndim > 1 + max(each.ndim for each in series):
         raise InputError(f"The outcomes lie along {whole.dims[1:]}; give them one time dimension.")
     units = {each.attrs.get("units") for each in series}
     whole.attrs = {"units": units.pop()} if len(units) == 1 and None not in units else {}
     return whole.rename("the outcomes")
+
+
+def _stamped_alike(series: list[xr.DataArray]) -> list[xr.DataArray]:
+    """Label monthly series by their months. Others must agree on the stamp of each period."""
+    dims = [next(iter(time_dims(each)), str(each.dims[-1])) for each in series]
+    axes = [read_axis(s, d, f"the outcome {s.name!r}") for s, d in zip(series, dims, strict=True)]
+    if all(axis.frequency == MONTHLY for axis in axes):
+        return [_by_month(*each) for each in zip(series, dims, axes, strict=True)]
+    stamps = {stamp for axis in axes for stamp in map(str, axis.coord.to_index())}
+    periods = np.unique(np.concatenate([axis.keys() for axis in axes]))
+    if len({axis.frequency for axis in axes}) > 1 or len(stamps) != len(periods):
+        raise InputError(
+            f"The outcomes {[each.name for each in series]} differ in their frequency or time "
+            "stamps. Give them the same ones, or ask for one outcome at a time."
+        )
+    return series
+
+
+def _by_month(series: xr.DataArray, dim: str, axis: TimeAxis) -> xr.DataArray:
+    require_known_periods(axis)
+    bare = series.drop_vars([name for name, coord in series.coords.items() if dim in coord.dims])
+    return bare.rename({dim: "time"}).assign_coords(time=month_starts(axis.count))
 
 
 @dataclass(frozen=True)
