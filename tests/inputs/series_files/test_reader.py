@@ -301,3 +301,17 @@ def test_real_yearly_files(data):
         )
     text, netcdf = (read_series(data / "summer_nao" / f"nao_jja.{end}") for end in ("csv", "nc"))
     xr.testing.assert_allclose(text, netcdf, atol=1e-6)
+
+
+@pytest.mark.parametrize("header", ["", "Date value\n", "Date         value\n"])
+@pytest.mark.parametrize("form", ["{} {} 1950", "{1} {0}, 1950", " {} {} 1950 00:00"])
+def test_dates_with_blanks_between_blanks(read, header, form):
+    days = [(30, "Jan"), (31, "Jan"), (1, "February")]
+    text = "".join(f"{form.format(*day)}  {i}.5\n" for i, day in enumerate(days))
+    check(read(header + text), ["1950-01-30", "1950-01-31", "1950-02-01"], [0.5, 1.5, 2.5])
+
+
+def test_the_parts_of_a_date_may_have_their_own_names(read):
+    series = read("Day Month Year rain\n30 Jan 1950 1.5\n31 Jan 1950 2.5\n")
+    check(series, ["1950-01-30", "1950-01-31"], [1.5, 2.5])
+    assert series.name == "rain"

@@ -17,8 +17,8 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _NUMBER = re.compile("|".join(_NUMBERS.values()))
-_MONTH = "|".join(name[:length] for name in MONTHS for length in range(3, len(name) + 1))
-_PART = rf"(\d{{1,4}}|{_MONTH})(?:st|nd|rd|th)?"
+MONTH = "|".join(name[:length] for name in MONTHS for length in range(3, len(name) + 1))
+_PART = rf"(\d{{1,4}}|{MONTH})(?:st|nd|rd|th)?"
 _GAP = r"(?:[-/., ]+|(?<=\d{4})m|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _CLOCK = r"\d\d?(?::\d\d){0,2}(?:\.\d+)? ?(?:[ap]m)? ?(?:z|utc|gmt)?(?:[-+]\d\d:?(?:\d\d)?)?"
 # What is no number, and has two or three parts of a date and perhaps a clock time.

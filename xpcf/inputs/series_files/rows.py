@@ -7,7 +7,15 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from xpcf.errors import InputError
-from xpcf.inputs.series_files.cells import DATE, MISSING, is_value, mostly, season_of, time_role
+from xpcf.inputs.series_files.cells import (
+    DATE,
+    MISSING,
+    MONTH,
+    is_value,
+    mostly,
+    season_of,
+    time_role,
+)
 
 _SEPARATORS = "\t;,| "
 _PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})
@@ -15,6 +23,10 @@ _PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " "})
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%)+")
 # A clock time stays with its date; full fixed-width cells run together, as in -99.9-99.9.
 _BLANKS = re.compile(r"\s+(?!\s|\d\d?:\d\d)|(?<=[\d.])(?=-\d+\.(?!\d+\.)|-999)")
+_SPELT_DATE = re.compile(
+    rf"^( *)((?:(?P<day>\d+) +(?:{MONTH})|(?:{MONTH}) +(?P<later>\d\d?),?) +[12]\d{{3}})(?= )",
+    re.I | re.M,
+)
 _FOOTNOTE_MARK = re.compile(r"(?<=\d)[*#]+$")
 _YEAR_FIRST = re.compile(r"[12]\d{3}(\d\d|\d{4}|[.,]\d*)?")
 _SUMMARY = re.compile(r"(total|sum|mean|average|trend):?", re.I)
@@ -40,7 +52,7 @@ Block = tuple[list[Row], list[Row]]  # The lines above a table, and its rows.
 
 def split_rows(text: str) -> tuple[list[Row], str]:
     """Split lines at the separator that most often yields two values, and return that too."""
-    lines = text.translate(_PLAIN).split("\n")
+    lines = _with_whole_dates(text.translate(_PLAIN)).split("\n")
     sample = [line for line in lines if line.strip(_SEPARATORS) and not _COMMENT.match(line)]
     sample = sample[:: len(sample) // _SAMPLE + 1]
     scores = {s: sum(len(_values(_row(0, x, s))) > 1 for x in sample) for s in _SEPARATORS}
@@ -48,6 +60,15 @@ def split_rows(text: str) -> tuple[list[Row], str]:
     separator = next(s for s in _SEPARATORS if scores[s] >= 0.6 * max(scores.values()))
     rows = [_row(number, line, separator) for number, line in enumerate(lines, 1)]
     return [row for row in rows if "".join(row.cells).strip("-=_+: ")], separator
+
+
+def _with_whole_dates(text: str) -> str:
+    """Hyphenate a leading 31 Jan 1950 or Jan 31, 1950, unless a header names the parts."""
+    firsts = re.findall(r"^[ #%]*([^\W\d]+) ", text, re.M)
+    days = [int(found["day"] or found["later"]) for found in _SPELT_DATE.finditer(text)]
+    if {"day", "month"} & set(map(time_role, firsts)) or not mostly(day <= 31 for day in days):
+        return text
+    return _SPELT_DATE.sub(lambda found: found[1] + re.sub("[ ,]", "-", found[2]), text)
 
 
 def _row(number: int, line: str, separator: str) -> Row:
