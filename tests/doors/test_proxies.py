@@ -63,3 +63,10 @@ def test_a_series_from_the_field_is_recognised_on_part_of_the_record():
 def test_keywords_of_the_reduction_cannot_be_changed_later(grid):
     with pytest.raises(xpcf.InputError, match=r"detrend.*proxies\(\)"):
         grid.pcf.proxies().fit("treatment", "outcome", detrend=False)
+
+
+def test_the_periods_that_a_collection_left_out_are_noted():
+    ds = xpcf.datasets.simulate_grid(120, shape=(4, 6))
+    proxies = xpcf.proxies({"a": ds.field, "b": ds.field[20:] ** 2})
+    assert "share 100 steps" in str(proxies)
+    assert "share 100 steps" in str(proxies.fit(ds.treatment, ds.outcome, method="pca"))

@@ -1,8 +1,7 @@
 """The functions that start from a Dataset or a DataArray."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -27,12 +26,9 @@ from xpcf.options import (
 )
 from xpcf.proxy.fields import UnreadField
 from xpcf.results import storage
-from xpcf.results.base import Result
 from xpcf.results.curve import CurveResult
 from xpcf.results.files import PathLike
 from xpcf.results.response import ResponseResult
-
-Found = TypeVar("Found", bound=Result)
 
 
 def fit(
@@ -147,7 +143,7 @@ def fit(
     given = collect(data, reading.variables, dim)
     series = gather(given.ds, *map(given.named, (treatment, outcome, covariates)))
     found = linear.fit(UnreadField.of(given.ds, reading, series), series, options)
-    return _noting(FitResult(**vars(found)), given.notes)
+    return FitResult(**vars(found))._noting(given.notes)
 
 
 def dose_response(
@@ -224,7 +220,7 @@ def dose_response(
     given = collect(data, reading.variables, dim)
     series = gather(given.ds, *map(given.named, (treatment, outcome, covariates)))
     field, second = find_proxies(given.ds, reading, series, given.named(second_proxy))
-    return _noting(curves.dose_response(field, given.ds, series, second, options), given.notes)
+    return curves.dose_response(field, given.ds, series, second, options)._noting(given.notes)
 
 
 def response(
@@ -293,7 +289,7 @@ def response(
     roles = given.named(treatment), given.with_grid(outcome), given.named(covariates)
     asked = responses.Given.of(given.ds, *roles)
     field = UnreadField.of(given.ds, reading, asked.series)
-    return _noting(responses.response(field, asked, options), given.notes)
+    return responses.response(field, asked, options)._noting(given.notes)
 
 
 def proxies(
@@ -332,15 +328,7 @@ def proxies(
     """  # noqa: E501
     reading = FieldOptions.of(locals())
     given = collect(data, reading.variables, dim)
-    return _noting(Proxies._of(UnreadField.of(given.ds, reading), season), given.notes)
-
-
-def _noting(result: Found, notes: list[str]) -> Found:
-    """Add to a result's notes what was done to put its fields together."""
-    if not notes:
-        return result
-    report = result.report | {"notes": [*notes, *result.report.get("notes", [])]}
-    return replace(result, _meta={**result._meta, "report": report})
+    return Proxies._of(UnreadField.of(given.ds, reading), season)._noting(given.notes)
 
 
 def open_result(path: PathLike) -> FitResult | CurveResult | ResponseResult | Proxies:

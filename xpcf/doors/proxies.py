@@ -31,15 +31,8 @@ from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import Study
 
 _FIXED = (
-    "variables",
-    "dim",
-    "members",
-    "exclude",
-    "weights",
-    "detrend",
-    "deseason",
-    "buckets",
-    "max_gaps",
+    *("variables", "dim", "members", "exclude", "weights"),
+    *("detrend", "deseason", "buckets", "max_gaps"),
 )
 
 
@@ -69,6 +62,10 @@ class Proxies(Result):
         share = {"variance_share": ("component", spectrum.energy / spectrum.total)}
         scores = spread(axis, spectrum.vectors * np.sqrt(len(axis)), "component")
         return xr.DataArray(scores, time_coords(axis) | share, name="scores")
+
+    @property
+    def _notes(self) -> list[str]:
+        return self.report.get("notes", [])
 
     def _summary(self) -> Summary:
         return of_proxies(self._meta)
@@ -114,7 +111,7 @@ class Proxies(Result):
         """
         options = FitOptions.of(self._inheriting(locals()))
         series = gather(self._members["series"], treatment, outcome, covariates)
-        return FitResult(**vars(linear.fit(self._field, series, options)))
+        return FitResult(**vars(linear.fit(self._field, series, options)))._noting(self._notes)
 
     @refusing(*_FIXED, fixed_by="proxies")
     def dose_response(
@@ -155,7 +152,9 @@ class Proxies(Result):
         """
         options, ds = CurveOptions.of(self._inheriting(locals())), self._members["series"]
         series = gather(ds, treatment, outcome, covariates)
-        return curves.dose_response(self._field, ds, series, second_proxy, options)
+        return curves.dose_response(self._field, ds, series, second_proxy, options)._noting(
+            self._notes
+        )
 
     @refusing(*_FIXED, fixed_by="proxies")
     def response(
@@ -189,4 +188,4 @@ class Proxies(Result):
         """
         options = ResponseOptions.of(self._inheriting(locals()))
         given = responses.Given.of(self._members["series"], treatment, outcome, covariates)
-        return responses.response(self._field, given, options)
+        return responses.response(self._field, given, options)._noting(self._notes)

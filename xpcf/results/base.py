@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from importlib.metadata import version
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import xarray as xr
 
@@ -40,6 +40,13 @@ class Result:
     def _member(self, name: str) -> xr.Dataset:
         # A copy, so that arithmetic in place on a member cannot alter the result.
         return self._members[name].copy(deep=True)
+
+    def _noting(self, notes: list[str]) -> Self:
+        """Add to the notes what was done to put the fields together."""
+        if not notes:
+            return self
+        report = self.report | {"notes": [*notes, *self.report.get("notes", [])]}
+        return replace(self, _meta={**self._meta, "report": report})
 
     def _summary(self) -> Summary:
         raise NotImplementedError

@@ -20,9 +20,9 @@ _CELL_FATES = {
 
 def of_proxies(meta: Meta) -> Summary:
     """Summarise a `Proxies`."""
-    return Summary(
-        "A field reduced to its EOFs and PCs", [], data_facts(meta["report"], meta["settings"])
-    )
+    facts = data_facts(meta["report"], meta["settings"])
+    notes = [("Note", note) for note in meta["report"].get("notes", [])]
+    return Summary("A field reduced to its EOFs and PCs", [], facts + notes)
 
 
 def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[str, str]]:
