@@ -308,3 +308,26 @@ def test_names_stay_text(coords):
     ds.lag.attrs["units"] = odd
     text = words(draw(ds.assign_coords(units=("treatment", [odd, "K"]))))
     assert text.count("$") == text.count(r"\$") > 0
+
+
+def test_a_title_clears_the_factor_of_its_axis():
+    ds = table(range(6), treatment=["enso", "iod"])
+    ds = ds.assign({name: ds[name] * 1e-6 for name in ("estimate", "lower", "upper")})
+    figure = plot.response(ds, ds, None, {})
+    figure.draw_without_rendering()
+    for ax in figure.axes:
+        (title,) = [t for t in ax.findobj(Text) if t.get_text() == ax.get_title("left")]
+        factor = ax.yaxis.get_offset_text()
+        assert factor.get_text()
+        assert not title.get_window_extent().overlaps(factor.get_window_extent())
+
+
+def test_a_fan_shaped_map_labels_its_parallels_on_the_data():
+    ds = table(lat=np.arange(20.0, 81, 10), lon=np.arange(-90.0, 41, 10))
+    ax = plot.response(ds, None, None, {}).axes[0]
+    labels = [text for text in ax.texts if text.get_text().endswith("°N")]
+    assert len(labels) >= 3
+    for label in labels:
+        lon, lat = crs.PlateCarree().transform_point(*label.get_position(), ax.projection)
+        assert -95 < lon < -80
+        assert label.get_text() == f"{lat:.0f}°N"

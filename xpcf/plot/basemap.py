@@ -17,6 +17,9 @@ from xpcf.plot import style
 
 GEOGRAPHIC = crs.PlateCarree()
 _LINES = {"color": "0.5", "linewidth": 0.3, "alpha": 0.6}
+# If the western edge of the data strays from the frame by this share of a map's width, the
+# parallels meet the frame too far from the data to be labelled there.
+_CURVED = 0.1
 
 
 @cache
@@ -108,6 +111,12 @@ def _frame(
         parallels, bottom = [-60, -30, 0, 30, 60] if up > 3 else [-45, 0, 45], bottom and across > 4
         foot = ax.projection.transform_points(GEOGRAPHIC, np.array([0, 90]), np.array([-90, -90]))
         bottom = bottom and bool(np.ptp(foot[:, 0]) > 0.01 * np.ptp(ax.get_xlim()))
+    edge = np.nan_to_num(points[:: lon.shape[1], 0], posinf=0, neginf=0)
+    if left and system is None and not ring and np.ptp(edge) > _CURVED * np.ptp(ax.get_xlim()):
+        ticks = np.array(MaxNLocator(min(up, 6), steps=[1, 2, 5, 10]).tick_values(south, north))
+        parallels = ticks[abs(ticks - (south + north) / 2) < 0.45 * (north - south)]
+        _label_parallels(ax, parallels, west + (east - west) / 25)
+        left = False
     sides = ({"left": "y"} if left else {}) | ({"bottom": "x"} if bottom else {})
     lines = ax.gridlines(draw_labels=sides or False, xlocs=meridians, ylocs=parallels, **_LINES)
     lines.x_inline = lines.y_inline = lines.rotate_labels = False
@@ -126,8 +135,14 @@ def _polar_frame(ax: Any, edge: float, labelled: bool) -> None:
     step = 30 if reach > 65 else 20 if reach > 55 else 10 if reach > 22 else 5
     parallels = np.sign(centre["lat_0"]) * np.arange(90 - step, abs(edge) + step / 5, -step)
     ax.gridlines(xlocs=range(-180, 180, 60), ylocs=parallels, **_LINES)
+    if labelled:
+        _label_parallels(ax, parallels, centre["lon_0"] + 30)
+
+
+def _label_parallels(ax: Any, parallels: np.ndarray, meridian: float) -> None:
+    """Write the latitudes inside the map, along one meridian."""
     backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.8}
-    for parallel in parallels if labelled else ():
-        place = ax.projection.transform_point(centre["lon_0"] + 30, parallel, GEOGRAPHIC)
-        words = f"{abs(parallel):g}°{'N' if parallel > 0 else 'S'}"
+    for parallel in parallels:
+        place = ax.projection.transform_point(meridian, parallel, GEOGRAPHIC)
+        words = f"{abs(parallel):g}°{'N' * int(parallel > 0)}{'S' * int(parallel < 0)}"
         ax.text(*place, words, size="x-small", ha="center", va="center", bbox=backing, zorder=5)

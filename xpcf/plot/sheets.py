@@ -83,8 +83,9 @@ class Sheet:
             else:
                 parts = [wrap(part, room, size) for part in (view.heading, title) if part]
                 words = (",\n" if "\n" in wrap(", ".join(parts), room, size) else ", ").join(parts)
-            # A fixed height: cartopy's own search for one fails on maps without labels.
-            ax.set_title(words, loc="left", fontsize=size, y=1, pad=4 if several else 6)
+            # Matplotlib lifts a title over an axis' "1e-6"; cartopy's search fails without labels.
+            height = 1 if hasattr(ax, "projection") else None
+            ax.set_title(words, loc="left", fontsize=size, y=height, pad=4 if several else 6)
         if self.own and several:
             figure.suptitle(wrap(view.heading, whole, 11), x=0.01, ha="left", fontsize=11)
         if note and self.own:
