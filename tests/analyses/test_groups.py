@@ -129,3 +129,25 @@ def test_the_figures(result):
     xr.testing.assert_allclose(turned.transform(ds), -pooled.confounders, atol=1e-6)
     with pytest.raises(xpcf.InputError, match="needs the fit of an ensemble"):
         result.plot_members(pooled)
+
+
+def test_names_combine_and_take_the_spelling_of_groupby():
+    ds = simulate_ensemble(3, 360, shape=(4, 6), effect=0)
+    effect = 1.0 * (ds.member == 1) * (ds.time.dt.season == "JJA")
+    table = with_effect(ds, effect).effect_by(["member", "time.season"])
+    assert table.estimate.dims == ("member", "season")
+    assert near(table, np.outer([0, 1, 0], [0, 0, 1, 0]))
+
+
+def test_the_label_of_a_year_holds_for_its_months(ds):
+    result, years = fit(ds, field_lag=1), np.arange(1980, 2060)
+    yearly = pd.Series([("odd", 1) if year % 2 else ("even", 0) for year in years], years)
+    table, expected = result.effect_by(yearly), result.effect_by(ds.time.dt.year % 2)
+    np.testing.assert_allclose(table.estimate, expected.estimate)
+
+
+def test_a_window_is_labelled_by_the_treatments_time(ds):
+    result = fit(ds.isel(time=slice(60)), field_lag=3, history=0)
+    table = result.effect_by(window=21).sel(window=ds.time[30])
+    inside = (ds.time >= ds.time[20]) & (ds.time <= ds.time[40])
+    assert table.estimate.item() == pytest.approx(result.effect_by(inside).estimate[1].item())

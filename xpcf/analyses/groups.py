@@ -24,14 +24,14 @@ def effect_by(fit: FitFindings, given: Any, window: int | None) -> xr.Dataset:
     effect = Estimate(float(fit.effect.estimate), float(fit.effect.stderr), fit.report["dof"])
     treatment = study.treatment.values[study.rows][rows]
     model = Groups(fit._regression, effect, study.background.take(rows), treatment)
+    shift = Timing.of(study.whole, Question.of(fit.settings)).field_shift
     if window is None:
-        shift = Timing.of(study.whole, Question.of(fit.settings)).field_shift
         grouping = Grouping.of(given, study.axis, shift)
         group, grid = grouping.group[rows], grouping.grid
         estimates, homogeneity = model.estimate(group, grid.size)
         counts = np.bincount(group[group >= 0], minlength=grid.size)
     else:
-        outside, grid, stretches = windows(study.axis, window)
+        outside, grid, stretches = windows(study.axis, window, shift)
         estimates = Estimate.stack([model.estimate(each[rows], 2)[0][0] for each in outside])
         homogeneity = model.estimate(stretches[rows], int(stretches.max()) + 1)[1]
         counts = np.array([np.count_nonzero(each[rows] == 0) for each in outside])

@@ -64,8 +64,9 @@ class FitResult(FitFindings):
         Parameters
         ----------
         group : str, list of str, xarray.DataArray or pandas.Series, optional
-            ``"season"`` or ``"month"`` of the treatment; one or more dimensions or coordinates of
-            an ensemble's members; or labels along time, members or both.
+            ``"season"`` or ``"month"`` of the treatment, a dimension or coordinate of an ensemble's
+            members, or a list of these. Or labels along time, members or both; those of years
+            hold for their months. Labels that are made from the outcome bias the effects.
         window : int, optional
             In place of ``group``, running windows of so many steps, labelled by their middle.
 

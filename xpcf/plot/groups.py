@@ -87,9 +87,8 @@ def among_members(
     key[f"observed, {_interval(observed)}"] = seen
     ax.set(xticks=[], xlim=(-1, count + 1), xlabel="members, in order of their effect")
     rank = {0: f"below all {count}", count: f"above all {count}"}.get(below)
-    _finish(
-        ax, overall, f"The observed effect is {rank or f'above {below} of {count}'} members", key
-    )
+    rank = rank or f"above {below} of {count}"
+    _finish(ax, overall, f"The observed effect is {rank} members", key)
     return figure
 
 
@@ -122,9 +121,8 @@ def _places(ax: Axes, table: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     slots = (places[-1] + 1) / np.diff(ticks).min(initial=places[-1] + 1)
     upright = longest > 3 and longest * slots > _LETTERS
     # Names of models cannot be guessed from their neighbours, so none is left out.
-    step = (
-        1 if len(dims) > 1 else int(np.ceil(slots / (_UPRIGHT if upright else _LETTERS / longest)))
-    )
+    room = _UPRIGHT if upright else _LETTERS / longest
+    step = 1 if len(dims) > 1 else int(np.ceil(slots / room))
     shown = [style.text(label, 200) for label in labels[::step]]
     ax.set_xticks(ticks[::step], shown, rotation=90 if upright else 0, fontsize="small")
     ax.set(xlim=(-0.7, places[-1] + 0.7), xlabel=style.text(dims[0]))
@@ -140,11 +138,9 @@ def _points(
 
 def _windows(ax: Axes, table: xr.Dataset) -> Any:
     times = interpret(table["window"], "the windows")
-    x, (estimate, lower, upper) = (
-        times.years() if isinstance(times, Dates) else times,
-        _values(table),
-    )
-    ax.set_xlabel("middle of the window")
+    x = times.years() if isinstance(times, Dates) else times
+    estimate, lower, upper = _values(table)
+    ax.set_xlabel(table["window"].attrs.get("long_name", "middle of the window"))
     ax.ticklabel_format(axis="x", useOffset=False)
     if len(x) == 1:
         return _points(ax, x, _values(table), style.BLUE)
