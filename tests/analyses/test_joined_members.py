@@ -10,7 +10,7 @@ from helpers import fit, shift
 
 import xpcf
 from xpcf.cli import main
-from xpcf.datasets import simulate_ensemble
+from xpcf.datasets import simulate_ensemble, simulate_grid
 from xpcf.inputs.files import open_fields
 
 
@@ -132,3 +132,31 @@ def test_files_of_unnamed_members_are_refused_and_not_dropped(ds, tmp_path):
         part.to_netcdf(tmp_path / f"{i}{half}.nc")
     with pytest.raises(xpcf.InputError, match="cover the same times"):
         open_fields([str(tmp_path / "*.nc")])
+
+
+@pytest.mark.parametrize("offsets", [[0, 0, 273.15, 0], [1e3, 1e3, 1e4, 1e4]])
+def test_nor_is_an_offset_between_the_members_of_a_field(ds, pooled, offsets):
+    field = ds.field - ds.field.mean("time") + xr.DataArray(offsets, dims="member")
+    assert shift(fit(ds.assign(field=field.chunk(time=50, member=3))), pooled) < 1e-4
+
+
+def test_other_units_in_a_field_or_the_outcome_of_a_response(ds):
+    third, late = ds.member == 2, ds.time >= ds.time[60]
+    with pytest.raises(xpcf.InputError, match="1980-01-01 of member 2: its values jump"):
+        fit(ds.assign(field=ds.field.where(~third, 9.81 * ds.field)))
+    with pytest.raises(xpcf.InputError, match="1985-01-01 of member 2: its values jump"):
+        fit(ds.assign(field=ds.field.where(~(third & late), 100 * ds.field)))
+    with pytest.raises(xpcf.InputError, match="of member 2: its values jump"):
+        ds.pcf.response("treatment", ds.outcome.where(~third, 100 * ds.outcome))
+
+
+def test_overlapping_segments_of_one_run_count_once():
+    run = simulate_grid(240, shape=(4, 6)).reset_coords(drop=True)
+    parts = [run.isel(time=slice(i, i + 144)).assign_coords(time=run.time[:144]) for i in (0, 96)]
+    assert fit(xr.concat(parts, "member"), detrend=False).report["samples"] == 240
+
+
+def test_members_that_are_numbered_from_another_start_are_noted(ds):
+    series = ds[["treatment", "outcome"]].assign_coords(member=ds.member + 1)
+    notes = ds.field.pcf.fit(series.treatment, series.outcome, method="pca").report["notes"]
+    assert "numbered alike" in notes[0]

@@ -8,7 +8,7 @@ import numpy as np
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.fill_values import Declared, Evidence, damaged_values
 from xpcf.core.stretches import Stretch, stuck_stretches
-from xpcf.core.unit_changes import unit_change
+from xpcf.core.unit_changes import unit_change, unit_change_among
 from xpcf.errors import InputError
 
 # More distinct values than this are counted, and not listed.
@@ -45,9 +45,16 @@ class Damage:
 
 
 def judge(
-    levels: Sequence[Evidence], declared: Declared, owner: str, label: Callable[[int], str]
+    levels: Sequence[Evidence],
+    declared: Declared,
+    owner: str,
+    label: Callable[[int], str],
+    member: Ints | None = None,
 ) -> Damage:
-    """Find the damage in a variable, and refuse one whose units change. ``label`` spells a step."""
+    """Find the damage in a variable, and refuse one whose units change.
+
+    ``label`` spells a step. In an ensemble, ``member`` says whose each step is.
+    """
     limits, values, stuck, steps = [], set(), [], []
     for level, evidence in enumerate(levels):
         (low, high), found = damaged_values(evidence, declared)
@@ -57,7 +64,7 @@ def judge(
             sample[stretch.covers(sample, np.arange(len(sample))[:, None])] = np.nan
             stuck.append((level, stretch))
             steps.append(stretch.start)
-        if change := unit_change(sample):
+        if change := unit_change(sample) if member is None else unit_change_among(sample, member):
             raise InputError(
                 f"The units of {owner} seem to change at {label(change[0])}: its values jump "
                 f"{change[1]}. Convert all of it to one unit, or select one part."

@@ -13,6 +13,29 @@ STEADY = 50
 # A change of units in such a quantity must be this many standard errors. The stretch was picked as
 # the one that differs most, and chance alone gives it several.
 SURE = 7
+# Models differ in variability by less than the first factor. The second takes other units.
+UNEVEN, OTHER_UNITS = 5, 30
+
+
+def unit_change_among(sample: np.ndarray, member: Ints) -> tuple[int, str] | None:
+    """Return the `unit_change` within a member, or between members whose spreads differ too.
+
+    Each has its own mean, so an offset between them does no harm.
+    """
+    spreads = {}
+    for rows in (np.flatnonzero(member == each) for each in np.unique(member)):
+        if change := unit_change(sample[rows]):
+            return int(rows[change[0]]), change[1]
+        changes = np.abs(np.diff(sample[rows], axis=0))
+        if len(rows) >= WINDOW and (moving := changes[changes > 0]).size:
+            spreads[int(rows[0])] = float(moving.mean(dtype=float))
+    if len(spreads) < 2 or (ratio := max(spreads.values()) / min(spreads.values())) < UNEVEN:
+        return None
+    if ratio < OTHER_UNITS:
+        return unit_change(sample)
+    first = next(iter(spreads.values()))
+    odd = max(spreads, key=lambda step: abs(np.log(spreads[step] / first)))
+    return odd, f"by a factor of about {float(f'{ratio:.2g}'):g}"
 
 
 def unit_change(sample: np.ndarray) -> tuple[int, str] | None:

@@ -45,6 +45,8 @@ class Source:
         Whether the blocks are views of arrays in this process, and so cost nothing to hold.
     task_bytes : int
         The size at which a task takes no further chunks.
+    member : ndarray of int, or None
+        In an ensemble, the member at each position on the first axis.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Source:
     label: Callable[[int], str] = str
     in_memory: bool = False
     task_bytes: int = TASK_BYTES
+    member: Ints | None = None
 
     @property
     def cells(self) -> int:

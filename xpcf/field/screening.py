@@ -88,7 +88,9 @@ def _judge(reader: Reader) -> Callable[[Scan], Damage]:
     """Return a function that holds none of the data, since dask may send it to a worker."""
     source = reader.source
     level = np.broadcast_to(source.level, source.data.shape[1:])
-    return partial(_verdict, level, source.declared, source.name, source.label, reader.positions)
+    member = None if source.member is None else source.member[reader.positions]
+    about = source.declared, source.name, source.label
+    return partial(_verdict, level, *about, reader.positions, member)
 
 
 def _verdict(
@@ -97,9 +99,11 @@ def _verdict(
     name: str,
     label: Callable[[int], str],
     positions: Ints,
+    member: Ints | None,
     scan: Scan,
 ) -> Damage:
-    return judge(scan.evidence(level), declared, repr(name), lambda step: label(positions[step]))
+    levels = scan.evidence(level)
+    return judge(levels, declared, repr(name), lambda step: label(positions[step]), member)
 
 
 def _masked(data: da.Array, damage: Any, step: Ints, level: Ints, least: type) -> da.Array:

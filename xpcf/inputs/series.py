@@ -97,13 +97,13 @@ def not_one_series(series: xr.DataArray, role: str) -> str:
     found = (
         f"The {role} {series.name!r} must be one series, but has dimensions {dict(series.sizes)}"
     )
-    for dim in series.dims:
+    for dim in () if spatial_dims(series, _time_dim(series)) else series.dims:
         if is_ensemble(series, dim):
             return (
                 f"{found}, and {dim!r} is an ensemble that field and treatment do not both have. "
                 f"Give them that dimension under one name, or pick a member with .isel({dim}=0)."
             )
-    extra = [dim for dim in series.dims if dim not in time_dims(series)]
+    extra = [d for d in series.dims if d not in time_dims(series) and not is_ensemble(series, d)]
     return (
         f"{found}. Reduce it to time alone with .pcf.area_mean(lat=, lon=), or with .sel() or "
         f".mean() over {extra}. If they count members, the field needs the same ones, and "

@@ -56,15 +56,15 @@ def pooled_source(
     lead = *members.dims, dim
     data, places = end_to_end(_samples_first(field, *lead), len(lead))
     source, own = _source(members.first(field), dim, data, weights), members.labelled_by(field)
-    label = partial(_member_label, own, source.label, np.argsort(places), field.sizes[dim])
-    return replace(source, label=label, in_memory=in_memory(field)), places
+    member, step = np.divmod(np.argsort(places), field.sizes[dim])
+    label = partial(_member_label, own, source.label, member, step)
+    return replace(source, label=label, in_memory=in_memory(field), member=member), places
 
 
 def _member_label(
-    members: Members, label: Callable[[int], str], samples: Ints, steps: int, position: int
+    members: Members, label: Callable[[int], str], member: Ints, step: Ints, position: int
 ) -> str:
-    member, step = divmod(int(samples[position]), steps)
-    return f"{label(step)} of {members.label(member)}"
+    return f"{label(step[position])} of {members.label(member[position])}"
 
 
 def _samples_first(field: xr.DataArray, *dims: Hashable) -> da.Array:

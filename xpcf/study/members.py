@@ -5,28 +5,29 @@ import pandas as pd
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from xpcf.core.arrays import Bools, Floats
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.unit_changes import OTHER_UNITS, UNEVEN
 from xpcf.errors import InputError
 from xpcf.inputs.axes import is_ensemble
 from xpcf.inputs.time.axis import TimeAxis
-from xpcf.study.index import SampleIndex
 
 # So many steps in a row show a record's spread and, if most of them differ, that it is a copy.
 STRETCH = 12
-# Models differ in variability by less than the first factor. The second takes other units.
-UNEVEN, OTHER_UNITS = 5, 30
 
 
-def repeats(values: Floats, index: SampleIndex) -> Bools:
-    """Find the samples that an earlier member has too, as scenarios that share their history do."""
-    found = np.zeros(len(values), bool)
+def repeats(values: Floats, member: Ints) -> Bools:
+    """Find the rows that an earlier member has too, at any time.
+
+    Scenarios share their history, and the segments of a control run may overlap.
+    """
     if len(values) < STRETCH:
-        return found
+        return np.zeros(len(values), bool)
     stretches = sliding_window_view(values, STRETCH, axis=0)
     # Categories and the zeros of rain agree by chance.
     distinct = np.count_nonzero(np.diff(np.sort(stretches), axis=2), axis=2).max(axis=1) + 1
-    keys = np.column_stack([index.period[: len(stretches)], stretches.reshape(len(stretches), -1)])
-    copied = pd.DataFrame(keys).duplicated().to_numpy() & (distinct > STRETCH // 2)
+    rows = stretches.reshape(len(stretches), -1)
+    _, first, same = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    copied = (member[first[same]] < member[: len(rows)]) & (distinct > STRETCH // 2)
     return np.convolve(copied, np.ones(STRETCH)) > 0
 
 
@@ -53,7 +54,16 @@ def check_spreads(record: Floats, axis: TimeAxis, owner: str) -> list[str]:
 
 
 def check_labels(series: xr.DataArray, axis: TimeAxis, owner: str) -> list[str]:
-    """Note a series that was picked from another member than the field was."""
+    """Note a series whose members may not be the field's."""
+    if members := axis.members:
+        dims = [dim for dim in members.dims if dim in series.coords and dim in members.grid.coords]
+        labels = {d: (set(members.grid[d].values), set(series[d].values)) for d in dims}
+        return [
+            f"Members were paired by their labels along {dim!r}, and both the field and {owner} "
+            "have some that the other lacks. Check that they are numbered alike."
+            for dim, (ours, theirs) in labels.items()
+            if ours & theirs and ours - theirs and theirs - ours
+        ]
     return [
         f"The field is of {name} {ours.item()}, but {owner} is of {name} {theirs.item()}."
         for name, ours in axis.coord.coords.items()

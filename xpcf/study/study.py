@@ -61,9 +61,9 @@ class Study:
         if self.whole.members is None:
             return self
         values = np.hstack([self.columns("treatment"), self.columns("outcome")])
-        copies = repeats(values, self.index)
+        copies = repeats(values, member := self.index.member)
         # A treatment that is prescribed in every member may still have outcomes of its own.
-        if not self.playing("outcome") and copies[self.index.member > self.index.member[0]].all():
+        if not self.playing("outcome") and copies[member > member[0]].all():
             return self
         return self.keep(~copies, "repeats of another member")
 
