@@ -139,9 +139,8 @@ def _run(
     window: int | None = None,
     **options: Any,
 ) -> None:
-    treatments = (
-        [options["treatment"]] if isinstance(options["treatment"], str) else options["treatment"]
-    )
+    given = options["treatment"]
+    treatments = [given] if isinstance(given, str) else given
     specs = [*treatments, options["outcome"], *options["covariates"]]
     specs += filter(None, map(options.get, ("second_proxy", "treatment_mask", "outcome_mask")))
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]

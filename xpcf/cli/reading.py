@@ -64,13 +64,8 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"{new!r} is a coordinate of {spec}; give the {role} another name.")
         each = each.rename_vars({old: new})
         named[role].append(each if push and role == "outcome" and each[new].ndim > 1 else each[new])
-        if (
-            new != old
-            and files.path(spec) is None
-            and spec in data
-            and data[spec].ndim == each[new].ndim
-            and not push
-        ):
+        renamed = new != old and files.path(spec) is None and spec in data
+        if renamed and not push and data[spec].ndim == each[new].ndim:
             # Under its old name, a curve would take the series for a proxy.
             data = data.drop_vars(spec)
     call["treatment"] = named["treatment"] if named["treatment"][1:] else named["treatment"][0]

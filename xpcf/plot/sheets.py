@@ -65,9 +65,8 @@ class Sheet:
         if not self.divided:
             return True, True
         group, i = divmod(panel, self.count)
-        covered = (
-            shared and (group + 1) * self.count < len(self.axes) and self.count % self.columns == 0
-        )
+        followed = (group + 1) * self.count < len(self.axes)
+        covered = shared and followed and self.count % self.columns == 0
         return i % self.columns == 0, i + self.columns >= self.count and not covered
 
     def finish(self, view: View, titles: list[str], note: str = "", key: Any = ()) -> Figure:

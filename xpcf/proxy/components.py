@@ -85,9 +85,8 @@ class Components:
         if len(rows) < len(field.axis):
             own, background = rows, field.baseline.background(whole.take(rows))
             modes, mixing = restrict(modes, rows, background)
-            spectrum, weights = (
-                (modes, mixing) if k == len(spectrum) else restrict(spectrum, rows, background)
-            )
+            same = k == len(spectrum)
+            spectrum, weights = (modes, mixing) if same else restrict(spectrum, rows, background)
             record = reduction.spectrum.vectors[np.append(rows, earlier)] @ weights
         elif others is not None and earlier.size:
             earlier = earlier[found := ~np.isnan(others[:, 0])]

@@ -68,17 +68,10 @@ def responses(
 ) -> dict[str, xr.Dataset]:
     """Put estimates of shape (treatments, lags, cells) on the outcome's grid."""
     treatments, grid, (areas, origin) = study.playing("treatment"), outcome.grid, outcome.areas()
-    names, units = (
-        [x.name for x in treatments],
-        [_units(outcome.name, outcome.units, x) for x in treatments],
-    )
-    lag = {
-        "lag": (
-            "lag",
-            options.lags,
-            {"long_name": "lag", "units": outcome.pairing.series.frequency.steps},
-        )
-    }
+    names = [x.name for x in treatments]
+    units = [_units(outcome.name, outcome.units, x) for x in treatments]
+    steps = {"long_name": "lag", "units": outcome.pairing.series.frequency.steps}
+    lag = {"lag": ("lag", options.lags, steps)}
     counted = restore(counts, grid, "lag").assign_coords(lag)
     labels = {"treatment": names, "units": ("treatment", units)} if several else {}
     dims, shape = ("treatment",) * several + counted.dims, (len(names),) * several + counted.shape

@@ -47,10 +47,8 @@ def on_grid(
     Return None if the field lacks any of the array's dimensions besides those to ``keep``.
     """
     own = as_given(field)
-    laid, names = (
-        _lay(as_given(given), own, what, keep),
-        dict(zip(own.dims, field.dims, strict=True)),
-    )
+    laid = _lay(as_given(given), own, what, keep)
+    names = dict(zip(own.dims, field.dims, strict=True))
     return laid if laid is None else xr.Variable([names.get(d, d) for d in laid.dims], laid.values)
 
 

@@ -217,9 +217,8 @@ def read_axis(
         axis = _read_dates(obj, coord, values, owner, known)
     else:
         count = np.rint(values * _GRAIN).astype(np.int64)
-        counted = (
-            known if known and known.unit == "count" else Frequency("count", usual_step(count))
-        )
+        counted = Frequency("count", usual_step(count))
+        counted = known if known and known.unit == "count" else counted
         axis = TimeAxis(owner, coord, counted, count, None, labelled=coord.name in obj.coords)
         if axis.whole and _are_years(values, dim):
             axis = replace(axis.as_years(), doubt=grouped_late(obj, coord, count // _GRAIN))

@@ -57,11 +57,8 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
     attrs |= {key: str(value) for key in ("season", "doubt") if (value := getattr(axis, key))}
     ds = xr.Dataset({"period_number": (dim, axis.count, attrs)}, time_coords(axis))
     if axis.dates is not None:
-        ds["period_instant"] = (
-            dim,
-            axis.dates.seconds,
-            {"counted_in": axis.dates.calendar or "numpy"},
-        )
+        calendar = {"counted_in": axis.dates.calendar or "numpy"}
+        ds["period_instant"] = dim, axis.dates.seconds, calendar
     return ds
 
 

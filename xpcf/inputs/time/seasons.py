@@ -96,10 +96,8 @@ def complete_seasons(axis: TimeAxis, season: Season) -> tuple[xr.Variable, list[
     years, place = np.divmod(months - season.months.start, 12)
     expected = season.length
     if axis.frequency != MONTHLY:
-        days = (
-            30 * season.length if axis.dates.calendar == "360_day" else _DAYS[season.months].sum()
-        )
-        expected = int(days) * DAY // axis.frequency.stride
+        lengths = np.full(12, 30) if axis.dates.calendar == "360_day" else _DAYS
+        expected = int(lengths[season.months].sum()) * DAY // axis.frequency.stride
     inside = place < season.length
     groups = {year: np.flatnonzero(inside & (years == year)) for year in np.unique(years[inside])}
     groups = {year: rows for year, rows in groups.items() if len(rows) >= expected}

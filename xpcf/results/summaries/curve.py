@@ -33,9 +33,7 @@ def of_curve(groups: Groups, meta: Meta, spline: kernels.Spline | None) -> Summa
     blocks: list[str | Table] = [LONE_SERIES, table] if kernels.SINGLE_PROXY in curve else [table]
     if spline is not None and not np.isnan(spline.linearity):
         blocks.append(_linearity(spline.linearity, settings["confidence"] or 0.95))
-    proxies = report["proxy"] + (
-        f"; second proxy {report['second_proxy']}" if report["second_proxy"] else ""
-    )
+    proxies = "; second proxy ".join(filter(None, (report["proxy"], report["second_proxy"])))
     facts = [("Method", report["method"]), ("Proxy", proxies), *data_facts(report, settings)]
     widths = ", ".join(f"{name} {number(v)}" for name, v in report["tuning"]["bandwidth"].items())
     facts.append(("Smoothing", f"bandwidths: {widths}" if widths else "none"))

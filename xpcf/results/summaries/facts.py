@@ -124,9 +124,8 @@ def _field(name: str, cells: dict[str, Any]) -> str:
     parts += [f"{count(cells['filled'], 'gap')} filled"] if cells["filled"] else []
     parts += [f"{code:g} read as missing" for code in cells["codes"]]
     parts += cells.get("notes", [])
-    parts += (
-        [f"compressed to {cells['buckets']:,} series"] if cells["buckets"] < cells["cells"] else []
-    )
+    if cells["buckets"] < cells["cells"]:
+        parts.append(f"compressed to {cells['buckets']:,} series")
     return "; ".join([f"{name} ({shape or 'a series'})", f"weights: {cells['weights']}", *parts])
 
 
