@@ -223,6 +223,7 @@ class TestResponse:
         (lambda d: d.field.pcf.fit(d.field.mean("lon"), d.outcome), "must be one series"),
         (lambda d: fit(d.assign(wind=d.field[0].drop_vars("member"))), "'wind' .* has not"),
         (lambda d: fit(d.assign(treatment=d.forced + d.member)), "all forced signal"),
+        (lambda d: fit(d.assign(treatment=d.forced + d.member), detrend=False), "all forced"),
         (lambda d: fit(d.isel(time=slice(12))), "members are too short"),
         (
             lambda d: d.field.pcf.fit(d.treatment, d.outcome.assign_coords(member=list("abcdef"))),

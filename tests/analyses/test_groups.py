@@ -66,6 +66,11 @@ def test_members(effects):
     xr.testing.assert_allclose(by_name.sortby("physics"), by_labels)
 
 
+def test_the_members_of_a_model_with_two_runs():
+    ds = simulate_ensemble(5, 180, shape=(6, 10)).assign_coords(model=("member", list("AAABB")))
+    assert (fit(ds).effect_by("member").stderr < 0.25).all()
+
+
 def test_a_confounder_that_is_stronger_in_one_era_makes_no_difference(ds):
     late = (ds.time.dt.year > 2020).rename("late")
     extra = 2 * late * ds.confounder

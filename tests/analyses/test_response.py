@@ -282,3 +282,12 @@ def test_a_lag_does_not_depend_on_which_others_are_asked_for(ds):
     late = ds.rain[60:]
     few, many = (ds.stations.pcf.response(ds.a, late, lags=lags).effect for lags in (1, range(30)))
     xr.testing.assert_allclose(few.estimate, many.estimate.sel(lag=[1]))
+
+
+def test_a_few_places_are_listed_by_name(ds):
+    result = ds.stations.pcf.response(
+        ds.a, {"Spain": ds.b, "Norway": ds.rain[:, 0, 0]}, lags=[0, 1]
+    )
+    (line,) = (line for line in repr(result).splitlines() if line.split()[:2] == ["Norway", "1"])
+    assert float(line.split()[2]) == pytest.approx(float(result.effect.estimate[1, 1]), rel=0.01)
+    assert "area" not in repr(result).split("Samples")[0]

@@ -116,7 +116,7 @@ def test_too_large_a_sketch_is_refused_before_anything_is_read():
     ds = xr.Dataset(
         {"field": (("time", "x"), lazy), "a": ("time", lazy[:, 0]), "b": ("time", lazy[:, 1])}
     )
-    with pytest.raises(xpcf.InputError, match=r"limit is 2 GiB.*buckets=1342"):
+    with pytest.raises(xpcf.InputError, match=r"limit of 2 GiB.*buckets=1342"):
         ds.pcf.fit("a", "b")
 
 

@@ -105,3 +105,9 @@ def test_curves_that_cannot_be_tested_say_why(straight):
 def test_mistakes_are_input_errors(kinked, a, b, message):
     with pytest.raises(xpcf.InputError, match=message):
         kinked.contrast(a, b)
+
+
+def test_a_table_says_what_was_contrasted(kinked):
+    frame = xpcf.table([kinked.contrast([-1, 1], 0), kinked.asymmetry(1)])
+    assert frame.quantity.tolist() == ["difference", "difference", "asymmetry"]
+    assert frame.a[:2].tolist() == [-1, 1]

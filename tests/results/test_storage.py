@@ -103,3 +103,20 @@ def test_files_of_format_1_still_open_and_answer():
     assert result.placebo(19).pvalue == 0.05
     for each in (result, curve, proxies):
         assert "60 kept" in each._repr_html_()
+
+
+def test_files_of_format_2_still_open_and_answer():
+    """These are never written again either. They hold an ensemble of three."""
+    folder = Path(__file__).parent / "format_2"
+    ds = xr.load_dataset(folder / "input.nc")
+    kinds = "fit", "curve", "response", "proxies"
+    result, curve, response, proxies = (xpcf.open_result(folder / f"{kind}.nc") for kind in kinds)
+    xr.testing.assert_allclose(result.transform(ds), result.confounders, atol=1e-5)
+    assert result.effect_by("member").samples.sum() == result.report["dynamics"]["samples"]
+    assert result.placebo(19).pvalue == 0.05
+    np.testing.assert_allclose(curve.predict(curve.curve.treatment), curve.curve.estimate)
+    assert curve.contrast(1, -1).lower > 0
+    again = proxies.response("treatment", ds.field[..., :2], lags=[0, 1])
+    assert (abs(again.effect.estimate - response.effect.estimate) < response.effect.stderr).all()
+    for each in (result, curve, response, proxies):
+        assert "3 members" in each._repr_html_()

@@ -121,7 +121,7 @@ def fit(
         cell's mean for the season.
     buckets : int, optional
         How many random sums a larger field's cells are compressed to. By default from 32,768 for
-        few samples to 1,024 for very many.
+        few samples to 2,048 for many, and 1,024 for a large ensemble.
     confidence : float
         The level of the intervals.
     random_state : int

@@ -14,13 +14,16 @@ from xpcf.field.layout import Strip
 MAX_SKETCH_BYTES = 2 * 2**30
 
 
-def allot(samples: int, cells: Sequence[int], buckets: int | None) -> list[int]:
+def allot(
+    samples: int, cells: Sequence[int], buckets: int | None, pooled: bool = False
+) -> list[int]:
     """Share the buckets among variables, and refuse a sketch past the limit.
 
-    Short records can afford more buckets. A variable with few cells keeps them all.
+    Short records can afford more buckets, and ``pooled`` members soon make a very long one. A
+    variable with few cells keeps them all.
     """
     if buckets is None:
-        least = 4096 if samples <= 2**15 else 2048 if samples <= 2**16 else 1024
+        least = 4096 if samples <= 2**15 else 1024 if pooled and samples > 2**16 else 2048
         buckets = min(max(2**23 // samples, least), 2**15)
     shares = [0] * len(cells)
     for done, i in enumerate(np.argsort(cells, kind="stable")):
@@ -29,7 +32,7 @@ def allot(samples: int, cells: Sequence[int], buckets: int | None) -> list[int]:
     if size > MAX_SKETCH_BYTES:
         raise InputError(
             f"{samples:,} samples (steps times members) by {sum(shares):,} buckets take "
-            f"{size / 2**30:.1f} GiB; the limit is {MAX_SKETCH_BYTES // 2**30} GiB. Select or "
+            f"{size / 2**30:.2f} GiB, over the limit of {MAX_SKETCH_BYTES // 2**30} GiB. Select or "
             f"average to fewer steps, or pass buckets={MAX_SKETCH_BYTES // (8 * samples)} or less."
         )
     return shares

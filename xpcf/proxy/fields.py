@@ -69,10 +69,10 @@ class UnreadField:
 
     def buckets(self, samples: int) -> list[int]:
         """Return each variable's share of the sketch, if so many samples are read."""
+        pooled = self.axis.members is not None
         # An ensemble may be mostly padding, which is not read.
-        return allot(
-            samples if self.axis.members else len(self.axis), self.cells, self.options.buckets
-        )
+        samples = samples if pooled else len(self.axis)
+        return allot(samples, self.cells, self.options.buckets, pooled)
 
     @property
     def baseline(self) -> Baseline:

@@ -69,7 +69,7 @@ def _table(
     return xr.Dataset(
         tables.columns_of(found, ("contrast",), curve.attrs["confidence"], attrs),
         {name: ("contrast", label, x) for name, label in labels.items()},
-        {"treatment": x["long_name"], "outcome": y["long_name"]}
+        {"treatment": x["long_name"], "outcome": y["long_name"], "quantity": quantity}
         | {key: curve.attrs[key] for key in ("confidence", "band")},
     )
 

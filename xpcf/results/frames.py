@@ -61,6 +61,7 @@ def _rows(key: Any, result: Any) -> pd.DataFrame:
     ds = ds[[name for name in [*_NUMBERS, "samples"] if name in ds]]
     # Labels stay, but not what merely describes them, such as bounds or a station's height.
     kept = [n for n, c in ds.coords.items() if n in ds.dims or c.dtype.kind in "OUT" or not c.ndim]
+    kept += [name for name, coord in ds.coords.items() if coord.dims == ("contrast",)]
     ds = ds.drop_vars([name for name in ds.coords if name not in kept]).expand_dims("_row")
     frame = ds.to_dataframe(ds.estimate.dims).reset_index().drop(columns="_row")
     filling = {k: v for k, v in described.items() if v is not None and k not in frame}

@@ -172,9 +172,8 @@ class Study:
 
     def anomalies(self, values: Floats) -> Floats:
         """Remove the whole baseline from a series or some columns, as far as each has values."""
-        return self.background.remove_with_gaps(values.reshape(len(values), -1)).reshape(
-            values.shape
-        )
+        columns = self.background.remove_with_gaps(values.reshape(len(values), -1))
+        return columns.reshape(values.shape)
 
     @cached_property
     def covariates(self) -> Floats:
@@ -219,12 +218,19 @@ class Study:
     def _check(self, term: Term) -> None:
         """Refuse a treatment or outcome of which the baseline, or another term, leaves nothing."""
         values = self.absorbed.remove(given := term.values[self.rows])
-        if np.linalg.norm(residual(values, self.calendar)) <= 1e-7 * np.linalg.norm(given):
+        rounding = 1e-7 * np.linalg.norm(given)
+        # Even where the forced signal is kept, its copies are no further samples.
+        pooled = self.background
+        if self.absorbed and not self.baseline.trend:
+            pooled = replace(self.baseline, trend=True).background(self.axis)
+        if pooled.absorbed.shared.size and np.linalg.norm(pooled.remove(given)) <= rounding:
             raise InputError(
                 f"{term.name!r} is the same in every member, apart from mean, trend and season, so "
                 "it is all forced signal. To study that, take the ensemble mean of all the inputs."
-                if self.absorbed.shared.size
-                else f"{term.name!r} is constant apart from its trend and seasonal cycle; pass a "
+            )
+        if np.linalg.norm(residual(values, self.calendar)) <= rounding:
+            raise InputError(
+                f"{term.name!r} is constant apart from its trend and seasonal cycle; pass a "
                 "series that varies, or detrend=False, deseason=False."
             )
         if surviving_share(values, self.calendar, self.covariates) < NOTHING_LEFT:

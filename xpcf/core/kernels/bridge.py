@@ -39,7 +39,7 @@ UNINFORMATIVE = (
 )
 HELD_BACK = (
     "The outcome or the proxy is noisy, and one proxy cannot tell which, so the curve stops short "
-    "of the exact bridge. If the outcome has no noise, pass regularization={'anchor': 0}."
+    "of the full correction. If the outcome has no noise, pass regularization={'anchor': 0}."
 )
 
 

@@ -54,9 +54,9 @@ class Groups:
         self.treatment = own.remove(treatment)
         columns = [np.ones(len(left)), *(predicted / samples.series.std(axis=0)).T]
         # Members may follow the forced signal more or less strongly. Two are too few to tell.
-        shared = samples.absorbed.shared
-        if shared.size and np.median(np.bincount(shared)[shared]) > 2:
-            columns.append((self.treatment - background.remove(treatment)) / self.treatment.std())
+        if (shared := samples.absorbed.shared).size:
+            forced = (self.treatment - background.remove(treatment)) / self.treatment.std()
+            columns.append(forced * (np.bincount(shared)[shared] > 2))
         self.controls = np.transpose(columns)
 
     def estimate(self, group: Ints, count: int) -> tuple[Estimate, float]:

@@ -43,13 +43,18 @@ def of_response(groups: Groups, meta: Meta) -> Summary:
         text += (
             f". The past{others} {share:.0%} of its variance, and the response rests on that part."
         )
-        if places.size > 1:
-            text += " In each teleconnection map, cells pass at a false discovery rate of "
-            text += f"{settings['fdr']:g}."
-        blocks += [text, _by_area(own) if places.size > 1 else _by_lag(own)]
+        rate = f"pass at a false discovery rate of {settings['fdr']:g}."
+        if places.size == 1:
+            blocks += [text, _by_lag(own)]
+        elif places.ndim == 1 and own["effect"].estimate.size <= MOST_ROWS:
+            blocks += [f"{text} At each lag, places {rate}", _by_place(own, str(places.dims[0]))]
+        else:
+            blocks += [f"{text} In each teleconnection map, cells {rate}", _by_area(own)]
     facts = data_facts(report, settings)
     if places.ndim:
         facts.insert(1, ("Outcome", _cells(groups)))
+    if (most := int(groups["counts"].counts.max())) < report["dynamics"]["samples"]:
+        facts[0] = facts[0][0], f"{facts[0][1]}; at most {most:,} have the outcome and its past"
     facts.append(("Errors", "robust to uneven variance, and to persistence"))
     title = f"Response of {effect.attrs['outcome']} to {effect.attrs['treatment']}"
     return Summary(title, blocks, facts + closing(report, ASSUMPTION))
@@ -67,15 +72,22 @@ def _by_lag(groups: Groups) -> Table:
             groups[key].isel(lag=i).squeeze() for key in ("effect", "cumulative", "unadjusted")
         )
         cells = [number(row.estimate), interval(row), p_value(row.pvalue)]
-        table.append(
-            [
-                str(row.lag.item()),
-                *cells,
-                number(total.estimate),
-                interval(total),
-                number(plain.estimate),
-            ]
+        cells += [number(total.estimate), interval(total), number(plain.estimate)]
+        table.append([str(row.lag.item()), *cells])
+    return table
+
+
+def _by_place(groups: Groups, dim: str) -> Table:
+    effect = groups["effect"]
+    level = f"{100 * effect.attrs['confidence']:g}% interval"
+    table = [[dim, "lag", "response", level, "p", "passes", "unadjusted"]]
+    for place, lag in np.ndindex(effect.sizes[dim], effect.sizes["lag"]):
+        row, plain = (
+            groups[key].isel({dim: place, "lag": lag}) for key in ("effect", "unadjusted")
         )
+        cells = [number(row.estimate), interval(row), p_value(row.pvalue)]
+        cells += ["yes" if row.significant else "no", number(plain.estimate)]
+        table.append([str(effect[dim].values[place]), str(row.lag.item()), *cells])
     return table
 
 
