@@ -58,10 +58,11 @@ def test_a_history_that_scenarios_share_counts_once(ds):
     assert response.report["dropped"]["repeats of another member"] == 158
 
 
-def test_members_that_agree_by_design_or_chance_are_kept(ds):
+def test_members_that_agree_by_chance_or_by_design_are_no_repeats(ds):
     assert not fit(ds.assign(treatment=ds.treatment > 5, outcome=ds.outcome > 0)).report["dropped"]
     prescribed = ds.assign(treatment=ds.treatment[0].drop_vars("member") + 0 * ds.member)
-    assert prescribed.pcf.response("treatment", "outcome", detrend=False).report["samples"] == 476
+    with pytest.raises(xpcf.InputError, match="all forced signal"):
+        prescribed.pcf.response("treatment", "outcome")
 
 
 @pytest.mark.parametrize("offsets", [[0, 0, 273.15, 0], [1e3, 1e3, 1e4, 1e4]])

@@ -36,7 +36,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     # The effect comes from the whole subspace, so it does not depend on naming the confounder.
     adjustment = estimate_effect(study, components, options)
     effect, bare = adjustment.effect, replace(samples, controls=study.calendar)
-    notes += components.notes() if adjustment.worth is None else []
+    notes += components.notes()
     plain = least_squares(bare, components.adjusted[:, :0])
     moved = confounding_pvalue(bare, plain, adjustment)
     confounding = field_pvalue(samples, components.spectrum.vectors, {k, components.rank or k})

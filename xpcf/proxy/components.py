@@ -160,9 +160,9 @@ class Components:
         if not self.spectrum.leaks(self.rank):
             return []
         return [
-            f"The first {self.rank} PCs miss about {self.spectrum.leak(self.rank):.0%} of a "
-            "typical cell's variance, so part of a confounder may remain in the effect. See "
-            "whether effect_by_rank has levelled off, and cut the field to the region that matters."
+            f"About {self.spectrum.leak(self.rank):.0%} of a typical cell's variance gets past the "
+            "PCs, so part of a confounder may remain in the effect. See whether effect_by_rank has "
+            "levelled off, and cut the field to the region that matters."
         ]
 
     def report(self) -> dict[str, Any]:

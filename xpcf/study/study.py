@@ -62,7 +62,7 @@ class Study:
             return self
         values = np.hstack([self.columns("treatment"), self.columns("outcome")])
         copies = repeats(values, member := self.index.member)
-        # A treatment that is prescribed in every member may still have outcomes of its own.
+        # A treatment that is prescribed in every member is refused later, with better advice.
         if not self.playing("outcome") and copies[member > member[0]].all():
             return self
         return self.keep(~copies, "repeats of another member")
