@@ -5,6 +5,7 @@ The script writes its own files. Each contender runs in a fresh process, timed a
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -152,7 +153,13 @@ def import_times(repeats: int) -> list[float]:
     commands = [
         [sys.executable, "-c", timed.format(name)] for name in ("xarray, dask.array", "xpcf")
     ]
-    runs = [[float(subprocess.check_output(each)) for each in commands] for _ in range(3 * repeats)]
+    # With compiled bytecode, as after an installation, even if the checkout may not write any.
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        runs = [
+            [float(subprocess.check_output(each, env=env)) for each in commands]
+            for _ in range(3 * repeats)
+        ]
     return list(np.min(runs, axis=0))
 
 

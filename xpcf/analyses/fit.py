@@ -64,8 +64,9 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "components": candidate_table(study, components, search, found, chosen, effect.value),
         "confounders": tables.confounders(confounders, chosen, study),
         "loadings": components.loadings(weights),
-        "samples": tables.samples(study, components.adjusted),
     }
+    # A long record has room for few copies of its components.
+    del search, tester
     if not chosen.size:
         best = found.order[:1]
         maps = components.loadings(found.weights[:, best])
@@ -96,6 +97,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     }
     if adjustment.worth is not None:
         report |= {"rank": adjustment.rank, "worth": adjustment.worth, "field_variance": 1.0}
+    members["samples"] = tables.samples(study, components.adjusted)
     patterns = components.patterns(weights, study.design)
     meta = metadata(settings, report)
     return FitFindings(meta, members, study.detached(), adjustment.regression, patterns)

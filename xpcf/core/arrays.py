@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 # Values that may be copied at one time.
-SLAB = 2**20
+SLAB = 2**18
 
 
 def standardize(values: Floats) -> Floats:

@@ -19,6 +19,8 @@ from xpcf.field.passes import Reader
 
 # A small field gets more maps than naming needs, up to these many values and multiplications.
 MAP_VALUES, MAP_WORK = 2**22, 2**33
+# The series of those modes are sent to a cluster, and copied about so often in naming.
+SERIES_COPIES = 4
 # Extra modes that let the Rayleigh-Ritz step sharpen the last of the candidates.
 OVERSAMPLING = 10
 
@@ -189,7 +191,7 @@ def _mapped_modes(spectrum: Spectrum, cells: int, n_components: int | None) -> i
     if not (spectrum.closed and needed <= spectrum.gap):
         needed += OVERSAMPLING
     steps = len(spectrum.vectors)
-    affordable = min(MAP_VALUES // max(cells, steps), MAP_WORK // (steps * cells))
+    affordable = min(MAP_VALUES // max(cells, SERIES_COPIES * steps), MAP_WORK // (steps * cells))
     return min(max(needed, affordable), len(spectrum))
 
 

@@ -145,10 +145,11 @@ def choose_dynamics(
     static = Dynamics([block for block in chosen if not block.is_past], True, steps)
     if not earlier:
         return static
-    design = samples.controls, static.columns(n), components
-    noise = fit_noise(samples.outcome, (*design, samples.treatment, shapes), samples.steps)
     # The first step is tested even if it did not enter: whitening implies a past of its own.
     first = [replace(b, size=b.sizes[0]) for b in offered if b.is_past and b.step == 1]
+    del offered
+    design = samples.controls, static.columns(n), components
+    noise = fit_noise(samples.outcome, (*design, samples.treatment, shapes), samples.steps)
     if noise.partial.size and whitening_suffices(samples, design, shapes, noise, earlier + first):
         return replace(static, noise=noise)
     return Dynamics(chosen, False, steps)

@@ -14,7 +14,7 @@ from xpcf.core.spectrum import Spectrum
 # The level of each of these few tests.
 LEVEL = 0.01
 # They use no more samples than this, to bound their memory.
-MOST_TESTED = 16_000
+MOST_TESTED = 12_000
 
 
 def shapes_in_white_noise(
