@@ -4,8 +4,8 @@ import argparse
 
 import numpy as np
 import xarray as xr
-from calibration import ATLANTIC
 from common import table
+from planted import ATLANTIC
 
 from xpcf.datasets import data_folder
 
