@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import short_records
 import xarray as xr
-from common import WORK, arguments, each, run, table
+from common import arguments, each, run_parts, table
 from planted import PLANTED, default_effect, real_field
 from scipy import signal
 
@@ -187,14 +187,7 @@ def main() -> None:
         "short": (short_records.draw, each(short, seeds), short_records.report),
         "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }
-    for part in args.parts:
-        if part == "summer":
-            report_summer()
-        else:
-            draw, jobs, report = plans[part]
-            report(
-                run(draw, list(jobs), WORK / f"calibration_{part}.jsonl", args.workers, args.resume)
-            )
+    run_parts("calibration", args, plans, summer=report_summer)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,6 +15,10 @@ import dask
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+# What makes one draw, the arguments of each, and what tables them.
+Plan = tuple[
+    Callable[..., dict[str, Any]], Iterable[tuple[Any, ...]], Callable[[pd.DataFrame], None]
+]
 WORK = Path(__file__).parent / "work"
 os.environ.setdefault("XPCF_DATA", str(Path(__file__).resolve().parents[2] / "shared" / "data"))
 
@@ -57,6 +63,25 @@ def run(
                 done[job] = row = {"job": job, **row, "end": 1}
                 print(f"\n{json.dumps(row, default=float)}", end="", file=file, flush=True)
     return pd.DataFrame([done[job] for job in jobs])
+
+
+def run_parts(
+    script: str, args: argparse.Namespace, plans: Mapping[str, Plan], **others: Callable[[], None]
+) -> None:
+    """Draw and report each part that was asked for. The ``others`` make no draws."""
+    for part in args.parts:
+        if part in others:
+            others[part]()
+        else:
+            draw, jobs, report = plans[part]
+            log = WORK / f"{script}_{part}.jsonl"
+            report(run(draw, list(jobs), log, args.workers, args.resume))
+
+
+def in_child(script: str, *words: object) -> str:
+    """Run a script with ``--child`` in a fresh process, and return what it prints."""
+    command = [sys.executable, script, "--child", *map(str, words)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def _one_thread() -> None:

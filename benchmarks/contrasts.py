@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from common import WORK, arguments, each, run, table
+from common import arguments, each, run_parts, table
 from worlds import WORLDS, Series, World, red, remembered, sources, static, true_response
 
 import xpcf
@@ -66,9 +66,8 @@ def main() -> None:
     args, seeds = arguments(__doc__, ["straight", "kink"])
     bendable = [name for name, (*_, carried) in CLIMATES.items() if carried]
     cases = {"straight": product(CLIMATES, [0.0]), "kink": product(bendable, [KINK])}
-    for part in args.parts:
-        log = WORK / f"contrasts_{part}.jsonl"
-        report(run(draw, each(cases[part], seeds), log, args.workers, args.resume))
+    plans = {part: (draw, each(own, seeds), report) for part, own in cases.items()}
+    run_parts("contrasts", args, plans)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """Coverage and error as members are pooled, the test of equal effects, and a large ensemble."""
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import xarray as xr
-from common import WORK, arguments, each, run, table
+from common import WORK, arguments, each, in_child, run_parts, table
 from planted import default_effect
 from scale import peak_memory
 from worlds import WORLDS, sources, true_response
@@ -146,14 +146,10 @@ def measure_large(path: Path, members: int) -> None:
 
 
 def report_large() -> None:
-    def child(*words: object) -> str:
-        command = [sys.executable, __file__, "--child", *map(str, words)]
-        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-
     WORK.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        child(path := Path(folder, "large.nc"), 0)
-        rows = [json.loads(child(path, members)) for members in LARGE_MEMBERS]
+        in_child(__file__, path := Path(folder, "large.nc"), 0)
+        rows = [json.loads(in_child(__file__, path, members)) for members in LARGE_MEMBERS]
     table(["members", "GB", "seconds", "peak MB", "reads", "effect (truth 0.5)"], rows)
 
 
@@ -164,16 +160,10 @@ def main() -> None:
     args, seeds = arguments(__doc__, ["pooled", "groups", "large"])
     by_group = [(c, w) for c in GROUPS for w in GROUP_WORLDS if "month" in c or "winter" not in w]
     plans = {
-        "pooled": (pooled_draw, [(r, m) for r in RECORDS for m in MEMBERS], report_pooled),
-        "groups": (group_draw, by_group, report_groups),
+        "pooled": (pooled_draw, each(product(RECORDS, MEMBERS), seeds), report_pooled),
+        "groups": (group_draw, each(by_group, seeds), report_groups),
     }
-    for part in args.parts:
-        if part == "large":
-            report_large()
-        else:
-            draw, cases, report = plans[part]
-            log = WORK / f"ensembles_{part}.jsonl"
-            report(run(draw, each(cases, seeds), log, args.workers, args.resume))
+    run_parts("ensembles", args, plans, large=report_large)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Figures 2-4 and Table 2 of Mankovich et al. (2024), with xpcf's default added.
 
-Draws run in parallel through dask. An interrupted run goes on where it stopped with ``--resume``.
+Draws run in parallel. An interrupted run goes on where it stopped with ``--resume``.
 """
 
 import argparse

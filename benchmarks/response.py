@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 from functools import cache
+from itertools import product
 from typing import Any
 
 import dask.array as da
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import xarray as xr
-from common import WORK, arguments, each, run, table
+from common import arguments, each, run_parts, table
 from scipy import special
 from worlds import SYSTEMS, remembered, sources, true_response
 
@@ -158,20 +159,14 @@ def report_speed() -> None:
 def main() -> None:
     args, seeds = arguments(__doc__, ["systems", "discoveries", "speed"])
     plans = {
-        "systems": (system_draw, [(system,) for system in SYSTEMS], report_systems),
+        "systems": (system_draw, product(SYSTEMS, seeds), report_systems),
         "discoveries": (
             discovery_draw,
-            [(o, m) for o in OUTCOMES for m in MEMORIES],
+            each(product(OUTCOMES, MEMORIES), seeds),
             report_discoveries,
         ),
     }
-    for part in args.parts:
-        if part == "speed":
-            report_speed()
-        else:
-            draw, cases, report = plans[part]
-            log = WORK / f"response_{part}.jsonl"
-            report(run(draw, each(cases, seeds), log, args.workers, args.resume))
+    run_parts("response", args, plans, speed=report_speed)
 
 
 if __name__ == "__main__":

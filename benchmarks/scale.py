@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import xarray as xr
-from common import WORK, table
+from common import WORK, in_child, table
 
 MODES = 20
 # Steps, latitudes, longitudes, steps to a dask chunk, and whether it is compressed.
@@ -163,29 +163,25 @@ def import_times(repeats: int) -> list[float]:
     return list(np.min(runs, axis=0))
 
 
-def child(*arguments: object) -> str:
-    command = [sys.executable, __file__, "--child", *map(str, arguments)]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-
-
 def compare(
     folder: Path, name: str, contenders: list[str], repeats: int, seed: int
 ) -> list[list[str]]:
     path, saved, rows = folder / f"{name}.nc", folder / "scores.npy", []
     if not path.exists():
-        child("write", path, name, seed)
+        in_child(__file__, "write", path, name, seed)
     if name == "plain":
-        child("exact", path, folder / "exact.npy")
+        in_child(__file__, "exact", path, folder / "exact.npy")
     for who in contenders:
         saved.unlink(missing_ok=True)
         count = repeats if who in ("one read", "xpcf", "scikit-learn") else 1
         runs = [
-            json.loads(child("measure", who, path, FILES[name][3], saved)) for _ in range(count)
+            json.loads(in_child(__file__, "measure", who, path, FILES[name][3], saved))
+            for _ in range(count)
         ]
         accuracy = ["", ""]
         if name == "plain":
             if who == "xpcf":
-                child("measure", "xpcf scores", path, FILES[name][3], saved)
+                in_child(__file__, "measure", "xpcf scores", path, FILES[name][3], saved)
             if saved.exists():
                 cosines = np.corrcoef(np.load(saved).T, np.load(folder / "exact.npy").T)[:10, 10:]
                 worst = np.abs(cosines.diagonal()).min(), np.linalg.svd(cosines)[1].min()
@@ -229,7 +225,10 @@ def main() -> None:
             [[f"{v:.2f}" for v in (base, ours, ours / base)]],
         )
     if "hourly" in args.parts:
-        table(["hourly: seconds", "peak MB above the start"], [child("hourly", args.seed).split()])
+        table(
+            ["hourly: seconds", "peak MB above the start"],
+            [in_child(__file__, "hourly", args.seed).split()],
+        )
     for name in [part for part in args.parts if part in FILES]:
         others = (
             ["scikit-learn", "xeofs on dask", "eofs"] if name == "plain" and not args.alone else []
