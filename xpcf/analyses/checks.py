@@ -6,7 +6,6 @@ import xarray as xr
 from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import orthonormal, residual, standardize
 from xpcf.core.regression.robustness import Sensitivity, placebo_effects
-from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
 from xpcf.inputs.time.labels import gathered, spread
 from xpcf.options import Question
@@ -15,8 +14,7 @@ from xpcf.results.fit import FitFindings
 
 def sensitivity(fit: FitFindings) -> xr.Dataset:
     """Tabulate the effect against the strength of a missed confounder."""
-    effect = Estimate(float(fit.effect.estimate), float(fit.effect.stderr), fit.report["dof"])
-    model, confidence = Sensitivity(fit._regression, effect), fit.settings["confidence"]
+    model, confidence = Sensitivity(fit._regression, fit._estimate), fit.settings["confidence"]
     confounders = gathered(fit._study.whole, fit.confounders)[fit._regression.rows]
     found = [
         model.benchmark(each) for each in fit._regression.samples.absorbed.remove(confounders).T

@@ -9,6 +9,7 @@ import xarray as xr
 
 from xpcf import plot
 from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.solver import Estimate
 from xpcf.errors import InputError
 from xpcf.proxy.components import Patterns
 from xpcf.results import signs
@@ -80,6 +81,11 @@ class FitFindings(Result):
     def method(self) -> str:
         """The method that named the confounders; never ``"auto"``."""
         return self._meta["report"]["method"]
+
+    @property
+    def _estimate(self) -> Estimate:
+        effect = self.effect
+        return Estimate(float(effect.estimate), float(effect.stderr), self._meta["report"]["dof"])
 
     def _summary(self) -> Summary:
         return of_fit(self._members, self._meta)
