@@ -15,7 +15,7 @@ from xpcf.core import kernels, naming, spectrum
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.regression.blocks import Past
 from xpcf.core.regression.dynamics import choose_dynamics
-from xpcf.core.regression.effect import Regression, pose_regression
+from xpcf.core.regression.effect import Correction, Regression, adjust, pose_regression
 from xpcf.core.regression.persistence import Noise
 from xpcf.core.regression.solver import solve
 from xpcf.errors import InputError
@@ -57,7 +57,7 @@ def dose_response(
     notes += components.notes() if estimator.back_door else []
     shapes = kernels.shapes(_own(study, "treatment"))
     past = past_of(study, partial(field_past, study, components), shapes)
-    regression, report = _pose(
+    regression, correction, report = _pose(
         study, components.spectrum, components.rank, past, options, bend=True
     )
     posed, white = regression.samples, regression.noise.whiten
@@ -66,10 +66,12 @@ def dose_response(
     proxy = KernelProxy.of_field(study, components, slope, options.random_state)
     report |= field_report(study, components)
     report |= {"proxy": "the field's PCs", "notes": notes}
-    return _estimate(study, proxy, regression, report, options, field.settings)
+    return _estimate(study, proxy, regression, correction, report, options, field.settings)
 
 
-def _from_series(study: Study, options: CurveOptions) -> tuple[KernelProxy, Regression, Report]:
+def _from_series(
+    study: Study, options: CurveOptions
+) -> tuple[KernelProxy, Regression, Correction, Report]:
     """Let measured series stand where a field's components would."""
     values = study.columns("proxy")
     scaled = study.background.remove(standardize(values))
@@ -81,16 +83,16 @@ def _from_series(study: Study, options: CurveOptions) -> tuple[KernelProxy, Regr
         kernels.shapes(_own(study, "treatment")),
     )
     # The kernel bends with the proxy already.
-    regression, report = _pose(
+    regression, correction, report = _pose(
         study, found, min(len(found), study.dof // 2), past, options, bend=False
     )
     report["proxy"] = ", ".join(term.name for term in study.playing("proxy"))
-    return KernelProxy.of_series(values), regression, report
+    return KernelProxy.of_series(values), regression, correction, report
 
 
 def _pose(
     study: Study, modes: spectrum.Spectrum, rank: int, past: Past, options: CurveOptions, bend: bool
-) -> tuple[Regression, Report]:
+) -> tuple[Regression, Correction, Report]:
     """Choose the further controls. Only the back door looks for them unasked."""
     samples, estimator = study.samples, options.estimator
     history = options.history if estimator.back_door else (options.history or 0) * estimator.adjusts
@@ -98,7 +100,15 @@ def _pose(
     shapes = kernels.shapes(treatment)(treatment)
     dynamics = choose_dynamics(samples, modes, rank, past, history, shapes, bend)
     regression = pose_regression(samples, modes.vectors[:, :rank], dynamics, past)
-    return regression, {"dynamics": dynamics_report(dynamics, regression)}
+    correction = Correction()
+    if estimator.back_door and modes.gap:
+        # Left in the noise, the curve's bends would hide how far whitening amplifies the cells'.
+        bends = residual(shapes, orthonormal(np.ones(len(shapes)), treatment))
+        straight = samples.given(bends, np.ones(len(bends), bool))
+        line = adjust(straight, modes, rank, None, dynamics, past)
+        correction = line.regression.correction(line.effect) if line.corrected else correction
+    report = {"dynamics": dynamics_report(dynamics, regression)}
+    return regression, correction, report | {"corrected": bool(correction.shift)}
 
 
 def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
@@ -118,12 +128,14 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
     kept = ["fields", "gap", "overlap", "notes", "periods"]
     kept += [] if "worth" in fit.report else ["rank", "field_variance"]
-    regression = None
+    regression, correction = None, Correction()
     if options.estimator.back_door or (options.estimator.adjusts and options.history):
         regression, kept = _on_rows(fit._regression, study.rows), [*kept, "dynamics"]
+    if options.estimator.back_door and fit.report["corrected"]:
+        correction, kept = fit._regression.correction(fit._estimate), [*kept, "corrected"]
     report = {key: value for key, value in fit.report.items() if key in kept}
     report["proxy"] = f"the {found.shape[1]} confounder(s) of a fit"
-    return _estimate(study, proxy, regression, report, options, fit.settings)
+    return _estimate(study, proxy, regression, correction, report, options, fit.settings)
 
 
 def _on_rows(regression: Regression, rows: Ints) -> Regression:
@@ -146,6 +158,7 @@ def _estimate(
     study: Study,
     proxy: KernelProxy,
     regression: Regression | None,
+    correction: Correction,
     report: Report,
     options: CurveOptions,
     settings: dict[str, Any],
@@ -169,7 +182,11 @@ def _estimate(
         kernels.estimate_curve, confidence=None, tests=False, seed=options.random_state
     )
     model = plain = estimate(
-        options.method, data, tuning=options.tuning, confidence=options.confidence, tests=True
+        options.method,
+        replace(data, correction=correction),
+        tuning=options.tuning,
+        confidence=options.confidence,
+        tests=True,
     )
     if options.estimator.adjusts:
         plain = estimate(kernels.UNADJUSTED, static)

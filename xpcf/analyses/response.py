@@ -12,9 +12,10 @@ import xarray as xr
 from xpcf.analyses.effect import field_past
 from xpcf.analyses.posing import decompose, study_of
 from xpcf.analyses.timing import Field, Timing
-from xpcf.core.arrays import Ints, orthonormal, residual
+from xpcf.core.arrays import Floats, Ints, orthonormal, residual
 from xpcf.core.regression.blocks import KEPT_SAMPLES, SERIES, depth
 from xpcf.core.regression.dynamics import Dynamics
+from xpcf.core.regression.noisy_components import NoisyComponents
 from xpcf.core.regression.projections import Projection, memories
 from xpcf.core.regression.pushes import choose_for_treatments, own_steps
 from xpcf.core.regression.responses import Responses
@@ -98,7 +99,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     notes = [*study.notes, *outcome.pairing.notes]
     if not options.field_lag:
         notes += _check_same_time(study, components, outcome)
-    dynamics, rank, adjusted = _adjust(study, components, options)
+    dynamics, rank, adjusted, noise = _adjust(study, components, options)
     left = _variance_left(study, adjusted)
     notes += [
         f"The past leaves only {share:.1%} of {name}. If it is a running mean, its pushes lie in "
@@ -122,6 +123,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
         max(offset, 0),
         options,
     )
+    model = replace(model, adjusted=replace(model.adjusted, noise=noise))
     found, damage = over_cells(outcome.reader(positions, options.progress), model)
     members = tables.responses(*model.unpack(found), study, outcome, options, given.several)
     if members["effect"].estimate.isnull().all():
@@ -138,6 +140,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     report |= {
         "dynamics": dynamics.report()
         | {"samples": len(adjusted.steps), "own": len(model.adjusted.earlier)},
+        "corrected": noise is not None,
         "variance_left": left,
         "notes": [*dict.fromkeys(notes), *(f"In {outcome.name}: {note}." for note in damage)],
     }
@@ -178,8 +181,8 @@ def _check_same_time(study: Study, components: Components, outcome: Outcome) -> 
 
 def _adjust(
     study: Study, components: Components, options: ResponseOptions
-) -> tuple[Dynamics, int, Samples]:
-    """Choose the controls that all cells share; return them with the number of components."""
+) -> tuple[Dynamics, int, Samples, Floats | None]:
+    """Choose the controls that all cells share; return them with their rank and noise."""
     samples = study.regressing(study.columns("treatment"))
     past = replace(
         past_of(study, partial(field_past, study, components)), field_leads=options.field_lag > 0
@@ -190,7 +193,10 @@ def _adjust(
     )
     n = len(study.rows)
     more = np.hstack([dynamics.columns(n), spectrum.vectors[:, :rank]])
-    return dynamics, rank, samples.given(more, dynamics.complete(n))
+    rows = dynamics.complete(n)
+    adjusted = samples.given(more, rows)
+    noise = NoisyComponents.of(spectrum, dynamics).within(adjusted.controls, samples, rows, rank)
+    return dynamics, rank, adjusted, noise
 
 
 def _variance_left(study: Study, adjusted: Samples) -> dict[str, float]:

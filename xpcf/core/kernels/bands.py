@@ -59,8 +59,9 @@ def margin(
 ) -> Floats:
     """Return ``M`` such that the band's half-width is the norm of ``curve terms @ M``.
 
-    Three errors add up: the outcome's noise, by a sandwich over its whitened innovations; the
-    average over a finite sample of confounders; and the shrinkage, as large as the penalties imply.
+    These errors add up: the outcome's noise, by a sandwich over its whitened innovations; the
+    average over a finite sample of confounders; the shrinkage, as large as the penalties imply; and
+    that of any correction for noisy components.
 
     Parameters
     ----------
@@ -80,7 +81,9 @@ def margin(
     influence += averaging_influence(problem, fit, calendar)
     prior = SHRINKAGE_ALLOWANCE * np.sqrt(fit.ridge.diagonal * np.mean(innovations**2))
     shrinkage = inverse[:, :k] * prior[:, None]
-    root = np.asarray(np.linalg.qr(np.vstack([influence, shrinkage]), mode="r")).T
+    line = np.linalg.lstsq(design.curve.values, problem.treatment - problem.treatment.mean())[0]
+    parts = np.vstack([influence, shrinkage, problem.tilt_error * line])
+    root = np.asarray(np.linalg.qr(parts, mode="r")).T
     dof = max(len(leverage) - leverage.sum(), 1)
     return root * special.stdtrit(dof, (1 + confidence) / 2)
 

@@ -43,6 +43,8 @@ class Problem:
         Enters linearly and is not shrunk. It comes from `adjustment_basis`.
     absorbed : Absorbed
         An ensemble's own terms, which ``outcome`` and ``adjust`` have lost already.
+    tilt_error : float
+        The standard error, in units of ``outcome``, of a slope that has been added to it.
     """
 
     treatment: Floats
@@ -55,6 +57,7 @@ class Problem:
     steps: Ints
     seed: int
     absorbed: Absorbed
+    tilt_error: float = 0.0
 
     @property
     def size(self) -> int:

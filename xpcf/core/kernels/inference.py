@@ -59,7 +59,7 @@ class Others:
 
 
 def fit_spline(problem: Problem, fit: Fit, errors: Errors, calendar: Floats) -> Spline:
-    """Estimate the spline and its covariance, from the same three errors as a band."""
+    """Estimate the spline and its covariance, from the same errors as a band."""
     pieces = max(round(len(problem.steps) ** (1 / 3) / PIECE_SCALE), FEWEST_PIECES)
     knots = (
         problem.levels if problem.levels.size else place_knots(problem.treatment, 2 * pieces + 1)
@@ -78,10 +78,11 @@ def fit_spline(problem: Problem, fit: Fit, errors: Errors, calendar: Floats) -> 
     influence = errors.weights(weights) * innovations[:, None]
     influence += averaging_influence(problem, fit, calendar) @ (as_heights[1:] - as_heights[0]).T
     shrinkage = others.shrinkage(terms) @ inverse * np.sqrt(np.mean(innovations**2))
+    tilt = problem.tilt_error * (knots[1:] - knots[0])
     return Spline(
         knots,
         problem.scale * np.append(0, heights),
-        problem.scale * np.pad(np.vstack([influence, shrinkage]), ((0, 0), (1, 0))),
+        problem.scale * np.pad(np.vstack([influence, shrinkage, tilt]), ((0, 0), (1, 0))),
         max(len(leverage) - leverage.sum(), 1.0),
         linearity(problem, fit, errors),
     )

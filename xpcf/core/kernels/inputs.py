@@ -9,7 +9,7 @@ import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.regression.absorbed import Absorbed
-from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.effect import Correction, Regression
 from xpcf.errors import InputError
 
 BANDWIDTHS = ("treatment", "proxy", "outcome", "second_proxy")
@@ -48,6 +48,8 @@ class CurveData:
     absorbed : Absorbed
         The further terms of an ensemble, which every method adjusts for. The treatment and the
         outcome have not lost them.
+    correction : Correction
+        For the noise in ``linear``. What that leaves of the confounding tilts the curve as a whole.
     """
 
     treatment: Floats
@@ -61,6 +63,7 @@ class CurveData:
     nuisance: int = 0
     holds_past: bool = False
     absorbed: Absorbed = field(default_factory=Absorbed)
+    correction: Correction = field(default_factory=Correction)
 
     def posed_as(self, regression: Regression) -> "CurveData":
         """Take the samples, outcome and further controls of a linear regression."""

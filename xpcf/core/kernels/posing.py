@@ -38,7 +38,8 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
             _check_samples(data, levels, adjustment_basis(data.absorbed, controls, proxy))
 
     # Measured against a large seasonal cycle, any outcome would seem nearly deterministic.
-    outcome = data.absorbed.remove(data.outcome - data.outcome.mean())
+    tilted = data.outcome + data.correction.shift * data.treatment
+    outcome = data.absorbed.remove(tilted - tilted.mean())
     dof = n - known.shape[1] - data.absorbed.rank
     scale = float(np.linalg.norm(residual(outcome, known)) / np.sqrt(dof))
     scale = max(scale, 1e-3 * float(outcome.std()))
@@ -53,6 +54,7 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
         data.steps,
         seed,
         data.absorbed,
+        np.sqrt(data.correction.variance) / scale,
     )
 
 

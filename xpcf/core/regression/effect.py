@@ -7,9 +7,10 @@ from scipy import linalg
 from scipy.linalg import blas
 
 from xpcf.core.arrays import Bools, Floats, fill, orthonormal, residual, side_by_side
-from xpcf.core.regression.blocks import Block, Past
+from xpcf.core.regression.blocks import Past
 from xpcf.core.regression.dynamics import Dynamics
 from xpcf.core.regression.horizons import overlaps, restoring_weights
+from xpcf.core.regression.noisy_components import NoisyComponents
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.samples import Samples
 from xpcf.core.regression.solver import Estimate, solve, solve_partialled, with_absorbed
@@ -22,6 +23,14 @@ NOISE_SAMPLE = 50
 NEGLIGIBLE_NOISE, MOST_NOISE = 0.01, 0.9
 # Past so many samples less is ignored, since the bias stays while the standard error shrinks.
 PRECISE_FROM = 500
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What noisy components or a short record add to a slope, and to its variance."""
+
+    shift: float = 0.0
+    variance: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,14 @@ class Regression:
     components: Floats
     noise: Noise
     holds_past: bool = False
+
+    def correction(self, effect: Estimate) -> Correction:
+        """Return what its ``effect`` adds to plain least squares on the whitened series."""
+        samples, noise = self.samples, self.noise
+        basis = noise.basis(samples.controls, self.components)
+        x, y = noise.whiten(samples.series).T
+        plain = solve(x, y, basis, samples.absorbed.leverage).estimate(len(noise.partial))
+        return Correction(effect.value - plain.value, max(effect.stderr**2 - plain.stderr**2, 0))
 
 
 def least_squares(samples: Samples, adjustment: Floats) -> Estimate:
@@ -137,18 +154,15 @@ def adjust(
     ranks = range(rank, rank + 1)
     if last is not None:
         ranks = range(max(rank, min(last, posed.dof - 2 * SPARE_DOF)) + 1)
-    # Earlier components are as noisy as the present ones, so they take the same correction.
-    noisy = [b for b in dynamics.blocks if b.is_past and b.of_components and spectrum.gap]
-    others = Dynamics([b for b in dynamics.blocks if not any(b is each for each in noisy)])
-    controls = (samples.given(others.columns(len(rows)), rows) if noisy else posed).controls
-    controls = noise.basis(controls)
+    noisy = NoisyComponents.of(spectrum, dynamics)
+    exact = samples.given(noisy.others.columns(len(rows)), rows) if noisy.earlier else posed
+    controls = noise.basis(exact.controls)
     series = residual(noise.whiten(posed.series), controls)
-    groups = [*(block.columns for block in noisy), spectrum.vectors[:, : ranks[-1]]]
     white = side_by_side(
-        *groups,
+        *noisy.columns(ranks[-1]),
         through=lambda part: residual(noise.whiten(posed.absorbed.remove(part[rows])), controls),
     )
-    directions, corrected = _directions(white, noisy, spectrum, regression, series[:, 0])
+    directions, corrected = _directions(white, noisy, ranks[-1], regression, series[:, 0])
     first = len(directions) - ranks[-1] + ranks[0]
     left, path = residual(series, directions[:first].T), []
     leverage = sum(np.einsum("ij,ij->i", part, part) for part in (controls, directions[:first].T))
@@ -163,23 +177,20 @@ def adjust(
 
 
 def _directions(
-    white: Floats, noisy: list[Block], spectrum: Spectrum, regression: Regression, x: Floats
+    white: Floats, noisy: NoisyComponents, rank: int, regression: Regression, x: Floats
 ) -> tuple[Floats, bool]:
     """Orthonormalise whitened components in order, as rows, and correct for their noise."""
-    error, gap = np.zeros(white.shape[1]), spectrum.gap
-    if gap:
+    error, spectrum = np.zeros(white.shape[1]), noisy.spectrum
+    if gap := spectrum.gap:
         below = regression.noise.whiten(spectrum.vectors[regression.rows, gap : gap + NOISE_SAMPLE])
-        share = np.append(spectrum.noise_share, np.zeros(len(spectrum)))
-        sizes = [block.size for block in noisy]
-        error = np.concatenate([share[:size] for size in (*sizes, len(error) - sum(sizes))])
+        error = noisy.shares(rank)
         some = error > 0
         gain = np.mean(np.sum(below**2, axis=0))
         error[some] = _correctable(gain * error[some], white[:, some], x) if some.any() else 0
     # The ridge lets a covariate repeat a component.
     root = linalg.cholesky(white.T @ white + np.diag(1e-12 - error))
-    return blas.dtrsm(
-        1.0, root, white, side=1, overwrite_b=True
-    ).T if white.size else white.T, bool(error.any())
+    directions = blas.dtrsm(1.0, root, white, side=1, overwrite_b=True) if white.size else white
+    return directions.T, bool(error.any())
 
 
 def _correctable(error: Floats, components: Floats, x: Floats) -> Floats:

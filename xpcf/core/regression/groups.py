@@ -8,7 +8,7 @@ from scipy import special
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual
 from xpcf.core.regression.absorbed import Background
 from xpcf.core.regression.effect import Regression
-from xpcf.core.regression.solver import Estimate, solve, solve_partialled, with_absorbed
+from xpcf.core.regression.solver import Estimate, solve_partialled, with_absorbed
 from xpcf.core.spectrum import MIN_DOF
 from xpcf.errors import InputError
 
@@ -43,13 +43,10 @@ class Groups:
         self.basis = noise.basis(samples.controls, regression.components)
         self.leverage = np.einsum("ij,ij->i", self.basis, self.basis)
         left = residual(noise.whiten(samples.series), self.basis)
-        fitted = solve(left[:, 0], left[:, 1], self.basis, samples.absorbed.leverage)
-        pooled = fitted.estimate(len(noise.partial))
-        self.outcome, self.shift = left[:, 1], effect.value - pooled.value
-        self.shared_variance = max(effect.stderr**2 - pooled.stderr**2, 0)
+        self.outcome, self.correction = left[:, 1], regression.correction(effect)
 
         predicted = background.remove(samples.series - noise.colour(left))
-        predicted[:, 1] -= pooled.value * predicted[:, 0]
+        predicted[:, 1] -= (effect.value - self.correction.shift) * predicted[:, 0]
         own = replace(background, absorbed=replace(background.absorbed, shared=np.empty(0, int)))
         self.treatment = own.remove(treatment)
         columns = [np.ones(len(left)), *(predicted / samples.series.std(axis=0)).T]
@@ -88,8 +85,8 @@ class Groups:
         own = fitted.estimate(len(self.noise.partial))[: len(wanted)]
         influence = fitted.weights[:, : len(wanted)] * fitted.errors[:, None]
         influence *= own.stderr / np.linalg.norm(influence, axis=0)
-        found.value[wanted], found.dof[wanted] = own.value + self.shift, own.dof
-        found.stderr[wanted] = np.sqrt(own.stderr**2 + self.shared_variance)
+        found.value[wanted], found.dof[wanted] = own.value + self.correction.shift, own.dof
+        found.stderr[wanted] = np.sqrt(own.stderr**2 + self.correction.variance)
         return found, equality_pvalue(own, influence.T @ influence)
 
     def _left(self, columns: Floats) -> Floats:

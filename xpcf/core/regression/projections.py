@@ -24,6 +24,9 @@ NOTHING = 1e-8
 SLOW_TERMS = 3
 # Residuals also show less memory than the noise has. Tuned for coverage on autoregressions.
 LOST_MEMORY = 8
+# The correction for noisy components takes at most this share of what is left of any regressor.
+# An index's own past may leave only the noise of a component, and to take all would divide by 0.
+MOST_NOISE = 0.75
 
 
 class Controls:
@@ -34,9 +37,11 @@ class Controls:
 
     def __init__(self, basis: Floats, present: Bools, absorbed: Absorbed) -> None:
         self.present, self.absorbed = present[:, None], absorbed.take(present[0])
-        self.rows = basis.T[None]
+        self.rows, self.mixing = basis.T[None], np.eye(basis.shape[1])[None]
         if not present.all():
-            self.rows = _orthonormal_rows(self._absorb(basis.T * self.present))
+            rows = self._absorb(basis.T * self.present)
+            self.mixing = _inverse_root(rows)
+            self.rows = self.mixing @ rows
 
     def _absorb(self, values: Floats) -> Floats:
         if not self.absorbed:
@@ -61,10 +66,32 @@ class Controls:
         fitted = flat @ self.rows.mT @ self.rows
         return np.subtract(flat, fitted, out=fitted).reshape(values.shape)
 
+    def unadjusted(self, noise: Floats) -> Floats:
+        """Return rows ``D`` such that, were the controls free of ``noise``, they would leave less.
 
-def _orthonormal_rows(rows: Floats) -> Floats:
-    gram = rows @ rows.mT + RIDGE * np.eye(rows.shape[1])
-    return np.linalg.inv(np.linalg.cholesky(gram)) @ rows
+        The product of what they leave of two series ``a`` and ``b`` would fall by ``Da @ Db``.
+        """
+        directions, sizes, _ = np.linalg.svd(self.mixing @ noise, full_matrices=False)
+        shares = np.minimum(sizes**2 * self.present.mean(axis=-1), MOST_NOISE)
+        return np.sqrt(shares / (1 - shares))[..., None] * directions.mT @ self.rows
+
+
+def _inverse_root(rows: Floats) -> Floats:
+    """Return the matrix that makes ``rows`` orthonormal."""
+    return np.linalg.inv(np.linalg.cholesky(rows @ rows.mT + RIDGE * np.eye(rows.shape[1])))
+
+
+def _products(series: Floats, rows: Floats) -> Floats:
+    """Return ``series @ rows.mT``; in one product, which is faster, if the cells share the rows."""
+    flat = series.reshape(len(rows), -1, series.shape[-1])
+    return (flat @ rows.mT).reshape(*series.shape[:2], rows.shape[1])
+
+
+def _stacked(treatments: Floats, own: Floats) -> Floats:
+    """Put the treatments before each cell's own past. Without one, the cells may share them."""
+    if not own.size:
+        return treatments
+    return np.concatenate([np.broadcast_to(treatments, (len(own), *treatments.shape[1:])), own], 1)
 
 
 def memories(samples: Samples) -> list[Noise]:
@@ -91,6 +118,8 @@ class Projection:
         A sample needs so many of the earlier values. Its other gaps count as ordinary weather.
     memory : list of Noise
         The persistence that the controls leave in each treatment; empty if they hold its past.
+    noise : ndarray of shape (controls, k), or None
+        The noise in the controls, from `NoisyComponents.within`.
     """
 
     samples: Samples
@@ -98,23 +127,26 @@ class Projection:
     earlier: Ints
     required: int
     memory: list[Noise]
+    noise: Floats | None = None
 
     def at(self, record: Floats, present: Bools, horizons: Sequence[int]) -> Iterator["Projected"]:
         """Fit the ``horizons``. ``record`` holds anomalies, 0 in gaps and in one last column."""
-        own = record[:, self.earlier]
+        # Unlike an index, take keeps each cell's samples together in memory.
+        own = record.take(self.earlier, axis=1)
         has_past = np.asarray(present[:, self.earlier[: self.required]].all(axis=1))
         weights = np.ones((1, 1))
         if own.size and max(horizons):
             weights = restoring_weights(self._shares(own, has_past, max(horizons)))
         for horizon in horizons:
-            outcome = record[:, self.later[horizon]]
+            outcome = record.take(self.later[horizon], axis=1)
             for back, weight in enumerate(weights[1 : horizon + 1], 1):
-                outcome += weight[:, None] * record[:, self.later[horizon - back]]
+                outcome += weight[:, None] * record.take(self.later[horizon - back], axis=1)
             yield self._fit(outcome, own, has_past & present[:, self.later[horizon]])
 
     def _shares(self, own: Floats, present: Bools, horizon: int) -> Floats:
         shared = Controls(self.samples.controls, present, self.samples.absorbed)
-        groups = shared.rows, _orthonormal_rows(shared.remove(own))
+        left = shared.remove(own)
+        groups = shared.rows, _inverse_root(left) @ left
         found = sum(overlaps(rows, self.samples.steps, horizon).sum(axis=-1) for rows in groups)
         found += np.reshape(
             shared.absorbed.overlaps(self.samples.steps[present[0]], horizon), (-1, 1)
@@ -124,23 +156,26 @@ class Projection:
 
     def _fit(self, outcome: Floats, own: Floats, present: Bools) -> "Projected":
         shared = Controls(self.samples.controls, present, self.samples.absorbed)
-        treatments = self.samples.treatment.T
-        x, y = shared.remove(treatments[None]), shared.remove(outcome[:, None])
-        leverage = shared.leverage
+        treatments, p = self.samples.treatment.T[None], self.samples.treatment.shape[1]
+        x, y = shared.remove(treatments), shared.remove(outcome[:, None])
+        x = _stacked(x, shared.remove(own) if own.size else own)
         varies = np.vecdot(y, y) > NOTHING
-        if own.size:
-            past = _orthonormal_rows(shared.remove(own))
-            x, y = x - x @ past.mT @ past, y - y @ past.mT @ past
-            leverage = leverage + np.einsum("mkn,mkn->mn", past, past)
-        floor = NOTHING * np.sum((treatments.T - treatments.mean(axis=1)) ** 2, axis=0)
-        inverse = np.linalg.inv(x @ x.mT + np.diag(RIDGE * floor))
+        floor = NOTHING * treatments.var(axis=-1) * treatments.shape[-1]
+        gram = x @ x.mT + RIDGE * np.diag(np.append(floor, np.ones(x.shape[1] - p)))
+        inverse = np.asarray(np.linalg.inv(gram), float)
         weights = inverse @ x
         value = np.vecdot(weights, y)
         y -= value[:, None] @ x
-        leverage = (leverage + np.einsum("mpn,mpn->mn", weights, x))[:, None]
+        leverage = (shared.leverage + np.einsum("mpn,mpn->mn", weights, x))[:, None]
         count = present.sum(axis=-1)[:, None]
         valid = varies & (count - leverage.sum(axis=-1) > MIN_DOF - 0.5)
-        valid = valid & (inverse.diagonal(axis1=1, axis2=2) * floor < 1)
+        valid = valid & (inverse.diagonal(axis1=1, axis2=2)[:, :p] * floor < 1)
+        weights, value = weights[:, :p], value[:, :p]
+        if self.noise is not None:
+            rows = shared.unadjusted(self.noise)
+            missed = _stacked(treatments @ rows.mT, _products(own, rows) if own.size else own)
+            weights = _corrected_weights(x, gram, inverse, missed, rows, p)
+            value = np.vecdot(weights, outcome[:, None])
         variance, dof = sandwich(weights, y, leverage, count)
         return Projected(np.where(valid, value, np.nan), variance, dof, weights, y, leverage, count)
 
@@ -158,6 +193,23 @@ class Projection:
                 variance[:, i] *= factor * (1 + unseen)
                 dof[:, i] = np.minimum(dof[:, i], np.maximum(independent, 3))
         return Estimate(fit.value, np.sqrt(variance), dof)
+
+
+def _corrected_weights(
+    x: Floats, gram: Floats, inverse: Floats, missed: Floats, rows: Floats, count: int
+) -> Floats:
+    """Return the weights on the outcome of the first ``count`` regressors, given exact controls.
+
+    ``x`` is what the noisy controls leave of the regressors, and ``missed`` are the regressors'
+    products with the ``rows`` of `Controls.unadjusted`.
+    """
+    excess = missed @ missed.mT
+    shares = inverse @ excess
+    # This bounds the largest share, at far less cost than an eigenvalue for each cell.
+    bound = np.sqrt(np.abs(np.einsum("mij,mji->m", shares, shares)))[:, None, None]
+    taken = MOST_NOISE / np.maximum(bound, MOST_NOISE)
+    solved = np.linalg.inv(gram - taken * excess)[:, :count]
+    return solved @ x - _products(taken * solved @ missed, rows.mT)
 
 
 def _inflation(memory: Noise, rows: Floats) -> Floats:

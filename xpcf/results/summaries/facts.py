@@ -58,6 +58,7 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
         why = "up to a gap in the eigenvalues" if report["gap"] == report["rank"] else why
         why = why if settings.get("rank") is None else "as requested"
         share = f"holding {report['field_variance']:.1%} of the field's variance"
+        share += "; corrected for noise in the PCs" * report.get("corrected", False)
         facts.append(("Rank", f"{count(report['rank'], 'EOF')} ({why}), {share}"))
     if "overlap" in report:
         facts.append(

@@ -42,7 +42,6 @@ def of_fit(groups: Groups, meta: Meta) -> Summary:
     errors = "the past takes up the persistence" if _holds_past(report) else "no persistence found"
     errors = f"allow for persistence (AR({memory}) noise)" if memory else errors
     errors += "; robust to uneven variance"
-    errors += "; corrected for noise in the PCs" if report["corrected"] else ""
     method = f"{METHODS[report['method']].title} ({report['method']}), {report['reason']}"
     facts = [("Method", method), *data_facts(report, settings), ("Errors", errors)]
     if flipped := [str(i) for i in report.get("flipped", ())]:

@@ -3,7 +3,7 @@
 from xpcf.core import kernels
 from xpcf.core.regression.blocks import SERIES
 from xpcf.results.summaries.layout import Groups, Meta, listed
-from xpcf.results.summaries.preparation import components, controls, data, eofs
+from xpcf.results.summaries.preparation import Report, components, controls, data, eofs
 from xpcf.results.summaries.references import REFERENCES
 
 _NAMING = {
@@ -41,6 +41,10 @@ def _level(meta: Meta) -> str:
     return f"{100 * meta['settings']['confidence']:g}%"
 
 
+def _corrected(report: Report) -> list[str]:
+    return ["The estimate was corrected for noise in the PCs."] * report.get("corrected", False)
+
+
 def _of_fit(groups: Groups, meta: Meta) -> list[str]:
     report, (x, y) = meta["report"], _pair(groups)
     order = len(report["partial_autocorrelations"])
@@ -51,7 +55,7 @@ def _of_fit(groups: Groups, meta: Meta) -> list[str]:
         f"estimated the effect of {x} (the treatment) on {y} (the outcome) by linear regression, "
         f"adjusting for {components(report)}.",
         *controls(meta),
-        *["The estimate was corrected for noise in the PCs."] * report["corrected"],
+        *_corrected(report),
         f"The effect's {_level(meta)} confidence interval allows for {listed(allowed)}.",
         *_naming(groups, meta),
         f"A causal reading assumes that the field {_ASSUMES}.",
@@ -88,7 +92,7 @@ def _of_curve(groups: Groups, meta: Meta) -> list[str]:
         said.append(f"The proxy for hidden common drivers was {report['proxy']}{second}.")
         if estimator.back_door and "rank" in report:
             said.append(f"The regression was linear in {components(report)}.")
-        said += controls(meta)
+        said += [*controls(meta), *_corrected(report)]
     tuned = {"bandwidth": "bandwidths", "regularization": "penalties"}
     given = [name for key, name in tuned.items() if meta["settings"][key]]
     how = f"set by us for some {listed(given)}, and otherwise " if given else ""
@@ -120,6 +124,7 @@ def _of_response(groups: Groups, meta: Meta) -> list[str]:
         f"regression for each lag (local projections; {sources}), adjusting for "
         f"{components(report)}{others}.",
         *controls(meta),
+        *_corrected(report),
     ]
     if report["dynamics"]["own"] and lags[-1]:
         said.append("The small-sample bias was corrected (after Herbst and Johannsen 2024).")
