@@ -93,3 +93,9 @@ def test_a_field_with_gaps_everywhere_needs_max_gaps(grid, missing):
     assert result.report["samples"] == 240
     assert shift(result, fit(grid)) < 1
     xr.testing.assert_allclose(result.transform(gappy), result.confounders, atol=1e-6)
+
+
+def test_a_few_cells_that_pass_do_not_stand_for_the_field(grid):
+    clouds = np.random.default_rng(0).random(grid.field.shape) < 0.25
+    with pytest.raises(xpcf.InputError, match=r"2\d\d of its 2\d\d cells miss more than 20%"):
+        fit(grid.assign(field=grid.field.where(~clouds)))

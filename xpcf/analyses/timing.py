@@ -6,19 +6,17 @@ from typing import TypeAlias
 
 import xarray as xr
 
-from xpcf.inputs.axes import Data, data_names
-from xpcf.inputs.fields import as_dataset
+from xpcf.inputs.axes import Data
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.options import Question
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
 from xpcf.proxy.seasonal import averaged
+from xpcf.study.field_seasons import field_in_season
 from xpcf.study.seasons import Seasons, in_season
 from xpcf.study.terms import Term
 
 Field: TypeAlias = UnreadField | ReducedField
-# Seasonal means up to this size are kept, so that the passes need not average again.
-KEPT_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -71,13 +69,10 @@ class Timing:
     def _unread(self, field: UnreadField) -> UnreadField:
         if self.seasons is None:
             return field
-        ds, names = field.ds, field.names
-        others = [
-            name for name in data_names(ds) if field.dim in ds[name].dims and name not in names
-        ]
-        ds = as_dataset(in_season(ds.drop_vars(others), self.seasons.field, "the field", field.dim))
-        if field.dim not in ds.dims and ds.nbytes <= KEPT_BYTES:
-            ds = ds.persist()
-        dim = field.dim if field.dim in ds.dims else "year"
         known = {key: field.settings[key] for key in ("variables", "members")}
-        return UnreadField.of(ds, replace(field.options, dim=dim, **known))
+        season, most = self.seasons.field, field.options.max_gaps
+        ds, notes = field_in_season(
+            field.ds, field.names, season, field.dim, known["members"], most
+        )
+        dim = field.dim if field.dim in ds.dims else "year"
+        return replace(UnreadField.of(ds, replace(field.options, dim=dim, **known)), notes=notes)

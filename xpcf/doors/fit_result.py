@@ -19,6 +19,7 @@ from xpcf.options import CurveOptions, FieldOptions, check_integer, refusing
 from xpcf.proxy.transform import Fitted, transform
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
+from xpcf.study.field_seasons import in_fitted_season
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,6 +43,7 @@ class FitResult(FitFindings):
         ----------
         data : xarray.Dataset, xarray.DataArray, or a list, dict or DataTree of them
             The same variables, cells, units and frequency as in the fit, with or without members.
+            After a fit with ``season``, monthly or daily data are averaged over the field's months.
         progress : bool, optional
             As in `xpcf.fit`.
 
@@ -53,7 +55,9 @@ class FitResult(FitFindings):
         codes = {name: field["codes"] for name, field in self.report["fields"].items()}
         study, max_gaps = self._study, self.settings.get("max_gaps", FieldOptions.max_gaps)
         fitted = Fitted(self._patterns, study.whole, study.baseline, codes, max_gaps)
-        data = like_fitted(data, self._patterns.weights, self._study.whole)
+        data = like_fitted(data, self._patterns.weights, study.whole)
+        if self.settings.get("season"):
+            data = in_fitted_season(data, fitted)
         found = transform(data, fitted, progress)
         like = self._members["confounders"].confounders
         return found.assign_coords(component=like.component).assign_attrs(like.attrs)

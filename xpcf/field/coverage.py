@@ -13,6 +13,8 @@ from xpcf.field.screening import screen
 
 # By default a cell is dropped if more than this share of its steps is missing.
 MAX_CELL_GAPS = 0.2
+# If gaps leave less than this share of the cells, the few that pass no longer stand for the field.
+LEAST_USABLE = 0.1
 
 
 def max_step_gaps(max_gaps: float) -> float:
@@ -75,12 +77,13 @@ def sketch_variable(
         own = gaps - others.scan().ranges.missing + np.count_nonzero(~steps & aside)
         usable = seen & (own <= max_gaps * np.count_nonzero(steps & ~aside))
     constant = usable & (ranges.low == ranges.high)
-    if seen.any() and not usable.any():
+    if usable.sum() < LEAST_USABLE * seen.sum():
         typical = np.median(gaps[seen]) / steps.sum()
         raise InputError(
-            f"The field {reader.source.name!r} is empty: every cell misses more than "
-            f"{max_gaps:.0%} of the steps, and a typical one {typical:.0%}. "
-            "Raise max_gaps=, or select a period with fuller coverage."
+            f"The field {reader.source.name!r} has too many gaps: {(seen & ~usable).sum():,} of "
+            f"its {seen.sum():,} cells miss more than {max_gaps:.0%} of the steps, and a typical "
+            f"one {typical:.0%}. Raise max_gaps=, select a period with fuller coverage, or leave "
+            "those cells out with exclude=."
         )
     _require_signal(reader.source.name, wanted, seen, usable, ~constant & (weights > 0))
     means = None

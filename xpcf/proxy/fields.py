@@ -1,6 +1,6 @@
 """The fields of a Dataset, found and checked but not yet read."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -40,6 +40,7 @@ class UnreadField:
     axis: TimeAxis
     cells: list[int]
     options: FieldOptions
+    notes: Mapping[Hashable, str] | None = None
 
     @classmethod
     def of(
@@ -137,6 +138,9 @@ class UnreadField:
             ~np.isin(read, rows),
             options.max_gaps,
         )
+        for name, cells in zip(self.names, found.variables, strict=True):
+            if self.notes and name in self.notes:
+                cells.counts["notes"] = [*cells.counts["notes"], self.notes[name]]
         dropped = {} if found.kept.all() else {EMPTY: int((~found.kept).sum())}
         return ReducedField(
             axis.take(found.kept), baseline, self.grids, found, origins, self.settings, dropped

@@ -46,17 +46,7 @@ def transform(
     That is the fitted one. An ensemble has no single baseline, so there the data lose their own.
     """
     weights, offsets, baseline = fitted.patterns.weights, fitted.patterns.offsets, fitted.baseline
-    if isinstance(data, xr.DataArray) and len(weights) == 1 and data.name is None:
-        data = data.rename(next(iter(weights)))
-    dim = str(fitted.axis.coord.dims[0])
-    if dim in getattr(data, "coords", ()) and dim not in data.dims:
-        data = data.expand_dims(dim)
-    ds = as_dataset(data)
-    if missing := [name for name in weights if name not in ds.data_vars]:
-        raise InputError(
-            f"The new data lack {missing}; they hold {data_names(ds)}. Use .rename() to match."
-        )
-    dim = sample_dim(ds, dim if dim in ds.dims else next(iter(time_dims(ds)), None))
+    ds, dim = as_new_data(data, fitted)
     axis = read_axis(ds, dim, "the new data", baseline.frequency)
     _check_times(axis, fitted.axis, baseline)
     require_known_periods(axis, like=fitted.axis.periods[0])
@@ -73,6 +63,22 @@ def transform(
         scores[rows] = own.remove(scores[rows])
     coords = time_coords(axis) | {"confounder": offsets.confounder}
     return xr.DataArray(spread(axis, scores, "confounder"), coords, name="confounders")
+
+
+def as_new_data(data: xr.Dataset | xr.DataArray, fitted: Fitted) -> tuple[xr.Dataset, str]:
+    """Return a Dataset that holds the fitted fields, and its sample dimension."""
+    weights = fitted.patterns.weights
+    if isinstance(data, xr.DataArray) and len(weights) == 1 and data.name is None:
+        data = data.rename(next(iter(weights)))
+    dim = str(fitted.axis.coord.dims[0])
+    if dim in getattr(data, "coords", ()) and dim not in data.dims:
+        data = data.expand_dims(dim)
+    ds = as_dataset(data)
+    if missing := [name for name in weights if name not in ds.data_vars]:
+        raise InputError(
+            f"The new data lack {missing}; they hold {data_names(ds)}. Use .rename() to match."
+        )
+    return ds, sample_dim(ds, dim if dim in ds.dims else next(iter(time_dims(ds)), None))
 
 
 def _members(field: xr.DataArray, dim: str, fitted: Fitted) -> Members | None:

@@ -9,6 +9,7 @@ from xpcf.errors import InputError
 from xpcf.field.graph import cluster
 from xpcf.inputs.axes import Data, data_names
 from xpcf.inputs.sources import blocks_for, in_memory
+from xpcf.inputs.time.averages import Average, strict
 from xpcf.inputs.time.axis import YEARLY
 from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.seasons import labelled_as, means_over, with_axis
@@ -88,7 +89,9 @@ def _sharing_most(cause: range, months: range, other: int, usual: int) -> int:
     return other if shared(other) >= max(shared(usual), 1) else usual
 
 
-def in_season(data: Data, season: Season, owner: str, dim: str | None = None) -> Data:
+def in_season(
+    data: Data, season: Season, owner: str, dim: str | None = None, average: Average = strict
+) -> Data:
     """Return one sample a year: the means of monthly or finer data, or yearly data as they are.
 
     The means lie along ``year``, and are lazy for a field that is not in memory. Yearly data keep
@@ -103,11 +106,13 @@ def in_season(data: Data, season: Season, owner: str, dim: str | None = None) ->
     here = cluster() is not None
     if isinstance(whole, xr.DataArray):
         if not _on_disk(whole, dim):
-            return means_over(whole, axis, season)
-        means = means_over(_chunked(whole, dim), axis, season)
+            return means_over(whole, axis, season, average)
+        means = means_over(_chunked(whole, dim), axis, season, average)
         return means.compute(scheduler="threads") if here else means
     names = [name for name in data_names(whole) if _on_disk(whole[name], dim)]
-    means = means_over(whole.assign({n: _chunked(whole[n], dim) for n in names}), axis, season)
+    means = means_over(
+        whole.assign({n: _chunked(whole[n], dim) for n in names}), axis, season, average
+    )
     return means.assign(means[names].compute(scheduler="threads")) if here and names else means
 
 

@@ -1,17 +1,18 @@
 """Seasonal means, one to a year."""
 
+from collections.abc import Callable
 from functools import partial
-from itertools import groupby
+from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Floats, Ints
+from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Data, bounds_of, data_names, grid_links
 from xpcf.inputs.space.regions import describing
 from xpcf.inputs.tidy import tidied
+from xpcf.inputs.time.averages import Average, strict
 from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
 from xpcf.inputs.time.bounds import with_periods
 from xpcf.inputs.time.calendars import DAY
@@ -57,14 +58,15 @@ def with_axis(data: Data, dim: str | None, owner: str) -> tuple[Data, TimeAxis]:
     return whole, read_axis(whole, str(found[0]), owner)
 
 
-def means_over(whole: Data, axis: TimeAxis, season: Season) -> Data:
+def means_over(whole: Data, axis: TimeAxis, season: Season, average: Average = strict) -> Data:
     """Return the `seasonal_mean` of what `with_axis` gives."""
     dim, (coord, rows) = str(axis.coord.dims[0]), complete_seasons(axis, season)
+    over = partial(_average, dim=dim, average=lambda values: average(values, rows, axis.month))
     if isinstance(whole, xr.DataArray):
-        mean = _average(whole, dim, rows).assign_coords(year=coord)
+        mean = over(whole).assign_coords(year=coord)
         return mean.compute().dropna("year") if mean.ndim == 1 else mean
     names = [name for name in data_names(whole) if dim in whole[name].dims]
-    means = {name: _average(whole[name], dim, rows) for name in names}
+    means = {name: over(whole[name]) for name in names}
     static = whole.drop_dims(dim)
     for name in static.coords:
         # open_mfdataset repeats the bounds of the grid along time.
@@ -109,32 +111,10 @@ def complete_seasons(axis: TimeAxis, season: Season) -> tuple[xr.Variable, list[
     return xr.Variable("year", list(groups), attrs), list(groups.values())
 
 
-def _average(variable: xr.DataArray, dim: str, rows: list[Ints]) -> xr.DataArray:
+def _average(variable: xr.DataArray, dim: str, average: Callable[[Any], Any]) -> xr.DataArray:
     timed = [name for name, coord in variable.coords.items() if dim in coord.dims]
     sound = without_damage(variable, dim).drop_vars(timed).transpose(dim, ...)
-    means = _means(sound.data, rows) if sound.chunks is None else _lazy_means(sound.data, rows)
+    means = average(sound.data)
     attrs = describing(variable) | grid_links(variable)
     mean = xr.DataArray(means, sound.coords, ("year", *sound.dims[1:]), variable.name, attrs)
     return mean.transpose(*("year" if d == dim else d for d in variable.dims))
-
-
-def _means(values: Floats, rows: list[Ints]) -> Floats:
-    return np.stack([values[each].mean(axis=0) for each in rows])
-
-
-def _lazy_means(values: da.Array, rows: list[Ints]) -> da.Array:
-    """Average in one task all the seasons that lie within one chunk, to keep the graph small."""
-    edges, parts = np.cumsum([0, *values.chunks[0]]), []
-
-    def chunks_of(each: Ints) -> list[int]:
-        return np.unique(np.searchsorted(edges, each, "right") - 1).tolist()
-
-    for (chunk, *others), seasons in groupby(rows, chunks_of):
-        if others:
-            parts += [values[each].mean(axis=0, keepdims=True) for each in seasons]
-        else:
-            within = [each - edges[chunk] for each in seasons]
-            chunks = (len(within),), *values.chunks[1:]
-            call = partial(_means, rows=within)
-            parts.append(values.blocks[chunk].map_blocks(call, chunks=chunks, meta=values._meta))
-    return da.concatenate(parts)
