@@ -10,6 +10,7 @@ import xarray as xr
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
 from xpcf.inputs.axes import LATITUDE, SAMPLE_NAMES, data_names, find, is_ensemble, quantities
+from xpcf.inputs.space.masks import as_one_region
 from xpcf.inputs.space.matching import on_grids
 from xpcf.inputs.space.regions import Outside, box_mask
 from xpcf.inputs.space.weights import cell_areas
@@ -226,7 +227,8 @@ def _region(
         placed = [field.name for field in fields if find(field, LATITUDE) is not None]
         masks = [box_mask(f, region) if f.name in placed or not placed else None for f in fields]
     elif isinstance(region, xr.DataArray | np.ndarray):
-        masks = [m if m is None else m.fillna(0) != 0 for m in _lay(region, grids, "exclude=")]
+        laid = _lay(as_one_region(region, grids), grids, "exclude=")
+        masks = [mask if mask is None else mask.fillna(0) != 0 for mask in laid]
     else:
         raise InputError(
             f"exclude= cannot use {region!r}. Pass a box such as {{'lat': (-5, 5), 'lon': (190, "

@@ -315,3 +315,14 @@ def test_the_parts_of_a_date_may_have_their_own_names(read):
     series = read("Day Month Year rain\n30 Jan 1950 1.5\n31 Jan 1950 2.5\n")
     check(series, ["1950-01-30", "1950-01-31"], [1.5, 2.5])
     assert series.name == "rain"
+
+
+@pytest.mark.parametrize("year", ["7100", "195", "1053"])
+def test_a_mistyped_year_is_an_error(read, year):
+    with pytest.raises(InputError, match=f"line 5: '{year}' is out of order"):
+        read(f"year,x\n1950,1\n1951,2\n1952,3\n{year},4\n1954,5\n1955,6\n")
+
+
+def test_rows_may_come_in_any_order_and_after_a_break(read):
+    check(read("year,x\n1951,2\n1950,1\n1952,3\n1953,4\n"), range(1950, 1954), [1, 2, 3, 4])
+    check(read("year,x\n1900,1\n1951,2\n1952,3\n1953,4\n"), [1900, 1951, 1952, 1953], [1, 2, 3, 4])

@@ -100,3 +100,15 @@ def test_regionmask(field):
     np.testing.assert_allclose(field.pcf.area_mean(mask=numbers == 1), found.sel(region=1))
     with pytest.raises(xpcf.InputError, match="numbers of regions"):
         field.pcf.area_mean(mask=numbers)
+
+
+def test_exclude_takes_every_region_and_never_skips_the_first(grid):
+    regionmask = pytest.importorskip("regionmask")
+    corners = [[(-80, 10), (-20, 10), (-10, 60), (-60, 60)], [(40, -30), (110, -30), (80, 25)]]
+    regions = regionmask.Regions(corners)
+    numbers = regions.mask(grid.field)
+    with pytest.raises(xpcf.InputError, match=r"mask\.notnull\(\)"):
+        grid.pcf.proxies(exclude=numbers)
+    for mask in (numbers.notnull(), regions.mask_3D(grid.field)):
+        cells = grid.pcf.proxies(exclude=mask).report["fields"]["field"]
+        assert cells["excluded"] == numbers.count()

@@ -39,6 +39,7 @@ def read_times(table: Table, options: Options) -> tuple[np.ndarray, list[Column]
     elif times.dtype.kind == "i" and (parts := _calendar_parts(lead, table.columns)):
         times = _combine(times, parts)
     refuse_duplicates(times, lead)
+    _refuse_stray(times, lead)
     return times, [column for column in others if column not in parts]
 
 
@@ -55,6 +56,14 @@ def refuse_duplicates(times: np.ndarray, column: Column) -> None:
             f"{second}: duplicate time {str(time).split('T00:00:00')[0]}, also at {first}. "
             "Keep one series, with one value for each time."
         )
+
+
+def _refuse_stray(times: np.ndarray, column: Column) -> None:
+    """Refuse the one row that breaks a file's order, if it also lies far from all the others."""
+    for row in {times.argmin(), times.argmax()} - {0, len(times) - 1} if len(times) > 3 else ():
+        steps = np.diff(rest := np.delete(times, row))
+        if len(set(np.sign(steps))) == 1 and abs(rest - times[row]).min() > abs(steps).max():
+            column.require(times != times[row], "is out of order, and far from the other times.")
 
 
 def numeric_times(column: Column, *, are_years: bool) -> np.ndarray:

@@ -51,6 +51,20 @@ def shares(mask: Any) -> xr.DataArray:
     return mask.fillna(0).clip(0, 1)
 
 
+def as_one_region(mask: Any, grids: list[xr.DataArray]) -> Any:
+    """Join the layers of a mask of several regions. Refuse one in which 0 is a region."""
+    if not isinstance(mask, xr.DataArray):
+        return mask
+    if mask.attrs.get("standard_name") == "region" and mask.isnull().any() and (mask == 0).any():
+        raise InputError(
+            "The mask in exclude= holds the numbers of regions, so 0 may be one of them. Pass "
+            "mask.notnull() for all of them, or mask == number for one."
+        )
+    if "region" in mask.dims and not any("region" in grid.dims for grid in grids):
+        return (mask.fillna(0) != 0).any("region")
+    return mask
+
+
 def mask_on(
     mask: xr.DataArray, field: xr.DataArray, cells: list[Hashable]
 ) -> tuple[xr.Variable, dict[Hashable, xr.Variable]]:
