@@ -141,3 +141,35 @@ def test_support_is_zero_beyond_the_data(poster):
 def test_mistakes_are_input_errors(poster, change, options, message):
     with pytest.raises(xpcf.InputError, match=message):
         curve(change(poster) if change else poster, **options)
+
+
+@pytest.mark.parametrize("years", [20, 30, 39, 45, 70])
+def test_a_short_record_gives_a_curve_with_the_slope_of_the_effect(years):
+    rng = np.random.default_rng(years)
+    modes = rng.standard_normal((years, 200))
+    field = modes / np.arange(1, 201) ** 0.7 @ rng.standard_normal((200, 300))
+    x = modes[:, 1] + rng.standard_normal(years)
+    y = 0.5 * x - modes[:, 1] + 0.5 * rng.standard_normal(years)
+    variables = {
+        "field": (("year", "cell"), field),
+        "treatment": ("year", x),
+        "outcome": ("year", y),
+    }
+    ds = xr.Dataset(variables, {"year": 1950 + np.arange(years)})
+    fit = ds.pcf.fit("treatment", "outcome")
+    for result in (curve(ds), fit.dose_response()):
+        assert result.report["worth"] > 0
+        assert "with shrinkage" in result.methods_text()
+        slope = np.polyfit(x, result.predict(x), 1)[0]
+        assert abs(slope - fit.effect.estimate) < 0.7 * fit.effect.stderr
+        contrast = result.contrast(1, -1)
+        assert contrast.upper - contrast.lower > 1.8 * (fit.effect.upper - fit.effect.lower)
+
+
+def test_all_that_goes_into_a_paper_says_if_the_field_holds_the_treatment(grid, result):
+    share = f"{result.report['field_share']:.0%} of the variance of treatment"
+    for each in (result, result.dose_response(), curve(grid)):
+        assert share in " ".join(repr(each).split())
+        assert share in each.methods_text()
+    assert "A second estimate" in result.methods_text()
+    assert "accounts for" not in curve(grid, field_lag=1).methods_text()

@@ -167,7 +167,7 @@ class TestSummary:
         skpv = ds.pcf.dose_response("treatment", "outcome", variables="proxy", method="skpv")
         assert "confidence band" not in repr(result)
         np.testing.assert_allclose(result.curve.skpv, skpv.curve.estimate)
-        assert "skpv" in [line.get_label() for line in result.plot().axes[0].lines]
+        assert "adjusted by SKPV" in [line.get_label() for line in result.plot().axes[0].lines]
 
 
 class TestShortRecords:

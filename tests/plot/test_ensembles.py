@@ -66,7 +66,7 @@ def test_a_member_is_chosen_by_each_of_its_labels_or_refused():
 @pytest.mark.parametrize("members", SHAPES)
 def test_the_overview_and_the_comparison_take_members(result, members):
     series = ensemble(members)
-    figure = plot.overview(result.loadings, series, result.effects, None, member=3)
+    figure = plot.overview(result.loadings, series, result._rows(), None, member=3)
     assert f"{list(members)[-1]} 3" in words(figure)
     index = -series.isel(confounder=0, drop=True).assign_attrs(long_name="index")
     table = xr.Dataset(

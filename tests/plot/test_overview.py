@@ -113,7 +113,31 @@ def test_the_best_candidate_stands_in_and_is_marked(nothing):
 
 
 def test_results_without_a_best_candidate_still_draw(nothing):
-    figure = plot.overview(nothing.loadings, nothing.confounders, nothing.effects, None)
+    figure = plot.overview(nothing.loadings, nothing.confounders, nothing._rows(), None)
     assert figure.axes[0].texts[0].get_text() == "No confounder was found"
     old = xpcf.open_result(Path(__file__).parents[1] / "results/format_1/fit.nc")
     assert len(maps(old.plot())) == 1
+
+
+def test_the_effects_are_those_that_the_summary_offers(result, nothing):
+    def rows(each):
+        ax = each.plot_effects().axes[0]
+        values = [line.get_xdata()[0] for line in ax.lines if line.get_marker() == "o"]
+        return dict(zip([label.get_text() for label in ax.get_yticklabels()], values, strict=True))
+
+    assert rows(result)["the field's\npast only"] == result.effect_given_past.estimate
+    assert list(rows(nothing)) == ["nothing", "the field"]
+
+
+def test_the_labels_of_levels_do_not_collide(several):
+    figure = several.plot(levels=12, extend="min", vmax={"field": 0.75})
+    figure.draw_without_rendering()
+    bars = [m.colorbar for ax in figure.axes for m in ax.collections if m.colorbar is not None]
+    assert len(bars) == 4
+    for bar in bars:
+        boxes = [label.get_window_extent() for label in bar.ax.get_xticklabels()]
+        assert len(boxes) >= 3
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+        assert bar.extend == "min"
+    with pytest.raises(xpcf.InputError, match="Maps take cmap"):
+        several.plot(figsize=(3, 3))

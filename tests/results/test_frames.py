@@ -17,21 +17,29 @@ def test_each_estimate_has_one_row_with_its_own_numbers(result, reduced):
     response = reduced.response("treatment", "outcome", lags=[0, 2])
     curve = result.dose_response(at=[-1, 1])
     frame = xpcf.table({"a": result, "b": response, "c": response.cumulative, ("d", 1): curve})
-    assert frame.result.tolist() == ["a", "b", "b", "c", "c", ("d", 1), ("d", 1)]
-    assert frame.lag.tolist() == [0, 0, 2, 0, 2, 0, 0]
+    assert frame.result.tolist() == ["a", "a", "b", "b", "c", "c", ("d", 1), ("d", 1)]
+    assert frame.lag.tolist() == [0, 0, 0, 2, 0, 2, 0, 0]
     assert [*frame.quantity.unique()] == [
         "effect",
+        "effect given the field's past",
         "response",
         "cumulative response",
         "mean outcome",
     ]
-    tables = result.effect, response.effect, response.cumulative, curve.curve
+    tables = (
+        result.effect,
+        result.effect_given_past,
+        response.effect,
+        response.cumulative,
+        curve.curve,
+    )
     for name in ("estimate", "lower", "upper"):
         np.testing.assert_array_equal(frame[name], np.hstack([each[name] for each in tables]))
-    plain = result.effects.estimate.sel(adjustment="none"), response.unadjusted.estimate
-    np.testing.assert_array_equal(frame.unadjusted[:3], np.hstack(plain))
-    assert frame.samples[1:3].tolist() == response.counts.values.tolist()
-    assert frame["at"][5:].tolist() == [-1, 1]
+    slope = result.effects.estimate.sel(adjustment="none")
+    plain = slope, slope, response.unadjusted.estimate
+    np.testing.assert_array_equal(frame.unadjusted[:4], np.hstack(plain))
+    assert frame.samples[2:4].tolist() == response.counts.values.tolist()
+    assert frame["at"][6:].tolist() == [-1, 1]
     assert {*frame.treatment} == {"treatment"}
     back = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
     np.testing.assert_allclose(back.estimate, frame.estimate)

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpcf.analyses.curve_controls import Controls, short_rank, tilt
 from xpcf.analyses.effect import field_past
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
-from xpcf.analyses.posing import decompose, dynamics_report, field_report, line_up
+from xpcf.analyses.posing import correction_report, decompose, field_report, field_share, line_up
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, naming, spectrum
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
-from xpcf.core.regression.blocks import Past
-from xpcf.core.regression.dynamics import choose_dynamics
-from xpcf.core.regression.effect import Correction, Regression, adjust, pose_regression
+from xpcf.core.regression.effect import Correction, Regression
 from xpcf.core.regression.persistence import Noise
-from xpcf.core.regression.solver import solve
+from xpcf.core.regression.short_records import leading_count
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_series
 from xpcf.inputs.time.labels import gathered
@@ -26,6 +25,7 @@ from xpcf.results import tables
 from xpcf.results.base import metadata
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
+from xpcf.results.summaries.layout import count
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import past_of
 from xpcf.study.study import Study
@@ -45,7 +45,7 @@ def dose_response(
         names = [str(grid.name) for grid in field.grids]
         others += [timing.term(as_series(name, ds, "proxy"), field.axis, "proxy") for name in names]
         study = line_up(field, series, timing, options.lag, others)
-        return _estimate(study, *_from_series(study, options), options, field.settings)
+        return _from_series(study, options, field.settings)
 
     study, components = decompose(
         field, line_up(field, series, timing, options.lag, others), options
@@ -55,23 +55,28 @@ def dose_response(
     roles = ["treatment"] if estimator.single_proxy else ["treatment", "outcome"]
     notes = check_overlap(study, components, *roles) if estimator.adjusts else []
     notes += components.notes() if estimator.back_door else []
-    shapes = kernels.shapes(_own(study, "treatment"))
+    report = field_report(study, components) | {"proxy": "the field's PCs", "notes": notes}
+    if estimator.adjusts:
+        report["field_share"] = field_share(study, components, options)
+
+    modes, shapes = components.spectrum, kernels.shapes(_own(study, "treatment"))
     past = past_of(study, partial(field_past, study, components), shapes)
-    regression, correction, report = _pose(
-        study, components.spectrum, components.rank, past, options, bend=True
-    )
-    posed, white = regression.samples, regression.noise.whiten
-    basis = regression.noise.basis(posed.controls, regression.components)
-    slope = solve(white(posed.treatment), white(posed.outcome), basis).value
-    proxy = KernelProxy.of_field(study, components, slope, options.random_state)
-    report |= field_report(study, components)
-    report |= {"proxy": "the field's PCs", "notes": notes}
-    return _estimate(study, proxy, regression, correction, report, options, field.settings)
+    in_part = estimator.back_door and options.rank is None and modes.too_short
+    rank = leading_count(study.samples, modes) if in_part else components.rank
+    controls = Controls.choose(study, modes, rank, past, options, bend=True)
+    if in_part:
+        components = replace(components, rank=min(components.rank, short_rank(controls.regression)))
+    proxy = KernelProxy.of_field(study, components, controls.slope, options.random_state)
+    correction, report = Correction(), report | controls.report()
+    if in_part or (estimator.back_door and modes.gap):
+        line = controls.straight_line(in_part)
+        report |= correction_report(line)
+        if in_part or line.corrected:
+            correction = tilt(line.regression, line.effect, proxy)
+    return _estimate(study, proxy, controls.regression, correction, report, options, field.settings)
 
 
-def _from_series(
-    study: Study, options: CurveOptions
-) -> tuple[KernelProxy, Regression, Correction, Report]:
+def _from_series(study: Study, options: CurveOptions, settings: dict[str, Any]) -> CurveResult:
     """Let measured series stand where a field's components would."""
     values = study.columns("proxy")
     scaled = study.background.remove(standardize(values))
@@ -79,43 +84,22 @@ def _from_series(
     weights = np.linalg.lstsq(scaled, found.vectors)[0] / values.std(axis=0)[:, None]
     past = past_of(
         study,
-        lambda step, count: study.anomalies(study.columns("proxy", -step)) @ weights[:, :count],
+        lambda step, size: study.anomalies(study.columns("proxy", -step)) @ weights[:, :size],
         kernels.shapes(_own(study, "treatment")),
     )
     # The kernel bends with the proxy already.
-    regression, correction, report = _pose(
-        study, found, min(len(found), study.dof // 2), past, options, bend=False
-    )
-    report["proxy"] = ", ".join(term.name for term in study.playing("proxy"))
-    return KernelProxy.of_series(values), regression, correction, report
-
-
-def _pose(
-    study: Study, modes: spectrum.Spectrum, rank: int, past: Past, options: CurveOptions, bend: bool
-) -> tuple[Regression, Correction, Report]:
-    """Choose the further controls. Only the back door looks for them unasked."""
-    samples, estimator = study.samples, options.estimator
-    history = options.history if estimator.back_door else (options.history or 0) * estimator.adjusts
-    treatment = _own(study, "treatment")
-    shapes = kernels.shapes(treatment)(treatment)
-    dynamics = choose_dynamics(samples, modes, rank, past, history, shapes, bend)
-    regression = pose_regression(samples, modes.vectors[:, :rank], dynamics, past)
-    correction = Correction()
-    if estimator.back_door and modes.gap:
-        # Left in the noise, the curve's bends would hide how far whitening amplifies the cells'.
-        bends = residual(shapes, orthonormal(np.ones(len(shapes)), treatment))
-        straight = samples.given(bends, np.ones(len(bends), bool))
-        line = adjust(straight, modes, rank, None, dynamics, past)
-        correction = line.regression.correction(line.effect) if line.corrected else correction
-    report = {"dynamics": dynamics_report(dynamics, regression)}
-    return regression, correction, report | {"corrected": bool(correction.shift)}
+    rank = min(len(found), study.dof // 2)
+    controls = Controls.choose(study, found, rank, past, options, bend=False)
+    report = controls.report() | {"proxy": ", ".join(term.name for term in study.playing("proxy"))}
+    proxy = KernelProxy.of_series(values)
+    return _estimate(study, proxy, controls.regression, Correction(), report, options, settings)
 
 
 def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
     """Estimate a curve on the samples of a fit, with its confounders as the proxy."""
-    axis, method = fit._study.whole, naming.METHODS[fit.method]
+    axis, method, estimator = fit._study.whole, naming.METHODS[fit.method], options.estimator
     found = gathered(axis, fit.confounders)
-    if found.shape[1] == 0 and options.estimator.instrument:
+    if found.shape[1] == 0 and estimator.instrument:
         raise InputError(
             f"The fit found no confounder to serve as the proxy of {options.method!r}; fit again "
             f"with n_confounders=1, or use method={kernels.BACK_DOOR!r}."
@@ -124,17 +108,21 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
     second = second_proxy(options.second_proxy, xr.Dataset(), axis, fit.settings, timing)
     study = fit._study.adding(second)
     adjusted = gathered(axis, fit.samples.principal_components)[study.rows]
+    kept, in_part = ["fields", "gap", "overlap", "notes", "periods"], "worth" in fit.report
+    kept += ["field_share"] * estimator.adjusts
+    if estimator.back_door or not in_part:
+        kept += ["rank", "field_variance", "worth", *["corrected"] * estimator.back_door]
+    regression, correction = None, Correction()
+    if estimator.back_door or (estimator.adjusts and options.history):
+        regression, kept = _on_rows(fit._regression, study.rows), [*kept, "dynamics"]
+    if estimator.back_door and in_part:
+        adjusted = adjusted[:, : short_rank(fit._regression)]
     fitted = method.fitted and not method.descends
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
-    kept = ["fields", "gap", "overlap", "notes", "periods"]
-    kept += [] if "worth" in fit.report else ["rank", "field_variance"]
-    regression, correction = None, Correction()
-    if options.estimator.back_door or (options.estimator.adjusts and options.history):
-        regression, kept = _on_rows(fit._regression, study.rows), [*kept, "dynamics"]
-    if options.estimator.back_door and fit.report["corrected"]:
-        correction, kept = fit._regression.correction(fit._estimate), [*kept, "corrected"]
+    if regression and estimator.back_door and (in_part or fit.report["corrected"]):
+        correction = tilt(regression, fit._estimate, proxy)
     report = {key: value for key, value in fit.report.items() if key in kept}
-    report["proxy"] = f"the {found.shape[1]} confounder(s) of a fit"
+    report["proxy"] = f"the {count(found.shape[1], 'confounder')} of a fit"
     return _estimate(study, proxy, regression, correction, report, options, fit.settings)
 
 

@@ -7,13 +7,12 @@ import xarray as xr
 
 from xpcf.analyses.confounders import candidate_count, candidate_table, pose_search
 from xpcf.analyses.effect import effect_given_past, estimate_effect
-from xpcf.analyses.posing import dynamics_report, field_report, pose
+from xpcf.analyses.posing import correction_report, dynamics_report, field_report, field_share, pose
 from xpcf.analyses.timing import Field
 from xpcf.core.arrays import residual
 from xpcf.core.naming import METHODS, GradientSettings, Namer, Tester
 from xpcf.core.regression.confounding import confounding_pvalue, field_pvalue
 from xpcf.core.regression.effect import least_squares
-from xpcf.core.regression.overlap import left_by_components
 from xpcf.core.regression.solver import Estimate
 from xpcf.options import FitOptions, record
 from xpcf.results import tables
@@ -21,8 +20,6 @@ from xpcf.results.base import metadata
 from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
 
-# If the field leaves less than this share of the treatment, the question may be the wrong one.
-MOSTLY_FIELD = 0.5
 # The test of the effect is a second chance to name a confounder, so it must pass by this factor.
 SECOND_CHANCE = 10
 
@@ -71,10 +68,10 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         best = found.order[:1]
         maps = components.loadings(found.weights[:, best])
         members["best_candidate"] = maps.assign_coords(component=("confounder", best))
-    left = left_by_components(samples, components.adjusted)
-    mostly_field = left < MOSTLY_FIELD and not options.field_lag
-    if mostly_field and (other := effect_given_past(study, components, options)) is not None:
-        members["effect_given_past"] = tables.effects(other, study, level)
+    share = field_share(study, components, options)
+    if share and (other := effect_given_past(study, components, options)) is not None:
+        table = tables.effects(other, study, level)
+        members["effect_given_past"] = table.assign_attrs(quantity=tables.GIVEN_PAST)
     settings = components.field.settings | record(options)
     if found.descent is not None:
         loss = ("step", found.descent.loss, {"converged": int(found.descent.converged)})
@@ -87,16 +84,14 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "reason": found.reason,
         "confounding_pvalue": moved,
         "field_pvalue": confounding,
-        "field_share": 1 - left if mostly_field else None,
+        "field_share": share,
         "dynamics": dynamics_report(adjustment.dynamics, adjustment.regression),
         "dof": effect.dof,
         "partial_autocorrelations": adjustment.regression.noise.partial.tolist(),
-        "corrected": adjustment.corrected,
         "spread": dict(zip(("treatment", "outcome"), spreads, strict=True)),
         "notes": notes,
     }
-    if adjustment.worth is not None:
-        report |= {"rank": adjustment.rank, "worth": adjustment.worth, "field_variance": 1.0}
+    report |= correction_report(adjustment)
     members["samples"] = tables.samples(study, components.adjusted)
     patterns = components.patterns(weights, study.design)
     meta = metadata(settings, report)

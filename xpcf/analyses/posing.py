@@ -7,7 +7,7 @@ import xarray as xr
 
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.regression.dynamics import Dynamics
-from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.effect import Adjustment, Regression
 from xpcf.core.regression.overlap import left_by_components, surviving_share
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
@@ -20,6 +20,9 @@ from xpcf.results.tables import study_report
 from xpcf.study.past import rows_of_past
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
+
+# If the field leaves less than this share of the treatment, the question may be the wrong one.
+MOSTLY_FIELD = 0.5
 
 
 def gather(ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> list[xr.DataArray]:
@@ -72,6 +75,20 @@ def field_report(study: Study, components: Components) -> dict[str, Any]:
     overlap = surviving_share(x, study.calendar, study.covariates)
     overlap *= left_by_components(study.samples, components.adjusted)
     return study_report(study) | components.report() | {"overlap": overlap}
+
+
+def field_share(study: Study, components: Components, question: Question) -> float | None:
+    """Return the share of the treatment that a field of the same time holds, if that is most."""
+    left = left_by_components(study.samples, components.adjusted)
+    return 1 - left if left < MOSTLY_FIELD and not question.field_lag else None
+
+
+def correction_report(adjustment: Adjustment) -> dict[str, Any]:
+    """Say whether the components were corrected for noise, or adjusted for in part."""
+    report: dict[str, Any] = {"corrected": adjustment.corrected}
+    if adjustment.worth is not None:
+        report |= {"rank": adjustment.rank, "worth": adjustment.worth, "field_variance": 1.0}
+    return report
 
 
 def dynamics_report(dynamics: Dynamics, regression: Regression) -> dict[str, Any]:

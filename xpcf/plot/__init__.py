@@ -7,7 +7,7 @@ from xpcf.plot.graph import graph
 from xpcf.plot.groups import among_members, effect_by
 from xpcf.plot.maps import loadings
 from xpcf.plot.overview import overview
-from xpcf.plot.panels import effects
+from xpcf.plot.panels import effect_rows, effects
 from xpcf.plot.responses import response
 from xpcf.plot.series import comparison, confounders
 from xpcf.plot.style import confounder_names
@@ -20,6 +20,7 @@ __all__ = [
     "curve",
     "effect_by",
     "effect_by_rank",
+    "effect_rows",
     "effects",
     "graph",
     "loadings",

@@ -8,13 +8,17 @@ import numpy as np
 from xpcf.errors import InputError
 from xpcf.plot import style
 
-OPTIONS = ("cmap", "vmin", "vmax", "levels", "projection")
+OPTIONS = ("cmap", "vmin", "vmax", "levels", "extend", "projection")
+HINT = f"Maps take {', '.join(OPTIONS)}; for another size, pass ax= from a figure of your own."
+# The room for one label along a bar.
+_LABEL_POINTS = 34
+_ENDS = ("neither", "both", "min", "max")
 
 
 def check(options: Mapping[str, Any]) -> None:
     """Refuse options that maps do not have."""
     if unknown := [key for key in options if key not in OPTIONS]:
-        raise InputError(f"There is no style {unknown}; maps take {list(OPTIONS)}.")
+        raise InputError(f"There is no style {unknown}. {HINT}")
 
 
 def scale(values: np.ndarray, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,8 +50,8 @@ def scale(values: np.ndarray, options: Mapping[str, Any]) -> dict[str, Any]:
     return {"cmap": cmap, "norm": colors.BoundaryNorm(levels, cmap.N, extend=spare)}
 
 
-def bar(image: Any, values: np.ndarray, axes: Sequence[Any], label: str, one_row: bool) -> None:
-    """Put a colour bar right of ``axes``, with pointed ends if values lie beyond it."""
+def bar(image: Any, extend: str | None, axes: Sequence[Any], label: str, one_row: bool) -> None:
+    """Put a colour bar right of ``axes``."""
     last = axes[-1]
     width, height = style.size_in_points(last)
     if one_row and 0.15 < height / width < 3:  # As tall as the map itself.
@@ -55,25 +59,35 @@ def bar(image: Any, values: np.ndarray, axes: Sequence[Any], label: str, one_row
     else:
         place = {"ax": list(axes), "shrink": 0.7, "aspect": 25, "pad": 0.02}
         height *= 1 if one_row else 1.6
-    drawn = last.figure.colorbar(image, extend=_ends(image, values), **place)
+    drawn = last.figure.colorbar(image, extend=extend, **place)
     drawn.set_label(style.fitted(label, height), fontsize="small")
     drawn.ax.tick_params(labelsize="small")
     drawn.ax.yaxis.get_offset_text().set(fontsize="small", ha="left")
 
 
-def bar_below(image: Any, values: np.ndarray, ax: Any, label: str) -> None:
+def bar_below(image: Any, extend: str | None, ax: Any, label: str) -> None:
     """Put a colour bar under one map, clear of its labels."""
     ax.apply_aspect()
     width, height = style.size_in_points(ax)
     drop = 42 if ax.get_xlabel() else 24
     place = ax.inset_axes((0.05, -drop / height, 0.9, 6 / height))
-    drawn = ax.figure.colorbar(image, place, extend=_ends(image, values), location="bottom")
+    drawn = ax.figure.colorbar(image, place, extend=extend, location="bottom")
     drawn.set_label(style.fitted(label, max(width, 150)), fontsize="small", labelpad=1)
     drawn.ax.tick_params(labelsize="small")
+    if (
+        stride := -(-len(ticks := drawn.get_ticks()) * _LABEL_POINTS // (0.9 * width))
+    ) > 1 and hasattr(image.norm, "boundaries"):
+        # Each boundary between levels has a tick; keep those that fit, from the middle outward.
+        drawn.set_ticks(list(ticks[len(ticks) // 2 % int(stride) :: int(stride)]))
     drawn.ax.xaxis.get_offset_text().set(fontsize="small")
 
 
-def _ends(image: Any, values: np.ndarray) -> str | None:
+def ends(image: Any, values: np.ndarray, options: Mapping[str, Any]) -> str | None:
+    """Return which ends of a bar are pointed: as asked, or both if values lie beyond it."""
+    if (asked := options.get("extend")) is not None:
+        if asked not in _ENDS:
+            raise InputError(f"extend={asked!r} cannot be used; pass one of {list(_ENDS)}.")
+        return asked
     return "both" if (values < image.norm.vmin).any() or (values > image.norm.vmax).any() else None
 
 

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.kernels import SINGLE_PROXY, UNADJUSTED
+from xpcf.core.kernels import BACK_DOOR, SINGLE_PROXY, UNADJUSTED
 from xpcf.plot import style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_NAMES = {BACK_DOOR: "adjusted", UNADJUSTED: "unadjusted"}
 
 
 def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
@@ -28,11 +30,11 @@ def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
             ax.fill_between(
                 x, table.lower, table.upper, color=style.BLUE, alpha=0.2, lw=0, label=band
             )
-    ax.plot(
-        x, table.estimate, "o" if points else "-", color=style.BLUE, label=table.attrs["method"]
-    )
+    label = _NAMES.get(table.attrs["method"], f"adjusted by {table.attrs['method'].upper()}")
+    ax.plot(x, table.estimate, "o" if points else "-", color=style.BLUE, label=label)
     if SINGLE_PROXY in table:
-        ax.plot(x, table[SINGLE_PROXY], "^" if points else "-.", color="0.15", label=SINGLE_PROXY)
+        label = f"adjusted by {SINGLE_PROXY.upper()}"
+        ax.plot(x, table[SINGLE_PROXY], "^" if points else "-.", color="0.15", label=label)
     if table.attrs["method"] != UNADJUSTED:
         ax.plot(
             x, table.unadjusted, "s" if points else "--", color=style.ORANGE, label="unadjusted"

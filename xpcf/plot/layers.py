@@ -9,6 +9,7 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
 from xpcf.inputs.space.positions import centres, degrees, eastward, on_sphere
+from xpcf.plot.colours import HINT
 
 # A place that lies further than this outside the cells, in degrees, is not among them.
 _NEAR = 5
@@ -36,6 +37,11 @@ def is_numeric(field: xr.DataArray, dim: Hashable) -> bool:
     return dim in field.coords and field[dim].dtype.kind in "fiu"
 
 
+def as_text(labels: np.ndarray) -> np.ndarray:
+    """Return labels as strings. NumPy's strings of variable length take no ``astype(str)``."""
+    return (labels.astype(object) if labels.dtype.kind == "T" else labels).astype(str)
+
+
 def names(field: xr.DataArray, dim: Hashable) -> np.ndarray | None:
     """Return the names of the places along a dimension, if they have any."""
     found = [
@@ -47,7 +53,7 @@ def names(field: xr.DataArray, dim: Hashable) -> np.ndarray | None:
     ]
     # A station's name says more than its code.
     found.sort(key=lambda coord: ("name" not in str(coord.name).lower(), coord.name != dim))
-    return found[0].values.astype(str) if found else None
+    return as_text(found[0].values) if found else None
 
 
 def locate(field: xr.DataArray, at: Mapping[str, Any], exact: Collection[str]) -> dict[Any, Any]:
@@ -64,7 +70,7 @@ def locate(field: xr.DataArray, at: Mapping[str, Any], exact: Collection[str]) -
         found = _nearest_cell(field, wanted.pop(lat.name), wanted.pop(lon.name))
     for key, value in wanted.items():
         if key not in field.dims and key not in field.coords:
-            raise InputError(f"There is no {key!r} to select; there are {list(field.dims)}.")
+            raise InputError(f"There is no {key!r} to select; there are {list(field.dims)}. {HINT}")
         coord = field[key]
         if coord.ndim != 1 or (paired and any(c is not None and c.name == key for c in (lat, lon))):
             raise InputError(
@@ -92,7 +98,7 @@ def _indices(coord: xr.DataArray, value: Any, nearest: bool, turns: bool) -> lis
 
 def _index(labels: np.ndarray, value: Any, nearest: bool, turns: bool) -> int | None:
     if labels.dtype.kind not in "fiu" or not isinstance(value, np.number):
-        nearest, labels, value = False, labels.astype(str), str(value)
+        nearest, labels, value = False, as_text(labels), str(value)
     if not nearest:
         return next(map(int, np.flatnonzero(labels == value)), None)
     numbers = eastward(labels) if turns else labels.astype(float)

@@ -29,8 +29,7 @@ def loadings(
 ) -> Figure:
     """Draw one variable's loadings on one confounder, on a scale centred on zero.
 
-    ``names`` are the confounders'. ``options`` are ``cmap``, ``vmin``, ``vmax``, ``levels`` and
-    ``projection``.
+    ``names`` are the confounders'. ``options`` are those of `colours.OPTIONS`.
     """
     colours.check(options)
     name = next(iter(maps)) if variable is None else variable
@@ -84,17 +83,18 @@ def aspect(layer: xr.DataArray, projection: Any) -> float:
 def draw(layer: xr.DataArray, ax: Any, options: Mapping[str, Any], bar_below: bool = False) -> Axes:
     """Draw a layer of loadings, and return the axes that took the place of ``ax``."""
     units = layer.attrs.get("units")
-    legend = f"{units} per standard deviation" if units else "per standard deviation"
+    legend = f"{units} per standard deviation" if units else "change per standard deviation"
     if _is_line(layer):
         _points(layer, ax, legend)
         return ax
     cells = cells_of(layer)
     ax = cells.axes(ax, options.get("projection"))
     image = cells.paint(ax, layer.values, **colours.scale(layer.values, options))
+    extend = colours.ends(image, layer.values, options)
     if bar_below:
-        colours.bar_below(image, layer.values, ax, legend)
+        colours.bar_below(image, extend, ax, legend)
     else:
-        colours.bar(image, layer.values, [ax], legend, one_row=True)
+        colours.bar(image, extend, [ax], legend, one_row=True)
     return ax
 
 

@@ -25,7 +25,7 @@ _MAPS, _CONFOUNDERS = 6, 4
 def overview(
     loadings: xr.Dataset,
     series: xr.DataArray,
-    table: xr.Dataset,
+    effects: Mapping[str, xr.Dataset],
     ax: Any,
     names: Sequence[str] | None = None,
     variable: Any = None,
@@ -45,7 +45,7 @@ def overview(
     member = {key: at.pop(key) for key in list(at) if key in member_keywords(series)}
     styles = _by_field(options, loadings)
     if unknown := [k for k in at if not any(k in as_given(loadings[f]).dims for f in fields)]:
-        raise InputError(f"There is no {unknown[0]!r} to select in {fields}.")
+        raise InputError(f"There is no {unknown[0]!r} to select in {fields}. {colours.HINT}")
     cut = []
     pairs = [(i, field) for i in shown for field in fields]
     # The more numerous of the two run along the rows.
@@ -80,7 +80,7 @@ def overview(
         style.nothing_found(axes[0])
         axes[1].set_axis_off()
         axes = axes[2:]
-    figure = panels.effects(table, axes[-1])
+    figure = panels.effects(effects, axes[-1])
     _caption(axes, [*titles, axes[-1].get_title("left")], own=not given)
     if note and not given:
         figure.supxlabel(note, x=0.01, ha="left", fontsize=8, color="0.25")

@@ -41,7 +41,7 @@ def response(
         One label or several for any dimension. Numbers other than lags select the nearest. The
         dimensions that are left decide the kind of figure.
     **style
-        ``cmap``, ``vmin``, ``vmax``, ``levels`` and ``projection``, for maps and sections.
+        The `colours.OPTIONS`, for maps and sections.
 
     Returns
     -------
@@ -88,7 +88,8 @@ def _maps(view: View, ax: Any, style: Mapping[str, Any]) -> Figure:
             sheet.axes[panel] = drawn
             titles.append(view.title(group, None if section else lag))
         one_row = count == 1 or (sheet.divided and sheet.rows == 1)
-        colours.bar(image, values, sheet.group(group), view.label(group), one_row)
+        extend = colours.ends(image, values, style)
+        colours.bar(image, extend, sheet.group(group), view.label(group), one_row)
     marked = (table.significant & np.isfinite(table.estimate)).any()
     rate = f"significant at a false discovery rate of {100 * view.effect.attrs['fdr']:g}%."
     note = f"Dots: {rate}" if marked else f"No cell is {rate}"

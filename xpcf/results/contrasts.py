@@ -63,7 +63,8 @@ def _table(
         )
     x, y = curve.treatment.attrs, curve.estimate.attrs
     found = spline.contrast(values, np.array(weights, float))
-    known = np.where(_observed(spline.knots, values, curve.attrs["discrete"]), 1, np.nan)
+    hint = " If it is not an anomaly, pass its neutral value as centre=." * ("size" in labels)
+    known = np.where(_observed(spline.knots, values, curve.attrs["discrete"], hint), 1, np.nan)
     found = Estimate(found.value, found.stderr * known, found.dof)
     attrs = y | {"long_name": f"{quantity} in {y['long_name']}"}
     return xr.Dataset(
@@ -74,7 +75,7 @@ def _table(
     )
 
 
-def _observed(knots: Floats, values: Floats, discrete: bool) -> Bools:
+def _observed(knots: Floats, values: Floats, discrete: bool, hint: str) -> Bools:
     """Tell which columns of ``values`` the data can speak for, and warn of the others."""
     # A value typed as 0.1 must find a level that was stored in single precision.
     seen = (np.abs(values[..., None] - knots) <= 1e-6 * np.ptp(knots)).any(axis=-1)
@@ -84,7 +85,7 @@ def _observed(knots: Floats, values: Floats, discrete: bool) -> Bools:
         where = f"values from {knots[0]:g} to {knots[-1]:g}"
     if not seen.all():
         warnings.warn(
-            f"The treatment takes {where}, so there is no interval at {values[~seen][0]:g}.",
+            f"The treatment takes {where}, so there is no interval at {values[~seen][0]:g}.{hint}",
             stacklevel=5,
         )
     return np.asarray(seen.all(axis=0))

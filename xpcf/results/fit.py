@@ -107,6 +107,10 @@ class FitFindings(Result):
         pairs = zip(names, roles, strict=True)
         return [name + doubts.get(role, " (did not pass)") for name, role in pairs]
 
+    def _rows(self) -> dict[str, xr.Dataset]:
+        named = self.confounders.sizes["confounder"] > 0
+        return plot.effect_rows(self.effects, named, self.effect_given_past)
+
     def flip(self, *confounders: int) -> Self:
         """Turn the sign of confounders, to show El Niño in place of La Niña, say.
 
@@ -156,9 +160,9 @@ class FitFindings(Result):
             A subplot to divide; three axes for the first map, its series and the effects; or axes
             for every map, every series and the effects.
         **keywords
-            ``cmap``, ``vmin``, ``vmax``, ``levels`` and ``projection``, each for all maps or as a
-            dict by field. A label for a further dimension, such as ``level=500``, or for the
-            member of an ensemble to draw in bold, such as ``member=3``.
+            ``cmap``, ``vmin``, ``vmax``, ``levels``, ``extend`` and ``projection``, each for all
+            maps or as a dict by field. A label for a further dimension, such as ``level=500``, or
+            for the member of an ensemble to draw in bold, such as ``member=3``.
 
         Returns
         -------
@@ -166,7 +170,7 @@ class FitFindings(Result):
         """
         (maps, series), names = self._shown(), self._names()
         return plot.overview(
-            maps, series, self.effects, ax, names, variable, confounder, **keywords
+            maps, series, self._rows(), ax, names, variable, confounder, **keywords
         )
 
     def plot_loadings(
@@ -189,7 +193,7 @@ class FitFindings(Result):
             Plain axes are replaced by a map; cartopy's keep their projection.
         **keywords
             A label for each further dimension, such as ``level=500``. By default the layer with
-            the strongest loadings. Also ``cmap``, ``vmin``, ``vmax``, ``levels``, ``projection``.
+            the strongest loadings. Also the styles that `plot` takes.
 
         Returns
         -------
@@ -216,8 +220,8 @@ class FitFindings(Result):
         return plot.confounders(self._shown()[1], ax, self._names(), member)
 
     def plot_effects(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw the three effects and their intervals, on ``ax`` if given; return the figure."""
-        return plot.effects(self.effects, ax)
+        """Draw the effects and their intervals, on ``ax`` if given; return the figure."""
+        return plot.effects(self._rows(), ax)
 
     def plot_effect_by_rank(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw `effect_by_rank`, on ``ax`` if given, and return the figure."""

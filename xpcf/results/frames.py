@@ -8,6 +8,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.results.base import Result
+from xpcf.results.tables import GIVEN_PAST
 
 _NAMES = ["result", "quantity", "treatment", "outcome", "lag"]
 _NUMBERS = ["estimate", "stderr", "lower", "upper", "pvalue", "significant", "unadjusted"]
@@ -22,7 +23,8 @@ def table(results: Mapping[Any, Any] | Iterable[Any] | Result | xr.Dataset) -> p
     ----------
     results : list or dict
         Fits, responses of series or stations, and curves. Also tables of effects, such as
-        ``response.cumulative``, ``response.effect.sel(lat=50, lon=0)`` or ``fit.effects``.
+        ``response.cumulative``, ``response.effect.sel(lat=50, lon=0)`` or ``fit.effects``. A fit
+        with an ``effect_given_past`` has a row for that too, and a curve one for each point.
 
     Returns
     -------
@@ -79,7 +81,12 @@ def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
     }
     if result.kind == "fit":
         plain = ds.estimate.sel(adjustment="none", drop=True)
-        return ds.sel(adjustment="all", drop=True).assign(unadjusted=plain), facts
+        found = [ds.sel(adjustment="all", drop=True)]
+        if "effect_given_past" in members:
+            found.append(members["effect_given_past"])
+        names = ["effect", GIVEN_PAST][: len(found)]
+        both = xr.concat(found, "quantity").assign_coords(quantity=names)
+        return both.assign(unadjusted=plain), facts
     if result.kind == "curve":
         facts |= {k: members["samples"][k].attrs["long_name"] for k in ("treatment", "outcome")}
         return ds.rename(treatment="at"), facts | {"quantity": "mean outcome"}

@@ -71,7 +71,7 @@ class ResponseResult(Result):
             A subplot to divide, or axes for each panel.
         **keywords
             One label or several for any dimension, such as ``lag=[0, 3]`` or ``lat=50, lon=200``.
-            Maps also take ``cmap``, ``vmin``, ``vmax``, ``levels`` and ``projection``.
+            Maps also take ``cmap``, ``vmin``, ``vmax``, ``levels``, ``extend`` and ``projection``.
 
         Returns
         -------

@@ -19,6 +19,8 @@ from xpcf.study.outcomes import Outcome
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 
+GIVEN_PAST = "effect given the field's past"
+
 
 def effects(
     estimate: Estimate,

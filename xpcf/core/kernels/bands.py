@@ -61,7 +61,7 @@ def margin(
 
     These errors add up: the outcome's noise, by a sandwich over its whitened innovations; the
     average over a finite sample of confounders; the shrinkage, as large as the penalties imply; and
-    that of any correction for noisy components.
+    that of any correction of the slope.
 
     Parameters
     ----------

@@ -49,7 +49,7 @@ class CurveData:
         The further terms of an ensemble, which every method adjusts for. The treatment and the
         outcome have not lost them.
     correction : Correction
-        For the noise in ``linear``. What that leaves of the confounding tilts the curve as a whole.
+        For what ``linear`` leaves of the confounding, which tilts the curve as a whole.
     """
 
     treatment: Floats

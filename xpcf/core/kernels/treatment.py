@@ -62,7 +62,7 @@ def shapes(treatment: Floats) -> Callable[[Floats], Floats]:
         return lambda values: basis(values, levels, 0)[:, 2:]
     count = min(len(treatment) // SAMPLES_PER_SHAPE, MOST_SHAPES)
     centres = np.quantile(np.unique(treatment), (np.arange(count) + 0.5) / max(count, 1))
-    return lambda values: basis(values, centres, treatment.std())[:, 2:]
+    return lambda values: gaussian(values[:, None], centres[:, None], treatment.std())
 
 
 def basis(values: Floats, centres: Floats, bandwidth: float) -> Floats:

@@ -31,6 +31,13 @@ def of_curve(groups: Groups, meta: Meta, spline: kernels.Spline | None) -> Summa
         edges = "-" if np.isnan(row.lower) else f"{lower} to {upper}"
         table.append([at, estimate, edges, *beside, f"{float(row.support):.0f}"])
     blocks: list[str | Table] = [LONE_SERIES, table] if kernels.SINGLE_PROXY in curve else [table]
+    if share := report.get("field_share"):
+        lead = (
+            f"The field accounts for most of the treatment: {share:.0%} of the variance of {x}. "
+            "This curve is for the part that the field does not hold. If the treatment is an index "
+            "of the field, let the field lead with field_lag=1."
+        )
+        blocks.insert(0, lead)
     if spline is not None and not np.isnan(spline.linearity):
         blocks.append(_linearity(spline.linearity, settings["confidence"] or 0.95))
     proxies = "; second proxy ".join(filter(None, (report["proxy"], report["second_proxy"])))
@@ -49,7 +56,9 @@ def of_curve(groups: Groups, meta: Meta, spline: kernels.Spline | None) -> Summa
         assumption += " The outcome is a function of treatment and confounder, with no noise."
     if not kernels.METHODS[report["method"]].adjusts:
         assumption = "There is no confounder."
-    return Summary(f"Response of {y} to {x}", blocks, facts + closing(report, assumption))
+    return Summary(
+        f"Dose-response curve of {y} on {x}", blocks, facts + closing(report, assumption)
+    )
 
 
 def _linearity(pvalue: float, confidence: float) -> str:

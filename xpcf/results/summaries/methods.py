@@ -45,6 +45,20 @@ def _corrected(report: Report) -> list[str]:
     return ["The estimate was corrected for noise in the PCs."] * report.get("corrected", False)
 
 
+def _mostly_field(x: str, report: Report, other: bool = False) -> list[str]:
+    if not report.get("field_share"):
+        return []
+    second = (
+        f"A second estimate, adjusted only for the field one step earlier, is the effect of {x} "
+        "together with the pattern that goes with it."
+    )
+    return [
+        f"The field accounts for {report['field_share']:.0%} of the variance of {x}, so this is "
+        "the effect of the part that the field does not hold.",
+        *[second] * other,
+    ]
+
+
 def _of_fit(groups: Groups, meta: Meta) -> list[str]:
     report, (x, y) = meta["report"], _pair(groups)
     order = len(report["partial_autocorrelations"])
@@ -57,6 +71,7 @@ def _of_fit(groups: Groups, meta: Meta) -> list[str]:
         *controls(meta),
         *_corrected(report),
         f"The effect's {_level(meta)} confidence interval allows for {listed(allowed)}.",
+        *_mostly_field(x, report, "effect_given_past" in groups),
         *_naming(groups, meta),
         f"A causal reading assumes that the field {_ASSUMES}.",
     ]
@@ -70,7 +85,9 @@ def _naming(groups: Groups, meta: Meta) -> list[str]:
     found = f"{passed or 'none'} passed at a threshold of {settings['threshold']:g}{rule}"
     if settings["n_confounders"] is not None:
         found += f", and we chose to keep {named}"
-    said = [f"The candidates for those drivers were {_NAMING[report['method']]}{chosen}; {found}."]
+    said = [
+        f"The candidates for the common drivers were {_NAMING[report['method']]}{chosen}; {found}."
+    ]
     if named:
         signs = (
             "with a sign of our choosing" if "flipped" in report else "rising with the treatment"
@@ -91,8 +108,8 @@ def _of_curve(groups: Groups, meta: Meta) -> list[str]:
         second = f", and the second proxy was {report['second_proxy']}" * estimator.two_proxies
         said.append(f"The proxy for hidden common drivers was {report['proxy']}{second}.")
         if estimator.back_door and "rank" in report:
-            said.append(f"The regression was linear in {components(report)}.")
-        said += [*controls(meta), *_corrected(report)]
+            said.append(f"The curve was adjusted linearly for {components(report)}.")
+        said += [*controls(meta), *_corrected(report), *_mostly_field(x, report)]
     tuned = {"bandwidth": "bandwidths", "regularization": "penalties"}
     given = [name for key, name in tuned.items() if meta["settings"][key]]
     how = f"set by us for some {listed(given)}, and otherwise " if given else ""
@@ -100,6 +117,11 @@ def _of_curve(groups: Groups, meta: Meta) -> list[str]:
     if meta["settings"]["confidence"] is not None:
         caveat = ", which shows sampling error and not bias" * (band != kernels.CONFIDENCE)
         said.append(f"The curve has a pointwise {_level(meta)} {band} band{caveat}.")
+    if not estimator.instrument:
+        said.append(
+            "Tests of linearity, contrasts and asymmetry used unsmoothed cubic splines in the "
+            "treatment, with the same adjustment, and allow for uneven variance and persistence."
+        )
     if estimator.adjusts:
         exact = ", and that treatment and driver determine the outcome" * estimator.single_proxy
         said.append(f"A causal reading assumes that the proxy {_ASSUMES}{exact}.")
@@ -126,6 +148,9 @@ def _of_response(groups: Groups, meta: Meta) -> list[str]:
         *controls(meta),
         *_corrected(report),
     ]
+    if (most := int(groups["counts"].counts.max())) < report["dynamics"]["samples"]:
+        span = report["periods"][effect.attrs["outcome"]]
+        said.append(f"At most {most:,} samples had the outcome ({span}) and its past.")
     if report["dynamics"]["own"] and lags[-1]:
         said.append("The small-sample bias was corrected (after Herbst and Johannsen 2024).")
     said.append(

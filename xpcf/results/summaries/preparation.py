@@ -72,8 +72,8 @@ def components(report: Report) -> str:
     """Name the PCs that were adjusted for."""
     if "worth" in report:
         return (
-            f"all {report['rank']} PCs (each in part, since the record is short, and together "
-            f"worth {report['worth']:.0f})"
+            f"all {report['rank']} PCs, with shrinkage since the record is short "
+            f"({report['worth']:.0f} effective degrees of freedom)"
         )
     if not report["rank"]:
         return "none of the PCs"
@@ -97,7 +97,7 @@ def controls(meta: Meta) -> list[str]:
     if dynamics.get("steps_tried") and meta["settings"].get("history") is None:
         tried = count(dynamics["steps_tried"], "earlier step")
         needed = "" if any(past.values()) else ", and none was needed"
-        how = "by double selection (Belloni et al. 2014)"
+        how = "for whether they predict the treatment or both series (Belloni et al. 2014)"
         how = "for whether they predict the treatment" if "own" in dynamics else how
         said.append(f"Up to {tried} were tested {how}{needed}.")
     if dynamics.get("samples", report["samples"]) < report["samples"]:

@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from xpcf.plot.layers import names
 from xpcf.results.summaries.facts import closing, data_facts
 from xpcf.results.summaries.layout import (
     Groups,
@@ -80,6 +81,7 @@ def _by_lag(groups: Groups) -> Table:
 def _by_place(groups: Groups, dim: str) -> Table:
     effect = groups["effect"]
     level = f"{100 * effect.attrs['confidence']:g}% interval"
+    labels = effect[dim].values if (named := names(effect.estimate, dim)) is None else named
     table = [[dim, "lag", "response", level, "p", "passes", "unadjusted"]]
     for place, lag in np.ndindex(effect.sizes[dim], effect.sizes["lag"]):
         row, plain = (
@@ -87,7 +89,7 @@ def _by_place(groups: Groups, dim: str) -> Table:
         )
         cells = [number(row.estimate), interval(row), p_value(row.pvalue)]
         cells += ["yes" if row.significant else "no", number(plain.estimate)]
-        table.append([str(effect[dim].values[place]), str(row.lag.item()), *cells])
+        table.append([str(labels[place]), str(row.lag.item()), *cells])
     return table
 
 
