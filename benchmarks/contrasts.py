@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from common import arguments, each, run_parts, table
+from short_records import EFFECT, HEIGHT, SST, WINTER, planted, real_field
 from worlds import WORLDS, Series, World, red, remembered, sources, static, true_response
 
 import xpcf
@@ -30,13 +31,22 @@ CLIMATES: dict[str, tuple[World, int, Callable[[Series], Series] | None]] = {
     "the outcome remembers": (WORLDS["the outcome remembers"], 480, remembered),
     "feedback": (WORLDS["feedback"], 480, None),
     "threshold": (WORLDS["threshold"], 480, None),
+    "static, 40 cells": (static, 480, None),
 }
+CELLS = {"static, 40 cells": 40}
+# Drivers planted in short records of real fields.
+SHORT = [
+    ("none", HEIGHT),
+    ("first mode", SST),
+    ("strong, two cells", WINTER),
+    ("strong, two cells", HEIGHT),
+]
 
 
 def climate(name: str, kink: float, seed: int) -> xr.Dataset:
     world, n, carried = CLIMATES[name]
     rng = np.random.default_rng([seed, list(CLIMATES).index(name)])
-    field, driver = sources(rng, n, 0.8)
+    field, driver = sources(rng, n, 0.8, CELLS.get(name, 200))
     x, y = world(driver, *rng.standard_normal((2, n)), np.zeros(n))
     y = y + carried(kink * np.maximum(x, 0)) if carried else y
     variables = {"field": (("time", "cell"), field), "x": ("time", x), "y": ("time", y)}
@@ -62,12 +72,24 @@ def report(draws: pd.DataFrame) -> None:
     table(["climate", "truth", *rates], rows)
 
 
+def short_draw(driver: str, field: str, seed: int) -> dict[str, Any]:
+    x, y, _ = planted(driver, field, seed)
+    curve = real_field(field)[0].dose_response(x, y)
+    contrast = curve.contrast(1, -1)
+    return {
+        "climate": f"{driver}; {field}",
+        "truth": "straight",
+        "called bent": float(curve.linearity < 0.05),
+        "f(1) - f(-1)": float(contrast.lower <= 2 * EFFECT <= contrast.upper),
+    }
+
+
 def main() -> None:
-    args, seeds = arguments(__doc__, ["straight", "kink"])
+    args, seeds = arguments(__doc__, ["straight", "kink", "short"])
     bendable = [name for name, (*_, carried) in CLIMATES.items() if carried]
     cases = {"straight": product(CLIMATES, [0.0]), "kink": product(bendable, [KINK])}
     plans = {part: (draw, each(own, seeds), report) for part, own in cases.items()}
-    run_parts("contrasts", args, plans)
+    run_parts("contrasts", args, plans | {"short": (short_draw, each(SHORT, seeds), report)})
 
 
 if __name__ == "__main__":

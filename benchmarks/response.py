@@ -18,7 +18,7 @@ from worlds import SYSTEMS, remembered, sources, true_response
 import xpcf
 from xpcf.datasets import data_folder
 
-MONTHS, LAGS = 480, 12
+MONTHS, LAGS, CELLS, FEW_CELLS = 480, 12, 200, 40
 OUTCOMES, MEMORIES = ("pressure", "rain"), (0.5, 0.9)
 SPEED_MONTHS, SPEED_CELLS, LOOPED_CELLS = 500, 10_000, 300
 
@@ -28,14 +28,15 @@ def monthly(values: Any, name: str, start: str = "1980") -> xr.DataArray:
     return xr.DataArray(values, times, ("time", "cell")[: values.ndim], name)
 
 
-def system_draw(system: str, seed: int) -> dict[str, Any]:
+def system_draw(system: str, size: int, seed: int) -> dict[str, Any]:
     rng = np.random.default_rng([seed, list(SYSTEMS).index(system)])
-    cells, driver = sources(rng, MONTHS, 0.8)
+    cells, driver = sources(rng, MONTHS, 0.8, size)
     x, y = SYSTEMS[system](driver, *rng.standard_normal((2, MONTHS)), np.zeros(MONTHS))
     found = xpcf.response(
         monthly(cells, "field"), monthly(x, "x"), monthly(y, "y"), lags=range(LAGS + 1)
     )
-    truth, row = true_response(SYSTEMS[system], LAGS), {"system": system}
+    truth = true_response(SYSTEMS[system], LAGS)
+    row: dict[str, Any] = {"system": system if size == CELLS else f"{system}, {size} cells"}
     for name, true in (("effect", truth), ("cumulative", truth.cumsum()), ("unadjusted", truth)):
         part = getattr(found, name)
         row[f"{name} error"] = (part.estimate.values - true).tolist()
@@ -158,8 +159,9 @@ def report_speed() -> None:
 
 def main() -> None:
     args, seeds = arguments(__doc__, ["systems", "discoveries", "speed"])
+    cases = [*product(SYSTEMS, [CELLS]), ("reverse", FEW_CELLS)]
     plans = {
-        "systems": (system_draw, product(SYSTEMS, seeds), report_systems),
+        "systems": (system_draw, each(cases, seeds), report_systems),
         "discoveries": (
             discovery_draw,
             each(product(OUTCOMES, MEMORIES), seeds),

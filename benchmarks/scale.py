@@ -143,6 +143,23 @@ def hourly(seed: int) -> None:
     print(f"{time.perf_counter() - start:.1f} {peak_memory() - before:.0f}")
 
 
+def after_reduction(repeats: int) -> float:
+    """Time a default fit of two series with memory, on 900 months of reduced pressure."""
+    from worlds import both_remember
+
+    import xpcf
+
+    field = xr.load_dataarray(xpcf.datasets.data_folder() / "fields/slp_monthly_nh.nc")[:900]
+    proxies, times = field.pcf.proxies(progress=False), []
+    for seed in range(repeats):
+        noise = np.random.default_rng(seed).standard_normal((2, 900))
+        pair = both_remember(proxies.scores.values[:, 0], *noise, np.zeros(900))
+        start = time.perf_counter()
+        proxies.fit(*(xr.DataArray(values, [field.time]) for values in pair))
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
 def peak_memory() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
@@ -200,6 +217,8 @@ def main() -> None:
             write(Path(a[0]), a[1], int(a[2]))
         elif task == "hourly":
             hourly(int(a[0]))
+        elif task == "reduced":
+            print(f"{after_reduction(int(a[0])):.2f}")
         elif task == "exact":
             np.save(a[1], exact_scores(Path(a[0])))
         else:
@@ -209,7 +228,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        default=["import", "hourly", *FILES],
+        default=["import", "hourly", "reduced", *FILES],
         help="the last two take 10 GB each",
     )
     parser.add_argument("--alone", action="store_true", help="leave out the other libraries")
@@ -228,6 +247,11 @@ def main() -> None:
         table(
             ["hourly: seconds", "peak MB above the start"],
             [in_child(__file__, "hourly", args.seed).split()],
+        )
+    if "reduced" in args.parts:
+        table(
+            ["900 months after the reduction: seconds"],
+            [in_child(__file__, "reduced", args.repeats).split()],
         )
     for name in [part for part in args.parts if part in FILES]:
         others = (

@@ -73,7 +73,8 @@ def least_squares(x: np.ndarray, y: np.ndarray, drivers: np.ndarray) -> tuple[fl
     return coefficients[0], 2 * stats.t.ppf(0.975, len(x) - rank) * np.sqrt(variance)
 
 
-def draw(driver: str, field: str, seed: int) -> dict[str, Any]:
+def planted(driver: str, field: str, seed: int) -> tuple[xr.DataArray, xr.DataArray, np.ndarray]:
+    """Return a treatment, an outcome and their drivers."""
     rng, proxies = np.random.default_rng(seed), real_field(field)[0]
     drivers = drivers_of(driver, field, rng)
     in_x, in_y, x_noise, y_noise = STRENGTHS.get(driver, (1, 1, 1, 1))
@@ -82,8 +83,13 @@ def draw(driver: str, field: str, seed: int) -> dict[str, Any]:
     x = in_x * drivers[:, :2].sum(axis=1) + x_noise * errors[0]
     y = EFFECT * x + sign * in_y * drivers[:, -2:].sum(axis=1) + y_noise * errors[1]
     years = proxies.scores[proxies.scores.dims[0]]
-    series = (xr.DataArray(values, coords=[years]) for values in (x, y))
-    effect = default_effect(proxies, *series)
+    return xr.DataArray(x, [years], name="x"), xr.DataArray(y, [years], name="y"), drivers
+
+
+def draw(driver: str, field: str, seed: int) -> dict[str, Any]:
+    *series, drivers = planted(driver, field, seed)
+    x, y = (each.values for each in series)
+    effect = default_effect(real_field(field)[0], *series)
     lower, upper = effect.interval(0.95)
     return {
         "driver": driver,

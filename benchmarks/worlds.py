@@ -114,8 +114,12 @@ def true_response(world: World, lags: int) -> Series:
     return world(rest, rest, rest, np.eye(1, lags + 3)[0])[1][: lags + 1]
 
 
-def sources(rng: np.random.Generator, n: int, memory: float) -> tuple[Series, Series]:
-    """Return a field of ten sources in 200 cells, and the first source."""
+def sources(
+    rng: np.random.Generator, n: int, memory: float, cells: int = 200
+) -> tuple[Series, Series]:
+    """Return a field of ten sources in noisy cells, and the first source."""
     white = rng.standard_normal((n + 50, 10))
     latents = np.sqrt(1 - memory**2) * remembered(white, memory)[50:]
-    return latents @ rng.standard_normal((10, 200)) + rng.standard_normal((n, 200)), latents[:, 0]
+    return latents @ rng.standard_normal((10, cells)) + rng.standard_normal((n, cells)), latents[
+        :, 0
+    ]
