@@ -32,7 +32,10 @@ EMPTY = "empty in the field"
 
 @dataclass(frozen=True)
 class UnreadField:
-    """The variables to reduce. Making one reads coordinates, but no data."""
+    """The variables to reduce. Making one reads coordinates, but no data.
+
+    ``notes`` say what was done to a variable before, and go into its report.
+    """
 
     ds: xr.Dataset
     dim: str

@@ -52,11 +52,8 @@ def field_in_season(
 
 def in_fitted_season(data: xr.Dataset | xr.DataArray, fitted: Fitted) -> xr.Dataset:
     """Average new data as a fit's field was. Yearly data stay as they are."""
-    (ds, dim), weights, season = (
-        as_new_data(data, fitted),
-        fitted.patterns.weights,
-        fitted.axis.season,
-    )
+    ds, dim = as_new_data(data, fitted)
+    weights, season = fitted.patterns.weights, fitted.axis.season
     if season is None or read_axis(ds, dim, "the new data", YEARLY).frequency == YEARLY:
         return ds
     names = list(weights)

@@ -110,9 +110,8 @@ def in_season(
         means = means_over(_chunked(whole, dim), axis, season, average)
         return means.compute(scheduler="threads") if here else means
     names = [name for name in data_names(whole) if _on_disk(whole[name], dim)]
-    means = means_over(
-        whole.assign({n: _chunked(whole[n], dim) for n in names}), axis, season, average
-    )
+    lazy = whole.assign({name: _chunked(whole[name], dim) for name in names})
+    means = means_over(lazy, axis, season, average)
     return means.assign(means[names].compute(scheduler="threads")) if here and names else means
 
 

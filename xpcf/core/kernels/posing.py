@@ -87,7 +87,7 @@ def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
     n, q = len(adjust), adjust.shape[1] + data.absorbed.rank
     if n < q + MIN_SAMPLES:
         raise InputError(
-            f"There are {n} samples, and a curve with {q} adjustments needs {q + MIN_SAMPLES}. "
+            f"There are {n} samples, and a curve with these adjustments needs {q + MIN_SAMPLES}. "
             "Use a longer record, a lower rank or fewer covariates."
         )
     for name, values in (("treatment", data.treatment), ("outcome", data.outcome)):
