@@ -1,5 +1,6 @@
 """Coverage of a curve's contrasts, and the size and power of its test of a straight line."""
 
+import warnings
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -74,13 +75,18 @@ def report(draws: pd.DataFrame) -> None:
 
 def short_draw(driver: str, field: str, seed: int) -> dict[str, Any]:
     x, y, _ = planted(driver, field, seed)
-    curve = real_field(field)[0].dose_response(x, y)
-    contrast = curve.contrast(1, -1)
-    return {
-        "climate": f"{driver}; {field}",
-        "truth": "straight",
+    warnings.simplefilter("ignore", xpcf.OverlapWarning)
+    case = {"climate": f"{driver}; {field}", "truth": "straight"}
+    try:
+        curve = real_field(field)[0].dose_response(x, y)
+    except xpcf.InputError:  # A strong driver can leave next to nothing outside the field.
+        return case | {"refused": 1.0}
+    low, high = np.quantile(x, [0.15, 0.85])
+    contrast = curve.contrast(high, low)
+    return case | {
         "called bent": float(curve.linearity < 0.05),
-        "f(1) - f(-1)": float(contrast.lower <= 2 * EFFECT <= contrast.upper),
+        "contrast": float(contrast.lower <= EFFECT * (high - low) <= contrast.upper),
+        "refused": 0.0,
     }
 
 
