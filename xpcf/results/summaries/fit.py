@@ -110,7 +110,7 @@ def _confounder_blocks(
         return [f"No confounder was found. {verdict}. {advice}."]
     how = "found" if settings["n_confounders"] is None else "requested"
     if not moved and (chosen.role == "confounder").any():
-        verdict = f"It is tied to both series, though the slope may have moved by chance ({test})"
+        verdict = f"The link to both series is clear, but the slope may move by chance ({test})"
     text = f"{count(named, 'confounder')} {how}. {verdict}."
     if (chosen.role != "confounder").any():
         text += " Those whose role is not 'confounder' have not passed a test."
