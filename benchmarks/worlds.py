@@ -120,6 +120,5 @@ def sources(
     """Return a field of ten sources in noisy cells, and the first source."""
     white = rng.standard_normal((n + 50, 10))
     latents = np.sqrt(1 - memory**2) * remembered(white, memory)[50:]
-    return latents @ rng.standard_normal((10, cells)) + rng.standard_normal((n, cells)), latents[
-        :, 0
-    ]
+    field = latents @ rng.standard_normal((10, cells)) + rng.standard_normal((n, cells))
+    return field, latents[:, 0]

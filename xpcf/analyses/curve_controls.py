@@ -8,13 +8,13 @@ import numpy as np
 from xpcf.analyses.kernel_proxy import KernelProxy
 from xpcf.analyses.posing import dynamics_report
 from xpcf.core import kernels
-from xpcf.core.arrays import orthonormal, residual
+from xpcf.core.arrays import Floats, orthonormal, residual
 from xpcf.core.kernels.posing import MIN_SAMPLES
 from xpcf.core.regression.blocks import Past
 from xpcf.core.regression.dynamics import Dynamics, choose_dynamics
 from xpcf.core.regression.effect import Adjustment, Correction, Regression, adjust, pose_regression
 from xpcf.core.regression.short_records import adjust_in_part
-from xpcf.core.regression.solver import Estimate, solve
+from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import Spectrum
 from xpcf.options import CurveOptions
 from xpcf.study.study import Study
@@ -25,9 +25,13 @@ DOF_PER_COMPONENT = 3
 
 @dataclass(frozen=True)
 class Controls:
-    """The further controls of a curve, and the linear ``regression`` that holds them."""
+    """The further controls of a curve, and the linear ``regression`` that holds them.
+
+    ``shapes`` are the bends of the treatment, from `kernels.shapes`.
+    """
 
     study: Study
+    shapes: Floats
     modes: Spectrum
     past: Past
     dynamics: Dynamics
@@ -44,20 +48,18 @@ class Controls:
         shapes = kernels.shapes(treatment)(treatment)
         dynamics = choose_dynamics(samples, modes, rank, past, history, shapes, bend)
         regression = pose_regression(samples, modes.vectors[:, :rank], dynamics, past)
-        return cls(study, modes, past, dynamics, regression)
+        return cls(study, shapes, modes, past, dynamics, regression)
 
     @property
     def slope(self) -> float:
         """The treatment's coefficient in the regression."""
-        samples, noise = self.regression.samples, self.regression.noise
-        basis = noise.basis(samples.controls, self.regression.components)
-        return solve(noise.whiten(samples.treatment), noise.whiten(samples.outcome), basis).value
+        return self.regression.plain(self.regression.basis()).value
 
     def straight_line(self, in_part: bool) -> Adjustment:
         """Estimate the slope as a fit would, but beside some bends, which would pass for noise."""
         treatment = self.study.columns("treatment")[:, 0]
         line = orthonormal(np.ones(len(treatment)), treatment)
-        bends = residual(kernels.shapes(treatment)(treatment), line)
+        bends = residual(self.shapes, line)
         samples = self.study.samples.given(bends, np.ones(len(bends), bool))
         if in_part:
             return adjust_in_part(samples, self.modes, self.dynamics, self.past)
@@ -79,4 +81,5 @@ def tilt(regression: Regression, effect: Estimate, proxy: KernelProxy) -> Correc
     """Return what gives a curve that adjusts for ``proxy`` the slope of a corrected ``effect``."""
     columns = np.hstack([proxy.linear, proxy.leading])[regression.rows]
     adjusted = regression.samples.absorbed.remove(columns)
-    return replace(regression, components=adjusted).correction(effect)
+    own = replace(regression, components=adjusted)
+    return Correction.between(own.plain(own.basis()), effect)

@@ -115,6 +115,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     model, positions = _model(
         study,
         adjusted,
+        noise,
         dynamics,
         outcome,
         table,
@@ -123,7 +124,6 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
         max(offset, 0),
         options,
     )
-    model = replace(model, adjusted=replace(model.adjusted, noise=noise))
     found, damage = over_cells(outcome.reader(positions, options.progress), model)
     members = tables.responses(*model.unpack(found), study, outcome, options, given.several)
     if members["effect"].estimate.isnull().all():
@@ -218,6 +218,7 @@ def _variance_left(study: Study, adjusted: Samples) -> dict[str, float]:
 def _model(
     study: Study,
     adjusted: Samples,
+    noise: Floats | None,
     dynamics: Dynamics,
     outcome: Outcome,
     table: Ints,
@@ -240,5 +241,5 @@ def _model(
     plain = [Projection(each, later, earlier[:0], 0, memories(each)) for each in alone]
     baseline = study.baseline.background(axis.take(positions))
     memory = [] if dynamics.report()[SERIES] else memories(adjusted)
-    model = Projection(adjusted, later[:, rows], earlier[:, rows], required, memory)
+    model = Projection(adjusted, later[:, rows], earlier[:, rows], required, memory, noise)
     return Responses(baseline, model, plain, horizons, first), positions

@@ -74,11 +74,12 @@ def bar_below(image: Any, extend: str | None, ax: Any, label: str) -> None:
     drawn = ax.figure.colorbar(image, place, extend=extend, location="bottom")
     drawn.set_label(style.fitted(label, max(width, 150)), fontsize="small", labelpad=1)
     drawn.ax.tick_params(labelsize="small")
-    if (
-        stride := -(-len(ticks := drawn.get_ticks()) * _LABEL_POINTS // (0.9 * width))
-    ) > 1 and hasattr(image.norm, "boundaries"):
+    if hasattr(image.norm, "boundaries"):
         # Each boundary between levels has a tick; keep those that fit, from the middle outward.
-        drawn.set_ticks(list(ticks[len(ticks) // 2 % int(stride) :: int(stride)]))
+        ticks = drawn.get_ticks()
+        stride = int(np.ceil(len(ticks) * _LABEL_POINTS / (0.9 * width)))
+        if stride > 1:
+            drawn.set_ticks(list(ticks[len(ticks) // 2 % stride :: stride]))
     drawn.ax.xaxis.get_offset_text().set(fontsize="small")
 
 

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_NAMES = {BACK_DOOR: "adjusted", UNADJUSTED: "unadjusted"}
+
+def _label(method: str) -> str:
+    plain = {BACK_DOOR: "adjusted", UNADJUSTED: "unadjusted"}
+    return plain.get(method, f"adjusted by {method.upper()}")
 
 
 def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
@@ -30,10 +33,10 @@ def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
             ax.fill_between(
                 x, table.lower, table.upper, color=style.BLUE, alpha=0.2, lw=0, label=band
             )
-    label = _NAMES.get(table.attrs["method"], f"adjusted by {table.attrs['method'].upper()}")
+    label = _label(table.attrs["method"])
     ax.plot(x, table.estimate, "o" if points else "-", color=style.BLUE, label=label)
     if SINGLE_PROXY in table:
-        label = f"adjusted by {SINGLE_PROXY.upper()}"
+        label = _label(SINGLE_PROXY)
         ax.plot(x, table[SINGLE_PROXY], "^" if points else "-.", color="0.15", label=label)
     if table.attrs["method"] != UNADJUSTED:
         ax.plot(

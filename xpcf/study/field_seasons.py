@@ -35,9 +35,12 @@ def field_in_season(
         found = as_dataset(in_season(fields, season, "the field", dim, average))
         return found.persist() if dim not in found.dims and found.nbytes <= KEPT_BYTES else found
 
-    most, notes = max_step_gaps(max_gaps), {}
+    most = max_step_gaps(max_gaps)
     found = means(names, partial(averages.marking, most=most))
-    for name in names if dim not in found.dims else ():
+    if dim in found.dims:  # Yearly already.
+        return found, {}
+    notes = {}
+    for name in names:
         if marked := int(np.isinf(found[name]).sum()):
             others = [d for d in ds[name].dims if d != dim]
             cells = tuple(axis for axis, d in enumerate(others, 1) if d not in members)

@@ -32,6 +32,11 @@ class Correction:
     shift: float = 0.0
     variance: float = 0.0
 
+    @classmethod
+    def between(cls, plain: Estimate, effect: Estimate) -> "Correction":
+        """Return what takes a ``plain`` slope to the ``effect``. It never narrows the interval."""
+        return cls(effect.value - plain.value, max(effect.stderr**2 - plain.stderr**2, 0))
+
 
 @dataclass(frozen=True)
 class Regression:
@@ -56,13 +61,14 @@ class Regression:
     noise: Noise
     holds_past: bool = False
 
-    def correction(self, effect: Estimate) -> Correction:
-        """Return what its ``effect`` adds to plain least squares on the whitened series."""
-        samples, noise = self.samples, self.noise
-        basis = noise.basis(samples.controls, self.components)
-        x, y = noise.whiten(samples.series).T
-        plain = solve(x, y, basis, samples.absorbed.leverage).estimate(len(noise.partial))
-        return Correction(effect.value - plain.value, max(effect.stderr**2 - plain.stderr**2, 0))
+    def basis(self) -> Floats:
+        """Return an orthonormal basis of the whitened controls and components."""
+        return self.noise.basis(self.samples.controls, self.components)
+
+    def plain(self, basis: Floats) -> Estimate:
+        """Return the slope of the whitened series given their `basis`, with no correction."""
+        x, y = self.noise.whiten(self.samples.series).T
+        return solve(x, y, basis, self.samples.absorbed.leverage).estimate(len(self.noise.partial))
 
 
 def least_squares(samples: Samples, adjustment: Floats) -> Estimate:
@@ -155,7 +161,7 @@ def adjust(
     if last is not None:
         ranks = range(max(rank, min(last, posed.dof - 2 * SPARE_DOF)) + 1)
     noisy = NoisyComponents.of(spectrum, dynamics)
-    exact = samples.given(noisy.others.columns(len(rows)), rows) if noisy.earlier else posed
+    exact = noisy.exact(samples, rows) if noisy.earlier else posed
     controls = noise.basis(exact.controls)
     series = residual(noise.whiten(posed.series), controls)
     white = side_by_side(

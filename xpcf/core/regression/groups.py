@@ -7,7 +7,7 @@ from scipy import special
 
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual
 from xpcf.core.regression.absorbed import Background
-from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.effect import Correction, Regression
 from xpcf.core.regression.solver import Estimate, solve_partialled, with_absorbed
 from xpcf.core.spectrum import MIN_DOF
 from xpcf.errors import InputError
@@ -40,13 +40,14 @@ class Groups:
         self, regression: Regression, effect: Estimate, background: Background, treatment: Floats
     ) -> None:
         samples, noise = self.samples, self.noise = regression.samples, regression.noise
-        self.basis = noise.basis(samples.controls, regression.components)
+        self.basis = regression.basis()
         self.leverage = np.einsum("ij,ij->i", self.basis, self.basis)
         left = residual(noise.whiten(samples.series), self.basis)
-        self.outcome, self.correction = left[:, 1], regression.correction(effect)
+        pooled = regression.plain(self.basis)
+        self.outcome, self.correction = left[:, 1], Correction.between(pooled, effect)
 
         predicted = background.remove(samples.series - noise.colour(left))
-        predicted[:, 1] -= (effect.value - self.correction.shift) * predicted[:, 0]
+        predicted[:, 1] -= pooled.value * predicted[:, 0]
         own = replace(background, absorbed=replace(background.absorbed, shared=np.empty(0, int)))
         self.treatment = own.remove(treatment)
         columns = [np.ones(len(left)), *(predicted / samples.series.std(axis=0)).T]

@@ -47,6 +47,10 @@ class NoisyComponents:
         share = np.append(self.spectrum.noise_share, np.zeros(len(self.spectrum)))
         return np.concatenate([share[:size] for size in (*(b.size for b in self.earlier), rank)])
 
+    def exact(self, samples: Samples, rows: Bools) -> Samples:
+        """Keep some ``rows`` of ``samples``, and add the blocks that are taken to be exact."""
+        return samples.given(self.others.columns(len(rows)), rows)
+
     def within(self, basis: Floats, samples: Samples, rows: Bools, rank: int) -> Floats | None:
         """Return ``R`` such that the noise adds ``R @ R.T`` to the products of all the controls.
 
@@ -54,7 +58,7 @@ class NoisyComponents:
         """
         if not (self.spectrum.gap and rank):
             return None
-        exact = samples.given(self.others.columns(len(rows)), rows)
+        exact = self.exact(samples, rows)
         columns = exact.absorbed.remove(np.hstack(self.columns(rank))[rows])
         left = residual(columns, exact.controls)
         # A covariate may repeat a component.

@@ -16,7 +16,7 @@ class Sensitivity:
         self.regression, self.effect = regression, effect
         samples, whiten = regression.samples, regression.noise.whiten
         self.x, self.y = whiten(samples.treatment), whiten(samples.outcome)
-        basis = regression.noise.basis(samples.controls, regression.components)
+        basis = regression.basis()
         fitted = solve(self.x, self.y, basis)
         # The spread of what is left of the outcome, over that of what is left of the treatment.
         self.scale = float(np.linalg.norm(fitted.residuals) * np.linalg.norm(fitted.weights))

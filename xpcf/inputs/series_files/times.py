@@ -60,7 +60,9 @@ def refuse_duplicates(times: np.ndarray, column: Column) -> None:
 
 def _refuse_stray(times: np.ndarray, column: Column) -> None:
     """Refuse the one row that breaks a file's order, if it also lies far from all the others."""
-    for row in {times.argmin(), times.argmax()} - {0, len(times) - 1} if len(times) > 3 else ():
+    if len(times) < 4:
+        return
+    for row in {times.argmin(), times.argmax()} - {0, len(times) - 1}:
         steps = np.diff(rest := np.delete(times, row))
         if len(set(np.sign(steps))) == 1 and abs(rest - times[row]).min() > abs(steps).max():
             column.require(times != times[row], "is out of order, and far from the other times.")
