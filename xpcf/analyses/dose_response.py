@@ -28,6 +28,7 @@ from xpcf.results.fit import FitFindings
 from xpcf.results.summaries.layout import count
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import past_of
+from xpcf.study.report import study_report
 from xpcf.study.study import Study
 
 GRID_POINTS = 101
@@ -193,7 +194,7 @@ def _estimate(
         curve.attrs["confidence"] = options.confidence
 
     notes = [*study.notes, *report.get("notes", []), model.note]
-    report = tables.study_report(study) | report
+    report = study_report(study) | report
     report |= {
         "notes": [note for note in dict.fromkeys(notes) if note],
         "method": options.method,

@@ -16,8 +16,8 @@ from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import EMPTY, UnreadField
 from xpcf.proxy.reduced import ReducedField
-from xpcf.results.tables import study_report
 from xpcf.study.past import rows_of_past
+from xpcf.study.report import study_report
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 

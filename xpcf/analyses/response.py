@@ -21,8 +21,6 @@ from xpcf.core.regression.pushes import choose_for_treatments, own_steps
 from xpcf.core.regression.responses import Responses
 from xpcf.core.regression.samples import Samples
 from xpcf.errors import InputError
-from xpcf.field.cellwise import over_cells
-from xpcf.inputs.fields import as_dataset
 from xpcf.inputs.series import as_many
 from xpcf.inputs.space.renaming import as_given
 from xpcf.inputs.time.order import describe, require_causal_order, steps_between
@@ -34,8 +32,8 @@ from xpcf.results.response import ResponseResult
 from xpcf.study.outcomes import Outcome, as_outcome
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import past_of
+from xpcf.study.report import study_report
 from xpcf.study.study import NOTHING_LEFT, Study
-from xpcf.study.terms import Term
 
 # A running mean of monthly values leaves less than this to each step; a plain index leaves more.
 SMOOTH = 0.02
@@ -82,8 +80,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     field, lags = timing.field(field), options.lags
     terms = [timing.term(each, field.axis, "treatment") for each in given.treatments]
     terms += [timing.term(each, field.axis, "covariate") for each in given.covariates]
-    ds = as_dataset(timing.averaged(given.ds, "outcome"))
-    outcome = Outcome.of(ds, given.outcome, field.axis, timing.shift("outcome") + lags[0])
+    outcome = timing.outcome(given.ds, given.outcome, field.axis, lags[0])
     pairings, lead = (terms[0].pairing, outcome.pairing), timing.shift("treatment")
     for term in terms[: len(given.treatments)]:
         require_causal_order(
@@ -124,7 +121,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
         max(offset, 0),
         options,
     )
-    found, damage = over_cells(outcome.reader(positions, options.progress), model)
+    found, left_out = outcome.over_cells(model, positions, options.progress)
     members = tables.responses(*model.unpack(found), study, outcome, options, given.several)
     if members["effect"].estimate.isnull().all():
         raise InputError(
@@ -133,7 +130,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
             "mask and period, or lower lags=, history= or rank=."
         )
 
-    report = tables.study_report(study) | replace(components, rank=rank).report()
+    report = study_report(study) | replace(components, rank=rank).report()
     report["periods"][outcome.name] = describe(
         outcome.pairing.series, table[own + offset + lags[0] :].ravel()
     )
@@ -142,7 +139,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
         | {"samples": len(adjusted.steps), "own": len(model.adjusted.earlier)},
         "corrected": noise is not None,
         "variance_left": left,
-        "notes": [*dict.fromkeys(notes), *(f"In {outcome.name}: {note}." for note in damage)],
+        "notes": [*dict.fromkeys(notes), *left_out],
     }
     settings = components.field.settings | record(options)
     return ResponseResult(metadata(settings, report), members)
@@ -163,9 +160,9 @@ def _within_record(study: Study, outcome: Outcome, shift: int, first_lag: int) -
 
 def _check_same_time(study: Study, components: Components, outcome: Outcome) -> list[str]:
     """Refuse a field that does not lead, yet holds the treatment or the outcome."""
-    variable, grid = outcome.ds[outcome.name], outcome.grid
+    grid = outcome.grid
     if grid.ndim == 0:
-        term = Term.of(variable, study.whole, "outcome", study.treatment.shift)
+        term = outcome.as_term(study.whole, study.treatment.shift)
         if not np.isnan(term.values[study.rows]).any():
             study = replace(study, terms=(*study.terms, term))
     elif any(

@@ -7,12 +7,14 @@ from typing import TypeAlias
 import xarray as xr
 
 from xpcf.inputs.axes import Data
+from xpcf.inputs.fields import as_dataset
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.options import Question
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
 from xpcf.proxy.seasonal import averaged
 from xpcf.study.field_seasons import field_in_season
+from xpcf.study.outcomes import Outcome
 from xpcf.study.seasons import Seasons, in_season
 from xpcf.study.terms import Term
 
@@ -55,6 +57,11 @@ class Timing:
     def term(self, series: xr.DataArray, axis: TimeAxis, role: str, lag: int = 0) -> Term:
         """Load a series, and pair it with the field's ``axis``."""
         return Term.of(self.averaged(series, role), axis, role, self.shift(role) + lag)
+
+    def outcome(self, ds: xr.Dataset, name: str, axis: TimeAxis, lag: int) -> Outcome:
+        """Pair the outcome of a response with the field's ``axis``, without loading it."""
+        ds = as_dataset(self.averaged(ds, "outcome"))
+        return Outcome.of(ds, name, axis, self.shift("outcome") + lag)
 
     def reduced(self, field: UnreadField) -> ReducedField:
         """Reduce the whole record of a field, in its season."""

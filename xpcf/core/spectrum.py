@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from xpcf.core.arrays import Bools, Floats, Ints
-from xpcf.core.regression.absorbed import Background
+from xpcf.core.fixed_effects import Background
 from xpcf.errors import InputError
 
 # The default rank grows past this only while signal leaks.

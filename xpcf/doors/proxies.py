@@ -22,12 +22,12 @@ from xpcf.options import CurveOptions, FitOptions, Question, ResponseOptions, Se
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
-from xpcf.results import tables
 from xpcf.results.base import Result, metadata
 from xpcf.results.curve import CurveResult
 from xpcf.results.response import ResponseResult
 from xpcf.results.summaries.facts import of_proxies
 from xpcf.results.summaries.layout import Summary
+from xpcf.study.report import study_report
 from xpcf.study.study import Study
 
 _FIXED = (
@@ -52,7 +52,7 @@ class Proxies(Result):
         field = replace(field, settings=field.settings | {"season": season})
         study = Study.of(field.axis, field.baseline, [], field.dropped)
         components = Components.of(field, field.axis, study.rows, study.rows[:0], study.dof, None)
-        meta = metadata(field.settings, tables.study_report(study) | components.report())
+        meta = metadata(field.settings, study_report(study) | components.report())
         return cls(meta, {"series": unread.series()}, field)
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from xpcf.core.arrays import Bools, Floats, Ints
-from xpcf.core.regression.absorbed import Background
+from xpcf.core.fixed_effects import Background
 from xpcf.core.spectrum import Spectrum, decompose, require_samples
 from xpcf.errors import InputError
 from xpcf.field.blocks import SLAB

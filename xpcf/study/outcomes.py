@@ -10,6 +10,7 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
+from xpcf.field.cellwise import Kernel, over_cells
 from xpcf.field.passes import Reader
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, cell_weights, field_names, sample_dim
@@ -22,7 +23,7 @@ from xpcf.inputs.time.calendars import month_starts
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.time.matching import Pairing, match
 from xpcf.inputs.time.stamps import require_known_periods
-from xpcf.study.terms import pooled_like
+from xpcf.study.terms import Term, pooled_like
 
 # The dimension along which several named series are stacked.
 PLACE = "outcome"
@@ -134,8 +135,16 @@ class Outcome:
         (roots,), (origin,) = cell_weights(self._single, [self.name], self.dim, "area", None)
         return np.broadcast_to(roots**2, self.grid.shape or 1).ravel(), origin
 
-    def reader(self, positions: Ints, progress: bool | None) -> Reader:
-        """Return what reads the samples at ``positions``."""
+    def as_term(self, axis: TimeAxis, shift: int) -> Term:
+        """Load an outcome that is one series."""
+        return Term.of(self.ds[self.name], axis, "outcome", shift)
+
+    def over_cells(
+        self, kernel: Kernel, positions: Ints, progress: bool | None
+    ) -> tuple[Floats, list[str]]:
+        """Apply ``kernel`` to the samples at ``positions``, and note what was left out."""
         members = self.pairing.series.members
         source, places = pooled_source(self.ds[self.name], self.dim, members, np.ones(1))
-        return Reader(source, places[self.stored[positions]], 0 * positions, progress)
+        reader = Reader(source, places[self.stored[positions]], 0 * positions, progress)
+        found, damage = over_cells(reader, kernel)
+        return found, [f"In {self.name}: {note}." for note in damage]

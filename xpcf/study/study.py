@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
-from xpcf.core.regression.absorbed import Absorbed, Background
+from xpcf.core.fixed_effects import Background, FixedEffects
 from xpcf.core.regression.overlap import surviving_share
 from xpcf.core.regression.samples import Samples
 from xpcf.core.regression.solver import MOST_ABSORBED
@@ -80,9 +80,9 @@ class Study:
         return study
 
     def _requiring(self, term: Term) -> "Study":
-        study = self.keep(term.covered[self.rows], f"outside the record of {term.name}")
-        absent = np.isnan(term.values.reshape(len(self.whole), -1).sum(axis=1))
-        study = study.keep(~absent[study.rows], f"missing in {term.name}")
+        study = self
+        for reason, absent in term.absences().items():
+            study = study.keep(~absent[study.rows], reason)
         values = term.values[study.rows]
         if len(values) == 0:
             raise InputError(
@@ -161,7 +161,7 @@ class Study:
         return self.background.design
 
     @property
-    def absorbed(self) -> Absorbed:
+    def absorbed(self) -> FixedEffects:
         """The members' own terms, and their forced signal."""
         return self.background.absorbed
 

@@ -70,10 +70,13 @@ class Term:
         """The value for each sample of the field, or NaN."""
         return self.at(0)
 
-    @property
-    def covered(self) -> Bools:
-        """Where the series has a period at all."""
-        return self.pairing.rows(self.shift) >= 0
+    def absences(self) -> dict[str, Bools]:
+        """Return the field's samples that lack a value, by reason. The first that holds counts."""
+        values = self.values.reshape(len(self.values), -1)
+        return {
+            f"outside the record of {self.name}": self.pairing.rows(self.shift) < 0,
+            f"missing in {self.name}": np.isnan(values.sum(axis=1)),
+        }
 
     @property
     def labels(self) -> dict[str, str]:

@@ -8,11 +8,11 @@ from scipy import linalg, optimize
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels import Tuning, estimate_curve
 from xpcf.core.kernels.features import gaussian_features
 from xpcf.core.kernels.ridge import fit_ridge
 from xpcf.core.kernels.smoother import Smoother
-from xpcf.core.regression.absorbed import Absorbed
 
 N = 70
 AT = np.linspace(-2, 2, 9)
@@ -139,7 +139,7 @@ def test_penalties_maximise_the_dense_restricted_likelihood():
 def test_held_out_predictions_match_refitting():
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((30, 8)), rng.standard_normal((30, 1))
-    found = Smoother.fit(np.full((30, 1), 30**-0.5), x, y, Absorbed(), 0.1).held_out(y)
+    found = Smoother.fit(np.full((30, 1), 30**-0.5), x, y, FixedEffects(), 0.1).held_out(y)
     design, penalty = np.column_stack([np.ones(30), x]), np.diag([0] + [30 * 0.1] * 8)
     for row in range(30):
         others, targets = np.delete(design, row, axis=0), np.delete(y, row)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from xpcf.core.arrays import Floats, orthonormal, residual
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels.design import Problem
 from xpcf.core.kernels.regression import Fit, residual_noise
-from xpcf.core.regression.absorbed import Absorbed
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.solver import with_absorbed
 
@@ -25,7 +25,7 @@ class Errors:
 
     noise: Noise
     whitened: bool
-    absorbed: Absorbed
+    absorbed: FixedEffects
 
     @classmethod
     def of(cls, problem: Problem, fit: Fit) -> "Errors":

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints, orthonormal
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels.features import (
     Features,
     gaussian_features,
@@ -22,7 +23,6 @@ from xpcf.core.kernels.features import (
 )
 from xpcf.core.kernels.inputs import Tuning
 from xpcf.core.kernels.treatment import TreatmentTerms, typical_spread
-from xpcf.core.regression.absorbed import Absorbed
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Problem:
         A summary of a proxy of many dimensions, which enters linearly with a penalty of its own.
     adjust : ndarray, shape (n, q)
         Enters linearly and is not shrunk. It comes from `adjustment_basis`.
-    absorbed : Absorbed
+    absorbed : FixedEffects
         An ensemble's own terms, which ``outcome`` and ``adjust`` have lost already.
     tilt_error : float
         The standard error, in units of ``outcome``, of a slope that has been added to it.
@@ -56,7 +56,7 @@ class Problem:
     adjust: Floats
     steps: Ints
     seed: int
-    absorbed: Absorbed
+    absorbed: FixedEffects
     tilt_error: float = 0.0
 
     @property
@@ -117,7 +117,7 @@ class Design:
     pairs: tuple[Ints, Ints]
     blocks: dict[str, Ints]
     kernels: dict[str, Features]
-    absorbed: Absorbed
+    absorbed: FixedEffects
 
     @classmethod
     def build(cls, problem: Problem, bandwidth: Mapping[str, float], tuning: Tuning) -> "Design":
@@ -178,7 +178,7 @@ class Design:
         return departures
 
 
-def adjustment_basis(absorbed: Absorbed, *groups: Floats) -> Floats:
+def adjustment_basis(absorbed: FixedEffects, *groups: Floats) -> Floats:
     """Return centred, orthogonal columns of variance 1 that span what is left of the groups."""
     columns = absorbed.remove(np.hstack(groups))
     # A column that is constant but for rounding would become a regressor made of rounding errors.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.regression.absorbed import Absorbed
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.regression.effect import Correction, Regression
 from xpcf.errors import InputError
 
@@ -45,7 +45,7 @@ class CurveData:
         How many of the first controls are trend and season. The unadjusted curve uses only these.
     holds_past : bool
         Whether the controls hold the past. Whitening would then change what is estimated.
-    absorbed : Absorbed
+    absorbed : FixedEffects
         The further terms of an ensemble, which every method adjusts for. The treatment and the
         outcome have not lost them.
     correction : Correction
@@ -62,7 +62,7 @@ class CurveData:
     steps: Ints
     nuisance: int = 0
     holds_past: bool = False
-    absorbed: Absorbed = field(default_factory=Absorbed)
+    absorbed: FixedEffects = field(default_factory=FixedEffects)
     correction: Correction = field(default_factory=Correction)
 
     def posed_as(self, regression: Regression) -> "CurveData":

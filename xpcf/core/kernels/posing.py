@@ -3,13 +3,13 @@
 import numpy as np
 
 from xpcf.core.arrays import Floats, orthonormal, residual, standardize
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels.design import Problem, adjustment_basis
 from xpcf.core.kernels.features import gaussian_features, linear_features, spread
 from xpcf.core.kernels.inputs import AUTOMATIC, CurveData
 from xpcf.core.kernels.methods import Estimator
 from xpcf.core.kernels.smoother import Smoother
 from xpcf.core.kernels.treatment import MIN_REPEATS, find_levels
-from xpcf.core.regression.absorbed import Absorbed
 from xpcf.errors import InputError
 
 # Samples needed beyond one for each linear adjustment.
@@ -101,7 +101,7 @@ def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
             f"each level needs {MIN_REPEATS}. Use a longer record or a less extreme threshold."
         )
     terms = indicators * 1.0 if levels.size else data.treatment[:, None]
-    contrasts = data.absorbed.remove(adjustment_basis(Absorbed(), terms))
+    contrasts = data.absorbed.remove(adjustment_basis(FixedEffects(), terms))
     left = residual(contrasts, adjust / np.sqrt(n)) / np.sqrt(n)
     if np.linalg.svd(left, compute_uv=False).min() < 1e-4:
         raise InputError(

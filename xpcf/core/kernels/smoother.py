@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Floats, residual
-from xpcf.core.regression.absorbed import Absorbed
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.regression.solver import with_absorbed
 
 PENALTIES = np.logspace(-8, 1, 19)
@@ -23,14 +23,14 @@ class Smoother:
         Orthonormal.
     shrinkage : ndarray, shape (m,)
         The share of each of those directions that the regression keeps.
-    absorbed : Absorbed
+    absorbed : FixedEffects
         Further terms, which are fitted in full.
     """
 
     basis: Floats
     shrinkage: Floats
     penalty: float
-    absorbed: Absorbed
+    absorbed: FixedEffects
 
     @classmethod
     def fit(
@@ -38,7 +38,7 @@ class Smoother:
         free: Floats,
         features: Floats,
         targets: Floats,
-        absorbed: Absorbed,
+        absorbed: FixedEffects,
         penalty: float | None = None,
     ) -> "Smoother":
         """Shrink ``features`` but not the orthonormal ``free``; cross-validate on ``targets``."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual
-from xpcf.core.regression.absorbed import Background
+from xpcf.core.fixed_effects import Background
 from xpcf.core.regression.effect import Correction, Regression
 from xpcf.core.regression.solver import Estimate, solve_partialled, with_absorbed
 from xpcf.core.spectrum import MIN_DOF

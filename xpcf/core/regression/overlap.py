@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual
-from xpcf.core.regression.absorbed import Background
+from xpcf.core.fixed_effects import Background
 from xpcf.core.regression.persistence import fit_noise
 from xpcf.core.regression.samples import Samples
 

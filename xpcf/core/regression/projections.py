@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, residual
-from xpcf.core.regression.absorbed import Absorbed
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.regression.horizons import overlaps, restoring_weights
 from xpcf.core.regression.persistence import Noise, fit_noise
 from xpcf.core.regression.samples import Samples
@@ -35,7 +35,7 @@ class Controls:
     With ``absorbed`` terms, all of the cells must have the same samples.
     """
 
-    def __init__(self, basis: Floats, present: Bools, absorbed: Absorbed) -> None:
+    def __init__(self, basis: Floats, present: Bools, absorbed: FixedEffects) -> None:
         self.present, self.absorbed = present[:, None], absorbed.take(present[0])
         self.rows, self.mixing = basis.T[None], np.eye(basis.shape[1])[None]
         if not present.all():

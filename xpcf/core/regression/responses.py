@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints
-from xpcf.core.regression.absorbed import Background
+from xpcf.core.fixed_effects import Background
 from xpcf.core.regression.projections import Controls, Projected, Projection
 from xpcf.core.regression.solver import Estimate
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, orthonormal
-from xpcf.core.regression.absorbed import Absorbed
+from xpcf.core.fixed_effects import FixedEffects
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Samples:
         Orthonormal basis of the constant, trend, season and covariates.
     steps : ndarray of int, shape (n,)
         Increasing positions in time.
-    absorbed : Absorbed
+    absorbed : FixedEffects
         The further terms of an ensemble, which series and controls have lost already.
     """
 
@@ -30,7 +30,7 @@ class Samples:
     outcome: Any
     controls: Floats
     steps: Ints
-    absorbed: Absorbed = field(default_factory=Absorbed)
+    absorbed: FixedEffects = field(default_factory=FixedEffects)
 
     @property
     def dof(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.regression.absorbed import Absorbed, Background
+from xpcf.core.fixed_effects import Background, FixedEffects
 from xpcf.inputs.time.axis import Frequency, TimeAxis
 from xpcf.inputs.time.calendars import DAY
 
@@ -57,7 +57,9 @@ class Baseline:
             return Background(self.design(axis))
         models = self.forced(axis)
         shared = models if not models.size else _model_periods(axis, models)
-        return Background(np.ones((len(axis), 1)), Absorbed(self.design(axis), axis.runs, shared))
+        return Background(
+            np.ones((len(axis), 1)), FixedEffects(self.design(axis), axis.runs, shared)
+        )
 
     def forced(self, axis: TimeAxis) -> Ints:
         """Return for each sample whose forced signal it loses; empty if none is removed."""

@@ -22,7 +22,7 @@ REMEMBERED = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Absorbed:
+class FixedEffects:
     """Terms that are projected out, but for the overall mean. By default there are none.
 
     Attributes
@@ -37,18 +37,18 @@ class Absorbed:
     design: Floats = field(default_factory=lambda: np.empty((0, 0)))
     member: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     shared: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    _taken: dict[bytes, "Absorbed"] = field(default_factory=dict, init=False, repr=False)
+    _taken: dict[bytes, "FixedEffects"] = field(default_factory=dict, init=False, repr=False)
 
     def __bool__(self) -> bool:
         return bool(self.member.size)
 
-    def take(self, rows: Bools) -> "Absorbed":
+    def take(self, rows: Bools) -> "FixedEffects":
         """Keep some samples."""
         if not self or rows.all():
             return self
         if (found := self._taken.get(key := np.packbits(rows).tobytes())) is None:
             shared = self.shared[rows] if self.shared.size else self.shared
-            found = Absorbed(self.design[rows], self.member[rows], shared)
+            found = FixedEffects(self.design[rows], self.member[rows], shared)
             if len(self._taken) < REMEMBERED:
                 self._taken[key] = found
         return found
@@ -142,7 +142,7 @@ class Background:
     """All that is removed to leave anomalies: some columns, and any absorbed terms."""
 
     design: Floats
-    absorbed: Absorbed = field(default_factory=Absorbed)
+    absorbed: FixedEffects = field(default_factory=FixedEffects)
 
     @cached_property
     def basis(self) -> Floats:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels import METHODS, Tuning, estimate_curve
-from xpcf.core.regression.absorbed import Absorbed
 
 MEMBERS, PERIODS = 4, 50
 AT = np.linspace(-2, 2, 5)
@@ -28,7 +28,7 @@ def pair(draw, request):
         # Samples this far apart have no memory, whose model the two forms fit differently.
         steps=5000 * data.steps,
     )
-    absorbed = Absorbed(np.ones((len(x), 1)), member, period)
+    absorbed = FixedEffects(np.ones((len(x), 1)), member, period)
     dense = replace(data, controls=dummies, nuisance=dummies.shape[1])
     return replace(data, absorbed=absorbed), dense
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xpcf.core.arrays import orthonormal, residual
-from xpcf.core.regression.absorbed import Absorbed
+from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.regression.horizons import overlaps
 
 
@@ -14,7 +14,7 @@ def panel(members, steps, seasons, forced=True):
     design = np.column_stack([np.ones(len(step)), step, np.eye(seasons)[step % seasons]])
     own = (np.eye(members)[member][:, :, None] * design[:, None]).reshape(len(step), -1)
     dummies = np.hstack([own, np.eye(steps)[step]]) if forced else own
-    return Absorbed(design, member, step if forced else step[:0]), dummies, step + 1000 * member
+    return FixedEffects(design, member, step if forced else step[:0]), dummies, step + 1000 * member
 
 
 @given(
