@@ -85,8 +85,7 @@ def test_days_match_by_date_across_calendars(first, second, lag):
     found, _ = match(axis(field[:-3]), axis(series), lag)
     labels = list(series.strftime("%m-%d"))
     expected = [
-        labels.index(day) if day in labels else -1
-        for day in field[lag : lag + 47].strftime("%m-%d")
+        labels.index(day) + lag if day in labels else -1 for day in field[:-3].strftime("%m-%d")
     ]
     assert list(found) == expected
 

@@ -36,7 +36,7 @@ class TimeAxis:
         The labels as given.
     frequency : Frequency
     count : ndarray of int
-        Each sample's period, in the frequency's unit.
+        Each sample's period, in the frequency's unit; the start of an uneven step.
     dates : Dates or None
         The middle of each period if it has bounds, otherwise its stamp.
     bounded : bool
@@ -74,6 +74,8 @@ class TimeAxis:
     @property
     def steps(self) -> Ints:
         """Positions in time, such that consecutive periods differ by 1."""
+        if self.frequency.starts:
+            return self.frequency.number(self.count)
         if self.frequency.unit == "second" and self.frequency.stride <= DAY:
             return self.count // self.frequency.stride
         counts, inverse = np.unique(self.count, return_inverse=True)
@@ -114,21 +116,27 @@ class TimeAxis:
 
     def find(self, wanted: "TimeAxis", shift: int) -> Ints:
         """Find the sample ``shift`` steps after each of ``wanted``, in its member; -1 if none."""
-        if self.members is None:
-            return locate(wanted.keys(shift), self.keys())
-        periods, inverse = self.periods
-        table = np.full((len(self.members), len(periods) + 1), -1)
-        table[self.runs, inverse] = np.arange(len(self))
-        return table[wanted.runs, periods.find(wanted, shift)]
+        if self.members is not None:
+            periods, inverse = self.periods
+            table = np.full((len(self.members), len(periods) + 1), -1)
+            table[self.runs, inverse] = np.arange(len(self))
+            return table[wanted.runs, periods.find(wanted, shift)]
+        by_date = self.frequency.unit == "second" and not self.frequency.starts
+        if by_date and self.dates and wanted.dates and self.dates.calendar != wanted.dates.calendar:
+            # The steps are those of this record's calendar, from the dates that it has.
+            own = replace(wanted, dates=wanted.dates.in_calendar(self.dates.calendar))
+            return np.where(own.keys() == wanted.keys(), self.find(own, shift), -1)
+        return locate(wanted.keys(shift), self.keys())
 
     def keys(self, shift: int = 0) -> Ints:
         """Name the period ``shift`` steps after each sample, alike in every calendar."""
         stride = self.frequency.stride
+        if self.frequency.starts:
+            return self.frequency.start(self.steps + shift)
         if self.dates is None or self.frequency.unit != "second":
             return self.count + shift * stride
-        moved = self.dates.plus(shift * stride)
-        months, day = moved.parts()
-        return (31 * months + day) * DAY + moved.seconds % DAY // stride * stride
+        keys = self.dates.plus(shift * stride).keys()
+        return keys - keys % DAY % stride
 
     @property
     def time(self) -> Floats:
@@ -201,7 +209,14 @@ class TimeAxis:
 
     def with_bounds(self, bounds: Bounds) -> "TimeAxis":
         """Read the periods again, from bounds that were found elsewhere."""
-        return _dated_axis(self.owner, self.coord, bounds.stamps, bounds, self.frequency)
+        known = None if self.frequency.starts else self.frequency
+        return _dated_axis(self.owner, self.coord, bounds.stamps, bounds, known)
+
+    def in_steps(self, frequency: Frequency | None) -> "TimeAxis":
+        """Read the dates as the uneven steps of another record, if they mark those."""
+        if not (frequency and self.dates and frequency.fits(self.dates)):
+            return self
+        return replace(self, frequency=frequency, count=frequency.place(self.dates)[0])
 
 
 def read_axis(
@@ -215,6 +230,8 @@ def read_axis(
     values = interpret(coord, owner)
     if isinstance(values, Dates):
         axis = _read_dates(obj, coord, values, owner, known)
+        # Part of a year of uneven steps may look even.
+        axis = axis if axis.frequency.starts else axis.in_steps(expect)
     else:
         count = np.rint(values * _GRAIN).astype(np.int64)
         counted = Frequency("count", usual_step(count))
@@ -264,7 +281,7 @@ def _dated_axis(
     first, last = bounds.months if bounds else 2 * (stamps.parts()[0],)
     # Several months count as the middle one, and a year as that of its last month.
     months, years = (first + last) // 2, last // 12
-    frequency = frequency or frequency_of(dates.seconds, months, years)
+    frequency = frequency or frequency_of(dates, (first, last) if bounds else None)
     season = None
     if frequency.unit == "month" and not bounds:
         if stamps.first_days:
@@ -278,6 +295,7 @@ def _dated_axis(
     elif frequency == YEARLY and bounds and (length := int(np.median(last - first)) + 1) <= 12:
         season = Season(int(np.bincount(first % 12).argmax()) + 1, length)
     count = {"year": years, "month": months}.get(frequency.unit, dates.seconds)
+    count = frequency.place(dates)[0] if frequency.starts else count
     coord = bounds.attach(coord) if bounds else coord
     return TimeAxis(
         owner, coord, frequency, count, dates, bool(bounds), season=season, origin=Origin.of(coord)

@@ -46,8 +46,9 @@ class Dates:
         """Return the first instant of each month, counted from January of year 0."""
         if calendar is None:
             return cls(month_starts(months).astype(np.int64))
-        starts = [cftime.datetime(m // 12, m % 12 + 1, 1, calendar=calendar) for m in months.flat]
-        return cls.of(np.array(starts))
+        distinct, index = np.unique(months, return_inverse=True)
+        starts = [cftime.datetime(m // 12, m % 12 + 1, 1, calendar=calendar) for m in distinct]
+        return cls.of(np.array(starts)).take(index)
 
     @property
     def values(self) -> np.ndarray:
@@ -75,6 +76,18 @@ class Dates:
         dates = (epoch + timedelta(days=day) for day in days.tolist())
         table = np.array([(12 * d.year + d.month - 1, d.day - 1) for d in dates])
         return table[inverse, 0], table[inverse, 1]
+
+    def keys(self) -> Ints:
+        """Name each instant alike in every calendar: in seconds, were all months of 31 days."""
+        months, day = self.parts()
+        return (31 * months + day) * DAY + self.seconds % DAY
+
+    def in_calendar(self, calendar: str | None) -> "Dates":
+        """Return the same dates in another calendar. One that it lacks runs into the next month."""
+        if calendar == self.calendar:
+            return self
+        months, day = self.parts()
+        return Dates.month_starts(months, calendar).plus(day * DAY + self.seconds % DAY)
 
     @property
     def first_days(self) -> bool:

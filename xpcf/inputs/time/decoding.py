@@ -77,8 +77,7 @@ def _absolute(values: Floats, units: re.Match[str]) -> tuple[Ints, Floats]:
 
 def _dates(months: Ints, days: Floats, calendar: str | None) -> np.ndarray:
     """Return the dates ``days`` into each month, or on its last day if it is too short."""
-    distinct, index = np.unique(months, return_inverse=True)
-    start, end = (Dates.month_starts(distinct + i, calendar).take(index) for i in (0, 1))
+    start, end = (Dates.month_starts(months + i, calendar) for i in (0, 1))
     seconds = np.rint(days * DAY).astype(np.int64)
     last_day = end.seconds - start.seconds - DAY
     return start.plus(np.minimum(seconds, last_day + seconds % DAY)).values

@@ -51,7 +51,8 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
         in_use = spread(axis, np.ones(len(axis))).notnull().astype(np.int8)
         return axis_dataset(axis.periods[0]).assign(in_use=in_use).assign_coords(time_coords(axis))
     dim = axis.coord.dims[0]
-    attrs = {"coordinate": str(axis.coord.name), **asdict(axis.frequency)}
+    attrs: dict[str, Any] = {"coordinate": str(axis.coord.name)}
+    attrs |= {key: value for key, value in asdict(axis.frequency).items() if value}
     attrs |= {"bounded": int(axis.bounded), "labelled": int(axis.labelled)}
     attrs |= {f"origin_{key}": value for key, value in asdict(axis.origin).items() if value}
     attrs |= {key: str(value) for key in ("season", "doubt") if (value := getattr(axis, key))}
@@ -72,7 +73,8 @@ def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
     if "period_instant" in ds:
         calendar = ds.period_instant.attrs["counted_in"]
         dates = Dates(ds.period_instant.values, None if calendar == "numpy" else calendar)
-    frequency = Frequency(attrs["unit"], int(attrs["stride"]))
+    starts = tuple(map(int, attrs.get("starts", ())))
+    frequency = Frequency(attrs["unit"], int(attrs["stride"]), starts)
     coord = ds[attrs["coordinate"]]
     axis = TimeAxis(
         "the field",

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.time.axis import MONTHLY, YEARLY, TimeAxis
+from xpcf.inputs.time.axis import MONTHLY, YEARLY, Frequency, TimeAxis
 from xpcf.inputs.time.calendars import DAY
 from xpcf.inputs.time.doubts import for_pandas, move
 from xpcf.inputs.time.months import MONTHS
@@ -68,6 +68,9 @@ def _reconcile(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis, l
             notes = [f"Each step of {field.owner} was taken for {MONTHS[month - 1]} alone."]
         field = field.as_months(month)
     if field.frequency != series.frequency:
+        series = series.in_steps(_known_steps(field))
+        field = field.in_steps(_known_steps(series))
+    if field.frequency != series.frequency:
         raise InputError(
             f"The frequencies differ: {field.owner} is {field.frequency} ({field.span}), but "
             f"{series.owner} is {series.frequency} ({series.span}). {_how_to_resample(*pair)}"
@@ -75,10 +78,19 @@ def _reconcile(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis, l
     return field, series, notes
 
 
+def _known_steps(axis: TimeAxis) -> Frequency | None:
+    """Return the frequency, unless it is of seasons whose stamps do not show where they start."""
+    dates = axis.dates
+    shown = axis.bounded or (dates and (dates.first_days or dates.last_days))
+    return axis.frequency if shown or axis.frequency.unit == "second" else None
+
+
 def _how_to_resample(*pair: TimeAxis) -> str:
     fine, coarse = sorted(pair, key=lambda axis: axis.frequency.days)
     if undated := [axis for axis in pair if axis.frequency.unit == "count"]:
         return f"Give {undated[0].owner} dates with .assign_coords(), or a DatetimeIndex."
+    if coarse.frequency.starts:
+        return f"Average {fine.owner} over the periods of {coarse.owner}, and give it their stamps."
     name = fine.coord.name
     call = f'.resample({name}="{_rule(coarse)}").mean()'
     if stamped_at_end(fine):
