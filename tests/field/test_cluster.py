@@ -94,27 +94,74 @@ def test_a_killed_worker_changes_nothing(client, grid, result, tmp_path):
     client.wait_for_workers(2, timeout=120)
 
 
-def test_an_interrupt_leaves_the_cluster_usable(client, grid, result, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def tasks_left(client, before):
+    """Wait for the scheduler to forget all but the keys ``before``."""
+    for _ in range(200):
+        keys = client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
+        if keys <= before:
+            break
+        time.sleep(0.05)
+    return keys - before
 
-    def ours(dask_scheduler):
-        return sum("xpcf" in str(key) for key in dask_scheduler.tasks)
+
+@pytest.mark.parametrize("verb", ["fit", "response"])
+def test_an_interrupt_stops_the_reading(client, grid, result, monkeypatch, verb):
+    def interrupt(bar, *_):
+        if verb == "fit" or bar.desc.startswith("slow"):
+            raise KeyboardInterrupt
 
     def slow(block):
         time.sleep(0.2)
         return block
 
+    ds = hooked(grid, slow)
+    before = client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
+    calls = {
+        "fit": lambda: fit(ds, progress=True),
+        "response": lambda: grid.pcf.response("treatment", ds.field.rename("slow"), progress=True),
+    }
     with monkeypatch.context() as patch:
         patch.setattr("xpcf.field.graph.tqdm.update", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            fit(hooked(grid, slow))
-    for _ in range(200):
-        if not (left := client.run_on_scheduler(ours)):
-            break
-        time.sleep(0.05)
-    assert left == 0
+        # The traceback stays alive, as it does in a notebook.
+        with pytest.raises(KeyboardInterrupt) as kept:
+            calls[verb]()
+    assert not tasks_left(client, before), kept
     assert shift(fit(grid.chunk(time=60)), result) < 1e-6
+
+
+def test_a_response_leaves_what_the_user_persisted(client, grid):
+    held = client.persist(grid.field.chunk(time=60).rename("held"))
+    for _ in range(2):
+        grid.pcf.response("treatment", held, history=0)
+    assert {future.status for future in client.futures_of(held.data)} == {"finished"}
+    xr.testing.assert_equal(held.compute(), grid.field)
+
+
+def test_fits_that_fill_the_threads_as_tasks_finish(client, grid, result):
+    def task(ds):
+        lazy = ds.assign(field=ds.field.chunk(time=60))
+        lazy.pcf.response("treatment", lazy.field.rename("map"))
+        return float(lazy.pcf.fit("treatment", "outcome").effect.estimate)
+
+    futures = [client.submit(task, grid, pure=False) for _ in range(3)]
+    found = [future.result(timeout=300) for future in futures]
+    np.testing.assert_allclose(found, float(result.effect.estimate))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ds: ds.field.pcf.area_mean(),
+        lambda ds: (ds.field.T - 1).pcf.area_mean(lat=(0, 30), lon=(0, 90)),
+        lambda ds: ds.field.pcf.seasonal_mean("DJF"),
+        lambda ds: fit(ds, season="JJA").effect,
+        lambda ds: ds.pcf.response("treatment", ds.field.rename("map")).effect,
+    ],
+)
+def test_a_field_that_dask_shuffles(client, grid, call):
+    field = grid.field.chunk(time=60)
+    field = field.copy(data=field.data.rechunk((-1, 6, 8), method="p2p"))
+    xr.testing.assert_allclose(call(grid.assign(field=field)).compute(), call(grid), atol=1e-6)
 
 
 @pytest.mark.parametrize("where", ["threads", "cluster"])

@@ -3,7 +3,8 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from threading import Event, local
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import xpcf
 from xpcf.field import graph
 from xpcf.field.passes import Reader
 from xpcf.inputs.sources import as_source
+from xpcf.inputs.truncation import files_of
 
 
 def through(field, function):
@@ -61,6 +63,33 @@ def test_a_log_gets_no_bar_unless_asked(grid, monkeypatch, stream, progress, sho
     monkeypatch.setattr(sys, "stderr", stream())
     grid.pcf.proxies(progress=progress)
     assert bool(sys.stderr.getvalue()) == shown
+
+
+def test_each_reading_thread_limits_its_own_blas(grid, monkeypatch):
+    # As in an OpenMP build, where a limit holds only for the thread that sets it.
+    own, seen = local(), []
+
+    def limit(limits, user_api):
+        own.limit = limits
+        return SimpleNamespace(restore_original_limits=lambda: None)
+
+    def note(block):
+        seen.append(getattr(own, "limit", None))
+        return block
+
+    monkeypatch.setattr(graph, "_thread_pools", lambda: SimpleNamespace(limit=limit))
+    source = as_source(through(grid.field, note), "time", np.ones(1))
+    Reader(source, np.arange(240), np.zeros(240, int), False).scan()
+    assert seen == [1]
+
+
+def test_every_file_behind_a_variable_is_found(grid, tmp_path):
+    # xarray has no public list, so this fails if what stands in for one changes.
+    paths = [str(tmp_path / f"{i}.nc") for i in range(3)]
+    for i, path in enumerate(paths):
+        grid.field[80 * i : 80 * i + 80].to_netcdf(path)
+    with xr.open_mfdataset(paths) as ds:
+        assert files_of((ds.field - 273.15).drop_encoding()) == set(paths)
 
 
 def test_overlapping_passes_give_blas_its_threads_back():

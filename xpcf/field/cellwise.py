@@ -45,8 +45,9 @@ def over_cells(reader: Reader, kernel: Kernel) -> tuple[Floats, list[str]]:
     if records.streams(reader):
         values, screened = screen(records.joined(reader), partial(_apply_and_scan, kernel))
     elif not reader.source.local and (client := cluster()):
-        screened = _screen(records.on_workers(reader, client))
-        values = _apply(kernel, records.shuffled(screened.reader))
+        with records.on_workers(reader, client) as held:
+            screened = _screen(held)
+            values = _apply(kernel, records.shuffled(screened.reader))
     else:
         with records.transposed(reader) as (held, cells):
             screened = _screen(held)

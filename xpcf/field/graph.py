@@ -6,7 +6,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ import dask
 import dask.system
 import dask.threaded
 import numpy as np
-from dask.callbacks import Callback
+from dask.callbacks import Callback, normalize_callback
 from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
@@ -87,6 +87,9 @@ class Pass:
         If it shared its reads with what waits for it, dask would keep every chunk in memory.
         """
         graph = cull(self.graph, [output.key])[0]
+        if any(isinstance(node, Task) and node.block_fusion for node in graph.values()):
+            # A P2P shuffle is known by its keys and hands out each chunk once, so it is shared.
+            return Delayed(output.key, cull(graph | dict(self.source.data.dask), [output.key])[0])
         # Data that are in memory, here or on a cluster, have no task and keep their keys.
         computed = [key for key, node in graph.items() if _computes(node, graph)]
         names = {key: (f"xpcf-scan-{self._token}", i) for i, key in enumerate(computed)}
@@ -96,9 +99,7 @@ class Pass:
     def run(self, outputs: Sequence[TaskRef], progress: bool | None) -> list[Any]:
         """Compute ``outputs`` on whatever scheduler the user has set."""
         keys = [output.key for output in outputs]
-        get = scheduler()
-        client = getattr(get, "__self__", None)
-        on_cluster = hasattr(client, "scheduler_info")
+        client = cluster()
         bar = tqdm(
             total=len(self.reads),
             desc=f"{self.source.name}: {self.title}",
@@ -109,9 +110,9 @@ class Pass:
         )
         try:
             with bar:
-                if on_cluster and not self.source.local:
+                if client and not self.source.local:
                     return self._run_on_cluster(client, keys, bar)
-                return self._run_here(dask.threaded.get if on_cluster else get, keys, bar)
+                return self._run_here(dask.threaded.get if client else scheduler(), keys, bar)
         except (OSError, RuntimeError) as error:
             if not _from_a_file(error):
                 raise
@@ -123,14 +124,15 @@ class Pass:
     def _run_here(self, get: Callable[..., Any], keys: list[Hashable], bar: tqdm) -> list[Any]:
         reads = set(self.reads)
         counter = Callback(posttask=lambda key, *_: bar.update() if key in reads else None)
-        options: dict[str, Any] = {"callbacks": [counter._callback, *Callback.active]}
+        options: dict[str, Any] = {"callbacks": [normalize_callback(counter), *Callback.active]}
         with ExitStack() as stack:
             # BLAS threads inside dask's threads would fight over the same cores.
             stack.enter_context(_ONE_BLAS_THREAD.held())
             if get is dask.threaded.get and not dask.config.get("pool", None):
                 # After an error dask's own pool reads on, and closing the file then crashes HDF5.
                 threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
-                options["pool"] = stack.enter_context(ThreadPoolExecutor(threads))
+                pool = ThreadPoolExecutor(threads, initializer=_limit_blas)
+                options["pool"] = stack.enter_context(pool)
             return list(get(cull(self.graph, keys)[0], keys, **options))
 
     def _run_on_cluster(self, client: Any, keys: list[Hashable], bar: tqdm) -> list[Any]:
@@ -140,12 +142,13 @@ class Pass:
         marks = [self.task(_done, TaskRef(key)).key for key in self.reads]
         futures = client.get(cull(self.graph, keys + marks)[0], keys + marks, sync=False)
         try:
-            for mark in as_completed(futures[len(keys) :], loop=client.loop):
-                if mark.status != "finished":
-                    mark.result()
-                mark.release()
-                bar.update()
-            return list(client.gather(futures[: len(keys)]))
+            with _seceded():
+                for mark in as_completed(futures[len(keys) :], loop=client.loop):
+                    if mark.status != "finished":
+                        mark.result()
+                    mark.release()
+                    bar.update()
+                return list(client.gather(futures[: len(keys)]))
         finally:
             client.cancel(futures)
 
@@ -161,6 +164,17 @@ def cluster() -> Any:
     """Return the user's Client, or None."""
     client = getattr(scheduler(), "__self__", None)
     return client if hasattr(client, "scheduler_info") else None
+
+
+def _seceded() -> AbstractContextManager[Any]:
+    """If the fit is itself a task, free its worker's thread for the reads that it waits for."""
+    from distributed import get_worker, worker_client
+
+    try:
+        get_worker()
+    except ValueError:
+        return nullcontext()
+    return worker_client()
 
 
 def _watched(stream: Any) -> bool:
@@ -183,7 +197,7 @@ def _from_a_file(error: Exception) -> bool:
 
 
 class _BlasLimit:
-    """One BLAS thread while any pass runs. The limit is the whole process's, so passes share it."""
+    """One BLAS thread while any pass runs. Most builds have one limit for the whole process."""
 
     def __init__(self) -> None:
         self._lock, self._passes, self._restore = threading.Lock(), 0, ExitStack()
@@ -193,9 +207,12 @@ class _BlasLimit:
         with self._lock:
             if not self._passes:
                 # Only the thread that set the limit can lift it, and any pass may be the last.
-                owner, limit = self._restore.enter_context(ThreadPoolExecutor(1)), ExitStack()
-                self._restore.callback(lambda: owner.submit(limit.close).result())
-                owner.submit(_limit_blas, limit).result()
+                owner = self._restore.enter_context(ThreadPoolExecutor(1))
+                limit = owner.submit(_limit_blas)
+                self._restore.callback(
+                    owner.submit, lambda: limit.result().restore_original_limits()
+                )
+                limit.result()
             self._passes += 1
         try:
             yield
@@ -209,8 +226,9 @@ class _BlasLimit:
 _ONE_BLAS_THREAD = _BlasLimit()
 
 
-def _limit_blas(stack: ExitStack) -> None:
-    stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+def _limit_blas() -> Any:
+    """Set the limit. In OpenMP builds and MKL, it holds only for the thread that calls this."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -54,9 +54,16 @@ def joined(reader: Reader) -> Reader:
     return _of_samples(reader, _samples(reader).rechunk({0: -1}, method="tasks"))
 
 
-def on_workers(reader: Reader, client: Any) -> Reader:
+@contextmanager
+def on_workers(reader: Reader, client: Any) -> Iterator[Reader]:
     """Have a cluster hold the samples. Its workers spill to their own disks what does not fit."""
-    return _of_samples(reader, client.persist(_samples(reader)))
+    held = client.persist(_samples(reader))
+    try:
+        yield _of_samples(reader, held)
+    finally:
+        # A traceback would keep them reading. To cancel would also drop what the user persisted.
+        for future in client.futures_of(held):
+            future.release()
 
 
 def shuffled(reader: Reader) -> Reader:
