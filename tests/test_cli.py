@@ -211,6 +211,9 @@ def test_months_since(data, tmp_path, capsys):
         (["--region", "1,2"], "south,north,west,east"),
         (["--output", "f_1.nc", "--force"], "already an input"),
         (["--output", "no/r.nc"], "does not exist"),
+        (["--output", "memory://r.zarr"], "not a local path"),
+        (["memory://f.nc"], "not a local path"),
+        (["--covariate", "memory://x.csv"], "not a local path"),
         (["--plot", "r.txt"], ".png"),
         (["series.csv"], "cannot be read as netCDF"),
         (["g_*.nc"], "No file matches"),
@@ -250,8 +253,9 @@ def test_force_replaces_only_what_xpcf_wrote(files, result, capsys, tmp_path, mo
 
 
 @pytest.mark.parametrize("suffix", [".png", ".pdf", ".svg", ".eps", ".JPG"])
-def test_a_figure_of_ones_own_is_replaced(result, tmp_path, monkeypatch, suffix):
+def test_only_an_untouched_figure_is_replaced(result, tmp_path, monkeypatch, capsys, suffix):
     from matplotlib import pyplot
+    from PIL import Image
 
     result.to_netcdf(tmp_path / "r.nc")
     figure, sizes = tmp_path / f"r{suffix}", iter([1, 2])
@@ -262,6 +266,14 @@ def test_a_figure_of_ones_own_is_replaced(result, tmp_path, monkeypatch, suffix)
     first = figure.read_bytes()
     main(["show", str(tmp_path / "r.nc"), "--plot", str(figure), "--force"])
     assert figure.read_bytes() != first
+    if suffix == ".png":
+        with Image.open(figure) as image:
+            image.verify()
+    for poster in (b"<svg>" + first + b"</svg>", first + b"my notes"):
+        figure.write_bytes(poster)
+        command = ["show", str(tmp_path / "r.nc"), "--plot", str(figure), "--force"]
+        assert "not replaced" in failure(command, capsys)
+        assert figure.read_bytes() == poster
 
 
 @pytest.mark.parametrize("closed", [False, True])

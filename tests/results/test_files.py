@@ -1,14 +1,18 @@
 """A save replaces an earlier result and nothing else, and a damaged store does not open."""
 
+import os
 import shutil
+import stat
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 import xpcf
-from xpcf.results.files import read_tree, write_zarr
+from xpcf.results.files import read_tree, write_safely, write_zarr
+from xpcf.results.stores import write_listing
 
 WRITERS = ["to_netcdf", "to_zarr"]
 
@@ -24,7 +28,7 @@ def contents(folder):
 
 
 def old_tree(kind):
-    return xr.load_datatree(Path(__file__).parent / f"format_1/{kind}.nc", decode_times=False)
+    return read_tree(Path(__file__).parent / f"format_1/{kind}.nc")
 
 
 def as_0_1_0_wrote(tree, store):
@@ -115,28 +119,101 @@ def test_a_store_that_lost_any_chunk_is_refused(tmp_path):
         xpcf.open_result(tmp_path / "r")
 
 
-@pytest.mark.parametrize(
-    ("kind", "chunks"),
-    [
-        ("fit", ["effects/lower/0", "loadings/field/0.0.0", "components/selected/0"]),
-        ("curve", ["curve/upper/0", "samples/time/0"]),
-        ("proxies", ["field_0/maps/0.0.0", "spectrum/energy/0"]),
-    ],
-)
-def test_stores_without_a_list_of_files_are_checked_too(tmp_path, kind, chunks):
-    as_0_1_0_wrote(old_tree(kind), tmp_path / "r")
-    assert xpcf.open_result(tmp_path / "r").kind == kind
-    assert_refused_without(tmp_path / "r", chunks)
+def omitted(store):
+    arrays = zarr.open_group(store, mode="r").members(max_depth=None)
+    return [k for k, a in arrays if isinstance(a, zarr.Array) and a.nchunks_initialized < a.nchunks]
 
 
-def test_a_chunk_of_land_is_no_damage(tmp_path):
+def test_every_chunk_is_written(tmp_path):
     tree = old_tree("fit")
-    tree["loadings/field"][:, 0] = tree["climatology/field"][:, 0] = np.nan
-    tree["patterns/field"][:, 0] = 0
-    tree["loadings/field"].encoding = {"chunks": (1, 1, 100)}
-    tree.to_zarr(tmp_path / "r", zarr_format=2)
-    assert not (tmp_path / "r/loadings/field/0.0.0").exists()
-    xr.testing.assert_equal(read_tree(tmp_path / "r")["loadings/field"], tree["loadings/field"])
+    tree["components/selected"][:] = 0
+    write_zarr(tree, tmp_path / "r")
+    assert not omitted(tmp_path / "r")
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_earlier_stores_without_their_blank_chunks_open_whole(tmp_path, listed):
+    tree = old_tree("fit")
+    tree["components/selected"][:] = 0
+    tree["loadings/field"][:] = np.nan
+    as_0_1_0_wrote(tree, tmp_path / "r")
+    if listed:
+        write_listing(tmp_path / "r")
+    assert {"components/selected", "loadings/field"} <= set(omitted(tmp_path / "r"))
+    xr.testing.assert_equal(read_tree(tmp_path / "r"), tree)
+
+
+@pytest.mark.parametrize(
+    ("writer", "part"), [("to_netcdf", ""), ("to_zarr", ""), ("to_zarr", "effects/estimate/0")]
+)
+def test_a_read_only_result_is_kept(result, tmp_path, writer, part):
+    getattr(result, writer)(tmp_path / "r")
+    before, locked = contents(tmp_path), tmp_path / "r" / part
+    locked.chmod(locked.stat().st_mode & ~0o222)
+    with pytest.raises(xpcf.InputError, match="read-only"):
+        getattr(result.flip(0), writer)(tmp_path / "r")
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and owners")
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("mask", [0o077, 0o002])
+def test_a_replaced_result_keeps_its_permissions(result, tmp_path, writer, mask):
+    def permissions():
+        parts = [tmp_path / "r", *tmp_path.glob("r/**/*")]
+        return {(p.stat().st_mode, p.stat().st_uid, p.stat().st_gid) for p in parts}
+
+    getattr(result.dose_response(at=[0, 1]), writer)(tmp_path / "r")
+    for part in [tmp_path / "r", *tmp_path.glob("r/**/*")]:
+        part.chmod((0o777 if part.is_dir() else 0o666) & ~mask)
+        if os.geteuid() == 0:
+            os.chown(part, 1234, 5678)
+    before = permissions()
+    getattr(result, writer)(tmp_path / "r")
+    assert xpcf.open_result(tmp_path / "r").kind == "fit"
+    assert permissions() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes")
+def test_nobody_else_can_reach_a_draft(tmp_path):
+    def write(draft):
+        draft.write_text(oct(stat.S_IMODE(draft.parent.stat().st_mode)))
+
+    write_safely(tmp_path / "r", write, lambda _: None)
+    assert (tmp_path / "r").read_text() == "0o700"
+
+
+@pytest.mark.parametrize(
+    "url", ["memory://r", "memory://a/r.zarr", Path("made-up://a/r"), "simplecache::memory://r", {}]
+)
+def test_a_url_is_refused_as_such(result, tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    for call in (result.to_netcdf, result.to_zarr, xpcf.open_result):
+        with pytest.raises(xpcf.InputError, match="not a local path"):
+            call(url)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_grid_mapping_keeps_its_arrays(grid, tmp_path, writer):
+    attrs = {
+        "grid_mapping_name": "lambert_conformal_conic",
+        "standard_parallel": np.array([30.0, 60.0], np.float32),
+        "towgs84": [0, 0, 1.5],
+    }
+    field = grid.field.assign_attrs(grid_mapping="crs")
+    ds = grid.assign(field=field, crs=xr.DataArray(0, attrs=attrs | {"junk": [None, {}]}))
+
+    def reopened(result):
+        getattr(result, writer)(tmp_path / "r")
+        return xpcf.open_result(tmp_path / "r")
+
+    fitted = reopened(ds.pcf.proxies()).fit("treatment", "outcome")
+    response = ds.pcf.response("treatment", ds.set_coords("crs").field.rename("map"))
+    maps = [fitted.loadings.field, reopened(fitted).loadings.field]
+    for each in [*maps, response.effect.estimate, reopened(response).effect.estimate]:
+        np.testing.assert_equal(each[each.grid_mapping].attrs, attrs)
+    assert reopened(fitted).plot_loadings().axes
 
 
 def test_a_result_that_is_open_in_xarray_can_be_opened_and_replaced(result, tmp_path):

@@ -144,7 +144,7 @@ def _run(
     specs = [*treatments, options["outcome"], *options["covariates"]]
     specs += filter(None, map(options.get, ("second_proxy", "treatment_mask", "outcome_mask")))
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
-    inputs = patterns + [path for pattern in patterns for path in reading.matches(pattern)]
+    inputs = specs + patterns + [path for pattern in patterns for path in reading.matches(pattern)]
     writing.check(output, plot, force, inputs)
     with _cluster(scheduler), warnings.catch_warnings():
         # The summary repeats it.

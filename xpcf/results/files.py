@@ -3,16 +3,18 @@
 import json
 import mmap
 import os
+import re
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.results.stores import foreign_files, lost_parts, write_listing
+from xpcf.results.stores import foreign_files, lost_files, write_listing
 
 PathLike = str | os.PathLike[str]
 
@@ -21,10 +23,17 @@ _MARK = "xpcf_format"
 _COUNT = "xpcf_variables"
 # What netCDF, Zarr and their codecs raise on a file that is not what they expect.
 _UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, BufferError)
+# A Path keeps one of a URL's two slashes. A single letter is a Windows drive.
+_URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 def located(path: PathLike) -> Path:
     """Return the file that a path means, after ``~`` and symbolic links."""
+    if not isinstance(path, str | os.PathLike) or _URL.match(os.fspath(path)):
+        raise InputError(
+            f"{path} is not a local path. xpcf does not read or write URLs and remote stores; "
+            "use a file or folder on this machine, and copy it from or to there."
+        )
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
@@ -35,7 +44,39 @@ def check_target(path: PathLike, obstacle: Callable[[Path], str | None]) -> Path
         raise InputError(f"The folder {target.parent} does not exist; create it first.")
     if target.exists() and (reason := obstacle(target)):
         raise InputError(f"{path} {reason}, so it is not replaced; pass another name.")
+    if target.exists() and not all(map(_is_writable, _entries(target))):
+        raise InputError(
+            f"{path} is read-only, so it is not replaced; pass another name, or make it writable."
+        )
     return target
+
+
+def _entries(path: Path) -> list[Path]:
+    return [path, *path.rglob("*")]
+
+
+def _is_writable(path: Path) -> bool:
+    # A rename asks nothing of the file that it replaces, and root has access to everything.
+    return bool(path.stat().st_mode & stat.S_IWUSR) and os.access(path, os.W_OK)
+
+
+def _keep_permissions(target: Path, draft: Path) -> None:
+    """Give each part of ``draft`` the owner, group and mode of the part that it replaces."""
+    for part in _entries(draft):
+        like = target / part.relative_to(draft)
+        if not like.exists():
+            like = target if part.is_dir() else target / ".zattrs"
+        if not like.exists():
+            continue
+        old, new = like.stat(), part.stat()
+        if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            with suppress(OSError):  # Only a member may set the group, and only root the owner.
+                os.chown(part, -1, old.st_gid)
+                os.chown(part, old.st_uid, -1)
+        # Another group must not gain what the old one was allowed.
+        mode = old.st_mode if part.stat().st_gid == old.st_gid else old.st_mode & ~stat.S_IRWXG
+        if mode != new.st_mode:
+            part.chmod(stat.S_IMODE(mode))
 
 
 def file_obstacle(target: Path, is_own: Callable[[Path], bool], kind: str) -> str | None:
@@ -111,6 +152,7 @@ def write_safely(
 ) -> None:
     """Have ``write`` make a file or folder beside ``path``, then move it into place."""
     target = check_target(path, obstacle)
+    # Only its owner can enter this folder, so nobody else sees the draft.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".xpcf-") as scratch:
         draft, earlier = Path(scratch, "draft"), Path(scratch, "earlier")
         try:
@@ -122,6 +164,7 @@ def write_safely(
             ) from error
         # Writing takes time, in which something else may have taken the name.
         check_target(path, obstacle)
+        _keep_permissions(target, draft)
         try:
             # A folder cannot be replaced in one step.
             if target.is_dir():
@@ -144,7 +187,8 @@ def write_zarr(tree: xr.DataTree, path: PathLike) -> None:
     """Save a result's tree as Zarr."""
 
     def write(draft: Path) -> None:
-        tree.to_zarr(draft, zarr_format=2)
+        # zarr-python 2 reads an omitted chunk of integers as whatever was in memory.
+        tree.to_zarr(draft, zarr_format=2, write_empty_chunks=True)
         write_listing(draft)
 
     write_safely(path, write, zarr_obstacle)
@@ -165,7 +209,7 @@ def read_tree(path: PathLike) -> xr.DataTree:
             for node in tree.subtree if marked else ():
                 for variable in node.variables.values():
                     variable.load()
-        lost = lost_parts(source, tree) if marked and source.is_dir() else []
+        lost = lost_files(source)
     except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error
     if not marked:

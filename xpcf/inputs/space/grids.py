@@ -1,6 +1,7 @@
 """Remember a field's grid, to put flat arrays of cells back on it."""
 
 from collections.abc import Hashable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,9 @@ _STALE = ("bounds", "climatology", "actual_range", "valid_range", "missing_value
 def clean(coord: xr.DataArray) -> xr.Variable:
     """Copy a coordinate into memory, without its encoding or attributes that cannot be saved."""
     attrs = {
-        key: value
+        key: copy(value)
         for key, value in coord.attrs.items()
-        if isinstance(value, str | int | float | np.number)
-        and not isinstance(value, bool)
-        and key not in _STALE
-        and not str(key).startswith("_")
+        if _is_plain(value) and key not in _STALE and not str(key).startswith("_")
     }
     values = np.array(coord.values)
     if values.dtype.kind == "S" or (
@@ -29,6 +27,15 @@ def clean(coord: xr.DataArray) -> xr.Variable:
     ):
         values = np.vectorize(lambda v: v.decode() if isinstance(v, bytes) else str(v))(values)
     return xr.Variable(coord.dims, values, attrs)
+
+
+def _is_plain(value: Any) -> bool:
+    """Tell text, a number, or a row of numbers such as a projection's two standard parallels."""
+    row = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    numbers = (
+        np.isscalar(v) and np.asarray(v).dtype.kind in "fiu" for v in (value if row else [value])
+    )
+    return isinstance(value, str) or all(numbers)
 
 
 def _storable(value: Any) -> bool:
