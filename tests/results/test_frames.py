@@ -1,3 +1,4 @@
+import csv
 import io
 
 import numpy as np
@@ -67,3 +68,20 @@ def test_what_has_no_rows_is_refused(grid, reduced):
             xpcf.table(results)
     cell = mapped.effect.isel(lat=1, lon=1)
     assert xpcf.table(cell)[["lat", "estimate"]].values.tolist() == [[cell.lat, cell.estimate]]
+
+
+def test_no_name_reaches_a_csv_as_a_formula(grid, reduced):
+    formulas, plain = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1"], ["Niño 3.4", "a-b", "-2.5", "-"]
+    names = formulas + plain
+    stations = grid.outcome * xr.DataArray(-np.arange(1, 10), {"=place": names})
+    response = reduced.response(grid.treatment.rename("=x"), stations.rename("@y"))
+    frame = xpcf.table({"+4K": response})
+    assert frame["=place"].tolist() == names
+    head, *rows = csv.reader(io.StringIO(frame.round(20).to_csv(index=False)))
+    cells = dict(zip(head, map(list, zip(*rows, strict=True)), strict=True))
+    assert cells["'=place"] == [f"'{name}" for name in formulas] + plain
+    assert {*cells["result"], *cells["treatment"], *cells["outcome"]} == {"'+4K", "'=x", "'@y"}
+    np.testing.assert_allclose(np.array(cells["estimate"], float), frame.estimate)
+    text = pd.concat([frame, frame]).set_index("=place")[["estimate"]].to_csv()
+    assert text.startswith("'=place,estimate")
+    assert text.count("'=1+1,") == 2

@@ -1,5 +1,6 @@
 """One table from several results."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,6 +15,26 @@ _NAMES = ["result", "quantity", "treatment", "outcome", "lag"]
 _NUMBERS = ["estimate", "stderr", "lower", "upper", "pvalue", "significant", "unadjusted"]
 _FACTS = ["units", "confidence", "samples", "span", "field"]
 _TABLES = {"fit": "effects", "response": "effect", "curve": "curve"}
+# The start of a text that a spreadsheet would run. A signed number or a lone sign is no formula.
+_FORMULA = re.compile(r"^(?![+-][\d.]*$)(?=\s*[=+@-])")
+
+
+class Table(pd.DataFrame):
+    """A DataFrame whose names stay text in a spreadsheet. They may come from anyone's files."""
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    def to_csv(self, *args: Any, **kwargs: Any) -> str | None:
+        """Do as pandas does, but put an apostrophe before a text that looks like a formula."""
+        cells = pd.DataFrame(self).replace(_FORMULA, "'", regex=True)
+        labels = {"index": _as_text, "columns": _as_text}
+        return cells.rename(**labels).rename_axis(**labels).to_csv(*args, **kwargs)
+
+
+def _as_text(label: Any) -> Any:
+    return _FORMULA.sub("'", label) if isinstance(label, str) else label
 
 
 def table(results: Mapping[Any, Any] | Iterable[Any] | Result | xr.Dataset) -> pd.DataFrame:
@@ -33,6 +54,7 @@ def table(results: Mapping[Any, Any] | Iterable[Any] | Result | xr.Dataset) -> p
         ``lag`` and any further dimensions say what is estimated; a curve has the treatment's value
         in ``at``. Then come ``estimate, stderr, lower, upper, pvalue``, the ``unadjusted``
         estimate, ``units, confidence, samples, span`` and ``field``. Empty columns are left out.
+        Its ``to_csv`` writes a name such as ``=1+1`` as ``'=1+1``, which no spreadsheet runs.
     """
     if isinstance(results, Result | xr.Dataset) or not isinstance(results, Iterable):
         results = [results]
@@ -44,7 +66,7 @@ def table(results: Mapping[Any, Any] | Iterable[Any] | Result | xr.Dataset) -> p
     others = [name for name in frame if name not in _NAMES + _NUMBERS + _FACTS]
     frame = frame[[name for name in _NAMES + others + _NUMBERS + _FACTS if name in frame]]
     # Rows without a count would make floats of the others.
-    return frame.astype({name: "Int64" for name in ("lag", "samples") if name in frame})
+    return Table(frame.astype({name: "Int64" for name in ("lag", "samples") if name in frame}))
 
 
 def _rows(key: Any, result: Any) -> pd.DataFrame:
