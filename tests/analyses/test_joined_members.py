@@ -89,11 +89,6 @@ def test_a_code_in_one_member_is_found_and_placed(ds):
     assert "-999 was read as missing (at 1980-06 of member 2)" in note
 
 
-def test_series_of_another_member_are_noted(ds):
-    notes = ds.field[0].pcf.fit(ds.treatment[1], ds.outcome[0], method="pca").report["notes"]
-    assert notes == ["The field is of member 0, but the treatment is of member 1."]
-
-
 def test_odd_dimensions_of_members(ds, pooled):
     starts = ds.rename(member="init").assign_coords(init=pd.date_range("1960", periods=4))
     assert shift(fit(starts), pooled) < 1e-6

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from xpcf.inputs.axes import (
     ROTATED_LATITUDE,
     ROTATED_LONGITUDE,
     Data,
+    Labelled,
     data_names,
     find,
     is_ensemble,
@@ -111,7 +113,10 @@ class Members:
 
     def along(self, name: Hashable) -> np.ndarray:
         """Return each member's value of a coordinate, or its position along a dimension."""
-        return self.grid[name].variable.set_dims(self.grid.sizes).values.ravel()
+        return self._flat(self.grid[name].variable)
+
+    def _flat(self, variable: xr.Variable) -> np.ndarray:
+        return variable.set_dims(self.grid.sizes).values.ravel()
 
     @property
     def models(self) -> Ints:
@@ -125,18 +130,40 @@ class Members:
         return ", ".join(f"{d} {self.along(d)[member]}" for d in self.dims)
 
     def among(self, other: xr.DataArray, owner: str) -> Ints:
-        """Return each member's flat position among those of ``other``; -1 if it has none."""
-        places = [self._along(other, d, owner) for d in self.dims]
-        sizes = [other.sizes.get(d, 1) for d in self.dims]
-        flat = np.ravel_multi_index(np.ix_(*places), sizes, mode="clip")
-        return np.where(np.min(np.meshgrid(*places, indexing="ij"), axis=0) < 0, -1, flat).ravel()
+        """Return each member's flat position among those of ``other``; -1 if it has none.
 
-    def _along(self, other: xr.DataArray, dim: Hashable, owner: str) -> Ints:
+        An index decides or, failing that, all the labels that both have. None may contradict it.
+        """
+        shared = [
+            name
+            for name, coord in self.grid.coords.items()
+            if name in other.coords and set(other[name].dims) <= set(self.dims)
+            if set(coord.dims) <= set(other.dims)
+            if not (name in self.dims and is_stacked(other, name))
+        ]
+        places = {d: xr.Variable(d, self._along(other, d, shared, owner)) for d in self.dims}
+        rows = np.array([self._flat(each) for each in places.values()])
+        paired = rows.min(axis=0) >= 0
+        for name in shared:
+            ours = self.along(name).astype(object)
+            theirs = self._flat(clean(other[name]).isel(places, missing_dims="ignore"))
+            differ = paired & pd.notna(ours) & pd.notna(theirs) & (ours != theirs.astype(object))
+            if differ.any():
+                raise InputError(
+                    f"The members of {owner} cannot be paired with the field's: {name} is "
+                    f"{theirs[differ][0]} where the field's is {ours[differ][0]}. Drop the label "
+                    "that is wrong with .drop_vars(), and the others will decide."
+                )
+        flat = np.ravel_multi_index(rows, [other.sizes.get(d, 1) for d in self.dims], mode="clip")
+        return np.where(paired, flat, -1)
+
+    def _along(self, other: xr.DataArray, dim: Hashable, shared: list, owner: str) -> Ints:
         size = self.grid.sizes[dim]
         if dim not in other.dims:
             return np.zeros(size, np.int64)
-        names = list(other.indexes[dim].names) if is_stacked(other, dim) else [dim]
-        if all(name in each.coords for name in names for each in (self.grid, other)):
+        names = [n for n in shared if self.grid[n].dims == other[n].dims == (dim,)]
+        names = [dim] if dim in names else names
+        if names:
             own, given = (
                 pd.MultiIndex.from_arrays([clean(each[name]).values for name in names])
                 for each in (self.grid, other)
@@ -149,8 +176,8 @@ class Members:
             return np.arange(size)
         raise InputError(
             f"The members of {owner} cannot be paired with the field's: along {dim!r} it has "
-            f"{_listed(other, dim)}, and the field has {_listed(self.grid, dim)}. Give both the "
-            "same distinct labels with .assign_coords()."
+            f"{_listed(other, dim, names)}, and the field has {_listed(self.grid, dim, names)}. "
+            "Give both the same distinct labels with .assign_coords()."
         )
 
 
@@ -158,10 +185,33 @@ def _names_models(name: Hashable) -> bool:
     return bool(_MODEL_WORDS.search(str(name)))
 
 
-def _listed(obj: xr.DataArray, dim: Hashable) -> str:
-    if dim not in obj.coords:
-        return f"{obj.sizes[dim]} without labels"
-    return ", ".join(map(repr, obj[dim].values[:4].tolist())) + ", ..." * (obj.sizes[dim] > 4)
+def _listed(obj: xr.DataArray, dim: Hashable, names: list[Hashable]) -> str:
+    if not names:
+        return f"{obj.sizes[dim]} members"
+    labels = zip(*(obj[name].values[:4].tolist() for name in names), strict=True)
+    return ", ".join(" ".join(map(repr, each)) for each in labels) + ", ..." * (obj.sizes[dim] > 4)
+
+
+def run_labels(obj: Labelled) -> dict[str, Any]:
+    """Return the member, model and experiment of data that have only one of them."""
+    # ERA5's expver tells how final the values are.
+    single = [name for name, coord in obj.coords.items() if coord.size == 1 and name != "expver"]
+    return {str(n): clean(obj[n]).values.item() for n in single if is_ensemble(obj, n)}
+
+
+def require_same_run(ours: Labelled, theirs: Labelled, owner: str, other: str) -> None:
+    """Refuse two records that say they are of different members, models or experiments."""
+    for name, own in run_labels(ours).items():
+        given = clean(theirs[name]).values.ravel().tolist() if name in theirs.coords else []
+        for label in given:
+            # "historical+ssp245" goes with either of its parts.
+            a, b = (set(str(each).split("+")) for each in (own, label))
+            if own != label and not (a <= b or b <= a):
+                raise InputError(
+                    f"The runs differ: {owner} is of {name} {own}, but {other} is of {name} "
+                    f"{label}. Take both from one run or, if the mixture is meant, remove that "
+                    f"label from one: with .drop_vars({name!r}), or from its files."
+                )
 
 
 def require_members(variable: xr.DataArray, members: Members | None, owner: str) -> None:

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.unit_changes import OTHER_UNITS, UNEVEN
 from xpcf.errors import InputError
-from xpcf.inputs.axes import is_ensemble
+from xpcf.inputs.members import require_same_run
 from xpcf.inputs.time.axis import TimeAxis
 
 # So many steps in a row show a record's spread and, if most of them differ, that it is a copy.
@@ -54,19 +54,14 @@ def check_spreads(record: Floats, axis: TimeAxis, owner: str) -> list[str]:
 
 
 def check_labels(series: xr.DataArray, axis: TimeAxis, owner: str) -> list[str]:
-    """Note a series whose members may not be the field's."""
-    if members := axis.members:
-        dims = [dim for dim in members.dims if dim in series.coords and dim in members.grid.coords]
-        labels = {d: (set(members.grid[d].values), set(series[d].values)) for d in dims}
-        return [
-            f"Members were paired by their labels along {dim!r}, and both the field and {owner} "
-            "have some that the other lacks. Check that they are numbered alike."
-            for dim, (ours, theirs) in labels.items()
-            if ours & theirs and ours - theirs and theirs - ours
-        ]
+    """Refuse a series of another run, and note one whose members may not be the field's."""
+    require_same_run(axis.coord, series, axis.owner, owner)
+    if axis.members is None:
+        return []
+    places = axis.members.among(series, owner)
+    if places.min() >= 0 or len(set(places[places >= 0])) == series.size // series.shape[-1]:
+        return []
     return [
-        f"The field is of {name} {ours.item()}, but {owner} is of {name} {theirs.item()}."
-        for name, ours in axis.coord.coords.items()
-        if (theirs := series.coords.get(name)) is not None and ours.ndim == theirs.ndim == 0
-        if is_ensemble(series, name) and ours.item() != theirs.item()
+        f"Members were paired by their labels, and both the field and {owner} have some that the "
+        "other lacks. Check that they are numbered alike."
     ]
