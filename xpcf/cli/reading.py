@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,16 @@ from xpcf.cli.names import default_names, given_names
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.collection import Collection, collect
-from xpcf.inputs.fields import as_dataset, sample_dim
+from xpcf.inputs.fields import as_dataset
 from xpcf.inputs.files import open_dataset, open_fields, open_records
+from xpcf.inputs.member_files import with_labels
+from xpcf.inputs.members import require_same_run, run_labels
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files import read_series
 from xpcf.inputs.series_files.reader import is_netcdf
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.space.regions import Outside, box_window
-from xpcf.inputs.time.axis import YEARLY, read_axis
 from xpcf.inputs.time.dims import time_dims
-from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.options import FieldOptions
 from xpcf.proxy.fields import UnreadField
 
@@ -35,8 +36,6 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     """Turn a command's options into the arguments of the library's function."""
     call, push = dict(options), "lags" in options
     reader, region = {key: call.pop(key) for key in _READER_KEYWORDS}, call.pop("region")
-    # For a pair, one name is the season of the field too, and what is yearly keeps its months.
-    season = call.pop("season") if isinstance(call["season"], str) and not push else None
     call["variables"], call["exclude"] = list(call["variables"]) or None, list(call["exclude"])
     call["members"] = list(call["members"]) or None
     specs = {
@@ -51,7 +50,7 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         used = call["variables"] and call["variables"] + seconds
         fields = collect(records if records[1:] else records[0], used, call["dim"])
 
-    files, found = _Files(fields, reader, season), []
+    files, found = _Files(fields, reader), []
     for role in specs:
         area = _area(call.pop(f"{role}_region", None), call.pop(f"{role}_mask", None))
         read = files.gridded if push and role == "outcome" else files.series
@@ -74,15 +73,15 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     if (spec := call.get("second_proxy")) and spec not in data:
         second, name = files.series(spec, "second proxy", {})
         call["second_proxy"] = second[name]
-    if season or region:
-        treatment = named["treatment"][0]
-        dim = sample_dim(data, call["dim"], [treatment])
-        if region:
-            for field in UnreadField.of(data, FieldOptions.of(call), [treatment]).names:
-                data = data.isel(box_window(data[field], region))
-            call["exclude"].append(Outside(region))
-        if season and read_axis(data, dim, "the field").frequency != YEARLY:
-            data, call["dim"] = seasonal_mean(data, season, dim=dim), "year"
+        found.append(("second proxy", spec, second, name))
+    inputs = [(ds, f"the field {data_names(ds)}") for ds in records]
+    inputs += [(each, f"the {role} {spec}") for role, spec, each, _ in found]
+    for (ours, owner), (theirs, other) in combinations(inputs, 2):
+        require_same_run(ours, theirs, owner, other)
+    if region:
+        for field in UnreadField.of(data, FieldOptions.of(call), named["treatment"][:1]).names:
+            data = data.isel(box_window(data[field], region))
+        call["exclude"].append(Outside(region))
     return call | {"data": Collection(data, notes=fields.notes), "exclude": call["exclude"] or None}
 
 
@@ -95,7 +94,6 @@ class _Files:
 
     fields: Collection
     reader: dict[str, Any]
-    season: str | None
 
     def path(self, spec: str) -> str | None:
         """Return the file or glob in ``spec``; None if it names a variable of the fields."""
@@ -103,12 +101,9 @@ class _Files:
         return None if known and not Path(spec).is_file() else split(spec)[0]
 
     def series(self, spec: str, role: str, area: dict[str, Any]) -> tuple[xr.Dataset, str]:
-        """Load a series, in its season."""
+        """Load a series."""
         with _reading(f"The {role} {spec}"):
             found = as_series(self._open(spec, area, False), self.fields.ds, role).compute()
-        dim = next(iter(time_dims(found)), str(found.dims[-1]))
-        yearly = read_axis(found, dim, spec).frequency == YEARLY
-        found = seasonal_mean(found, self.season) if self.season and not yearly else found
         return _alone(found), str(found.name)
 
     def gridded(self, spec: str, role: str, area: dict[str, Any]) -> tuple[xr.Dataset, str]:
@@ -127,7 +122,7 @@ class _Files:
         elif area or files[1:] or Path(files[0]).is_dir() or _has_more(files[0], name, gridded):
             ds = as_dataset(open_fields(files))
         else:
-            return read_series(files[0], name, **self.reader)
+            return read_series(files[0], name, **self.reader).assign_coords(_run_of(files[0]))
         name = _pick([n for n in data_names(ds) if time_dims(ds[n]) or n == name], name, path)
         alone = ds.drop_vars([other for other in data_names(ds) if other != name])
         return area_mean(alone, **area)[name] if area else alone if gridded else ds[name]
@@ -140,6 +135,13 @@ def _has_more(path: str, name: str | None, gridded: bool) -> bool:
     with open_dataset(Path(path)) as ds:
         meant = [ds[n] for n in data_names(ds) if name in (None, n) and time_dims(ds[n])]
         return gridded or (bool(meant) and all(each.squeeze().ndim > 1 for each in meant))
+
+
+def _run_of(path: str) -> dict[str, Any]:
+    if not is_netcdf(Path(path)):
+        return {}
+    with open_dataset(Path(path)) as ds:
+        return run_labels(with_labels(ds))
 
 
 def _alone(array: xr.DataArray) -> xr.Dataset:

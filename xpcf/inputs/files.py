@@ -1,6 +1,5 @@
 """Open netCDF files and Zarr stores lazily, including those with "months since" times."""
 
-import contextlib
 import glob
 import os
 from collections.abc import Callable, Hashable, Iterable
@@ -11,7 +10,8 @@ from dask.base import tokenize
 
 from xpcf.errors import InputError
 from xpcf.inputs.axes import data_names, sample_dims
-from xpcf.inputs.member_files import as_ensemble, member_labels
+from xpcf.inputs.member_files import as_ensemble, by_run, with_labels
+from xpcf.inputs.members import run_labels
 from xpcf.inputs.sources import blocks_for
 from xpcf.inputs.time.decoding import decode_times
 from xpcf.inputs.time.dims import holds_dates
@@ -81,9 +81,13 @@ def _joined_by_grid(files: Files) -> list[xr.Dataset]:
     try:
         return [_joined(files)]
     except InputError:
-        groups = _grouped(files, _grid)
-        # Pieces of one record whose grid changes half-way are a mistake, not two data sets.
-        if len(groups) == 1 or not _overlap(records := [_joined(group) for group in groups]):
+        if len(groups := _grouped(files, _grid)) == 1:
+            raise
+        # Neither members nor the pieces of a record whose grid changes half-way are data sets.
+        records = [_joined(group) for group in groups]
+        if len({tuple(run_labels(ds).items()) for ds in records} - {()}) > 1 or not _overlap(
+            records
+        ):
             raise
         return records
 
@@ -114,7 +118,9 @@ def _open_all(patterns: Iterable[str]) -> Files:
 
 
 def _joined(files: Files) -> xr.Dataset:
-    parts = [_chunked(part) for part in _in_one_calendar(files)]
+    parts = [
+        _chunked(with_labels(part) if _timed(part) else part) for part in _in_one_calendar(files)
+    ]
     if len(parts) == 1:
         return parts[0]
     for name in {name for part in parts for name in part.data_vars}:
@@ -124,11 +130,9 @@ def _joined(files: Files) -> xr.Dataset:
                 f"The files give {name!r} in {sorted(units)}; convert them to one unit."
             )
     try:
-        return _combined(parts)
+        runs = {run: _combined(own) for run, own in by_run(parts).items()}
+        return as_ensemble(runs) if len(runs) > 1 else runs.popitem()[1]
     except ValueError as error:
-        members = _grouped(dict(zip(files, parts, strict=True)), lambda ds: str(member_labels(ds)))
-        with contextlib.suppress(ValueError):
-            return as_ensemble([_combined(list(member.values())) for member in members])
         raise InputError(
             f"The {len(parts)} field files do not join into one Dataset ({error}). They must "
             "continue each other in time, hold different variables, or be members on one grid "

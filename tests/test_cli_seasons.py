@@ -1,0 +1,36 @@
+"""--season gives what season= does."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import xpcf
+from xpcf.cli import main
+from xpcf.datasets import simulate_grid
+
+
+@pytest.mark.parametrize(
+    ("command", "field_lag", "yearly"),
+    [
+        ("fit", 0, []),
+        ("fit", 1, []),
+        ("fit", 0, ["treatment"]),
+        ("fit", 1, ["field"]),
+        ("curve", 1, []),
+    ],
+)
+def test_with_gaps_lags_and_yearly_inputs(command, field_lag, yearly, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ds, rng = simulate_grid(720, shape=(4, 6)).reset_coords(drop=True), np.random.default_rng(0)
+    given = {}
+    for name in ("field", "treatment", "outcome"):
+        whole = ds[name].pcf.seasonal_mean("DJF") if name in yearly else ds[name]
+        given[name] = whole.where(rng.random(whole.shape) > 0.02)
+        given[name].to_netcdf(f"{name}.nc")
+    options = f"--season DJF --field-lag {field_lag} --output r.nc"
+    main(f"{command} field.nc --treatment treatment.nc --outcome outcome.nc {options}".split())
+    function, table = (xpcf.fit, "effect") if command == "fit" else (xpcf.dose_response, "curve")
+    expected = function(*given.values(), season="DJF", field_lag=field_lag)
+    found = xpcf.open_result("r.nc")
+    xr.testing.assert_allclose(getattr(found, table), getattr(expected, table), atol=1e-6)
+    assert found.settings["season"] == "DJF"
