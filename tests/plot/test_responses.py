@@ -252,7 +252,7 @@ def test_a_place_is_the_nearest_cell_in_either_convention():
         ({"lat": 60}, "no lat = 60"),
         ({"lon": "east"}, "no lon"),
         ({"lat": -27, "lon": 152}, "no estimate"),
-        ({"style": {"color": "red"}}, "no style"),
+        ({"color": "red"}, "Maps take cmap"),
         ({"style": {"cmap": "nothing"}}, "colormaps"),
         ({"style": {"vmin": 2, "vmax": 1}}, "below"),
         ({"style": {"levels": [1, 0, 2]}}, "rising"),

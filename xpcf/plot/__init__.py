@@ -3,11 +3,10 @@
 from xpcf.plot.checks import effect_by_rank, placebo, sensitivity
 from xpcf.plot.colours import split_keywords
 from xpcf.plot.curves import curve
-from xpcf.plot.graph import graph
-from xpcf.plot.groups import among_members, effect_by
+from xpcf.plot.diagram import graph
+from xpcf.plot.estimates import among_members, effect_by, effect_rows, effects
 from xpcf.plot.maps import loadings
 from xpcf.plot.overview import overview
-from xpcf.plot.panels import effect_rows, effects
 from xpcf.plot.responses import response
 from xpcf.plot.series import comparison, confounders
 from xpcf.plot.style import confounder_names

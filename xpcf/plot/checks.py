@@ -1,23 +1,18 @@
 """Figures of the diagnostics."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.plot import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from xpcf.plot.style import Axes, Figure
 
 
 def effect_by_rank(path: xr.Dataset, rank: int, ax: Axes | None) -> Figure:
     """Draw the effect as more components are adjusted for."""
     figure, ax = style.canvas(ax)
-    interval = f"{100 * path.attrs['confidence']:g}% interval"
+    interval = style.interval(path)
     band: dict[str, Any] = {"color": style.BLUE, "alpha": 0.2, "linewidth": 0, "label": interval}
     ax.fill_between(path["rank"], path.lower, path.upper, **band)
     ax.plot(path["rank"], path.estimate, color=style.BLUE)

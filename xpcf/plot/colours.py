@@ -15,12 +15,6 @@ _LABEL_POINTS = 34
 _ENDS = ("neither", "both", "min", "max")
 
 
-def check(options: Mapping[str, Any]) -> None:
-    """Refuse options that maps do not have."""
-    if unknown := [key for key in options if key not in OPTIONS]:
-        raise InputError(f"There is no style {unknown}. {HINT}")
-
-
 def scale(values: np.ndarray, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return a colour map and a norm, centred on zero unless ``options`` say otherwise."""
     from matplotlib import colormaps, colors, ticker

@@ -1,18 +1,13 @@
 """The figure of a dose-response curve."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.kernels import BACK_DOOR, SINGLE_PROXY, UNADJUSTED
 from xpcf.plot import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from xpcf.plot.style import Axes, Figure
 
 
 def _label(method: str) -> str:

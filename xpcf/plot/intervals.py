@@ -1,19 +1,15 @@
 """Responses with their intervals, beside the unadjusted ones: curves, profiles and forest plots."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.plot import style
 from xpcf.plot.sheets import HEIGHT, WIDTH, Sheet
+from xpcf.plot.style import Figure
 from xpcf.plot.views import View
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _LOOKS = {"adjusted": (style.BLUE, "o", "-"), "unadjusted": (style.ORANGE, "s", "--")}
 # A curve with more points than this is too crowded for markers.
@@ -74,7 +70,7 @@ def forest(view: View, ax: Any, names: np.ndarray) -> Figure:
         tables, key = _tables(view.isel(treatment=treatment, lag=lag)), {}
         for i, (kind, table) in enumerate(tables.items()):
             rows = np.arange(len(names)) + 0.36 * (i - (len(tables) - 1) / 2)
-            key[f"{kind}, {view.interval}"] = _rows(drawn, rows, table, kind)
+            key[f"{kind}, {style.interval(table)}"] = _rows(drawn, rows, table, kind)
         key[f"not significant (FDR {100 * view.effect.attrs['fdr']:g}%)"] = _sample(
             style.GREY, "o", "none", "white"
         )
@@ -110,7 +106,7 @@ def _bands(ax: Any, view: View, dim: Hashable, upright: bool, labelled: bool) ->
         look = {"color": colour, "linestyle": dashes, "markersize": 3, "zorder": 2 + first}
         (line,) = ax.plot(*points, marker=marker if len(along) <= _MARKED else "", **look)
         line.set(label=kind, linewidth=1.5 if first else 1.1)
-        key[f"{kind}, {view.interval}"] = (band, line)
+        key[f"{kind}, {style.interval(table)}"] = (band, line)
     style.zero_line(ax, vertical=upright)
     ax.margins(**{"y" if upright else "x": 0.02})
     style.dimension(ax.yaxis if upright else ax.xaxis, table[dim], None, labelled)
@@ -126,7 +122,7 @@ def _pair(ax: Any, view: View) -> dict[str, Any]:
         ax.plot(x, value, marker, color=colour, label=kind)
         place = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
         ax.annotate(f"{value:.3g}".replace("-", "−"), (x, value), color=colour, size=9, **place)
-        key[f"{kind}, {view.interval}"] = _sample(colour, marker, "-", colour)
+        key[f"{kind}, {style.interval(table)}"] = _sample(colour, marker, "-", colour)
     style.zero_line(ax)
     ax.set_xlim(-0.7, len(tables) - 0.3)
     ax.set_xticks(range(len(tables)), list(tables), fontsize="small")

@@ -1,9 +1,7 @@
 """Draw loadings in the way that suits their grid."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,11 +9,8 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.space.renaming import as_given
 from xpcf.plot import colours, layers, style
-from xpcf.plot.cells import cells_of, ticks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from xpcf.plot.shapes import cells_of, ticks
+from xpcf.plot.style import Axes, Figure
 
 
 def loadings(
@@ -31,7 +26,6 @@ def loadings(
 
     ``names`` are the confounders'. ``options`` are those of `colours.OPTIONS`.
     """
-    colours.check(options)
     name = next(iter(maps)) if variable is None else variable
     require(maps, name, confounder)
     if maps.sizes["confounder"] == 0:

@@ -1,24 +1,25 @@
 """Choose the figure for a response, and draw its maps and sections."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpcf.plot import colours, intervals, layers
-from xpcf.plot.cells import cells_of
+from xpcf.plot import colours, intervals, layers, style
+from xpcf.plot.shapes import Cells, cells_of
 from xpcf.plot.sheets import Sheet, arrange
-from xpcf.plot.stipples import stipple
+from xpcf.plot.style import Figure
 from xpcf.plot.views import LEADING, View
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # What stays legible on one page: panels in all, panels side by side, and rows of names.
 _PANELS, _ABREAST, _NAMES = 12, 4, 40
+# Between stipples, in points, on small and on large panels: any closer would not survive print.
+_SPACING = (2.8, 4.0)
+# As a share of the spacing. The dots then hide 8% of the colour under them.
+_DIAMETER = 0.3
+# On colours with less luminance than this, white shows better than black.
+_DARK = 0.35
 
 
 def response(
@@ -26,28 +27,13 @@ def response(
     unadjusted: xr.Dataset | None,
     ax: Any,
     at: Mapping[str, Any],
-    **style: Any,
+    **options: Any,
 ) -> Figure:
     """Draw a response as lag curves, maps, a forest plot, profiles or a section.
 
-    Parameters
-    ----------
-    effect, unadjusted : xarray.Dataset
-        ``estimate``, ``lower``, ``upper`` and ``significant``, along ``lag``, perhaps
-        ``treatment``, and the outcome's own dimensions. Maps do not show ``unadjusted``.
-    ax : matplotlib Axes, a sequence of them, or None
-        One for each panel, or one subplot to divide.
-    at : mapping
-        One label or several for any dimension. Numbers other than lags select the nearest. The
-        dimensions that are left decide the kind of figure.
-    **style
-        The `colours.OPTIONS`, for maps and sections.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
+    ``at`` selects labels, and the dimensions that are left decide the kind of figure. ``options``
+    are those of `colours.OPTIONS`, for maps and sections.
     """
-    colours.check(style)
     view = View.of(effect, unadjusted, at, headed=ax is None)
     estimate, (treatments, lags) = view.effect.estimate, view.shape
     if not view.dims:
@@ -56,18 +42,18 @@ def response(
     names = layers.names(estimate, dim)
     listed = names is not None and len(names) <= _NAMES
     if len(view.dims) == 2 or (mapped and not listed):
-        return _maps(view.thinned(_PANELS // treatments), ax, style)
+        return _maps(view.thinned(_PANELS // treatments), ax, options)
     if names is None and layers.is_numeric(estimate, dim):
-        return _maps(view, ax, style) if lags > _ABREAST else intervals.profiles(view, ax)
+        return _maps(view, ax, options) if lags > _ABREAST else intervals.profiles(view, ax)
     names = estimate[dim].values.astype(str) if names is None else names
     if lags > _ABREAST and treatments * len(names) <= _PANELS:
         return intervals.lag_curves(view, ax, names)
     return intervals.forest(view.thinned(_ABREAST), ax, names)
 
 
-def _maps(view: View, ax: Any, style: Mapping[str, Any]) -> Figure:
+def _maps(view: View, ax: Any, options: Mapping[str, Any]) -> Figure:
     """Draw a stippled panel for each lag, or a section with the lags along it."""
-    table, projection = view.effect[["estimate", "significant"]], style.get("projection")
+    table, projection = view.effect[["estimate", "significant"]], options.get("projection")
     section = len(view.dims) == 1 and layers.positions(table.estimate)[0] is None
     if section:
         table = table.transpose("treatment", ..., "lag")
@@ -80,17 +66,44 @@ def _maps(view: View, ax: Any, style: Mapping[str, Any]) -> Figure:
         part = table.isel(treatment=group)
         values = part.estimate.values.reshape(count, -1)
         significant = part.significant.values.reshape(count, -1).astype(bool)
-        scale = colours.scale(values, style)
+        scale = colours.scale(values, options)
         for lag, panel in enumerate(range(group * count, (group + 1) * count)):
             drawn = cells.axes(sheet.axes[panel], projection, *sheet.outer(panel, shared=True))
             image = cells.paint(drawn, values[lag], **scale)
-            stipple(drawn, cells, significant[lag], values[lag], image)
+            _stipple(drawn, cells, significant[lag], values[lag], image)
             sheet.axes[panel] = drawn
             titles.append(view.title(group, None if section else lag))
         one_row = count == 1 or (sheet.divided and sheet.rows == 1)
-        extend = colours.ends(image, values, style)
+        extend = colours.ends(image, values, options)
         colours.bar(image, extend, sheet.group(group), view.label(group), one_row)
     marked = (table.significant & np.isfinite(table.estimate)).any()
     rate = f"significant at a false discovery rate of {100 * view.effect.attrs['fdr']:g}%."
     note = f"Dots: {rate}" if marked else f"No cell is {rate}"
     return sheet.finish(view, titles, note)
+
+
+def _stipple(
+    ax: Any, cells: Cells, significant: np.ndarray, values: np.ndarray, image: Any
+) -> None:
+    """Put dots on the significant cells of ``image``, which shows ``values``.
+
+    They lie on an even lattice, so that their look and file size do not depend on the grid.
+    """
+    spacing = float(np.clip(style.size_in_points(ax).max() / 55, *_SPACING))
+    points, cell = cells.sample(ax, _lattice(ax, spacing))
+    under = values.ravel()[cell]
+    marked = significant.ravel()[cell] & np.isfinite(under)
+    dark = image.to_rgba(under)[:, :3] @ (0.299, 0.587, 0.114) < _DARK
+    size = _DIAMETER * spacing * (2.2 if cells.stations else 1)  # A station has only one dot.
+    look = {"markersize": size, "markeredgewidth": 0, "zorder": image.get_zorder() + 0.5}
+    for colour, shown in (("black", marked & ~dark), ("white", marked & dark)):
+        (dots,) = ax.plot(*points[shown].T, "o", color=colour, scalex=False, scaley=False, **look)
+        dots.set(label="_stippling", in_layout=False)
+
+
+def _lattice(ax: Any, spacing: float) -> np.ndarray:
+    """Return staggered rows of points that fill the axes, in data coordinates."""
+    columns, rows = np.ceil(style.size_in_points(ax) / spacing / (1, 0.75**0.5)).astype(int)
+    row, column = np.indices((rows, columns)).reshape(2, -1)
+    shares = np.column_stack([(column + 0.25 + row % 2 / 2) / columns, (row + 0.5) / rows])
+    return (ax.transAxes - ax.transData).transform(shares)

@@ -1,9 +1,7 @@
 """Confounders against time, for one record or for the members of an ensemble."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,10 +9,7 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.time.dates import Dates, interpret
 from xpcf.plot import layers, style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from xpcf.plot.style import Axes, Figure
 
 # More confounders than this in one panel cannot be told apart.
 MOST = len(style.CYCLE)

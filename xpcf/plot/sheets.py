@@ -1,18 +1,14 @@
 """Panels in rows and columns, on a new figure or on the caller's axes, and the words on them."""
 
-from __future__ import annotations
-
 from string import ascii_lowercase
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from xpcf.errors import InputError
 from xpcf.plot import style
+from xpcf.plot.style import Figure
 from xpcf.plot.views import View
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # In inches: the text of a journal's page.
 WIDTH, HEIGHT = 7.2, 9.0
@@ -26,13 +22,11 @@ class Sheet:
     def __init__(
         self, ax: Any, groups: int, count: int, columns: int, size: tuple[float, float]
     ) -> None:
-        given = [] if ax is None else list(np.ravel(np.array(ax, dtype=object)))
+        given = style.given_axes(ax)
         self.own, self.rows = ax is None, -(-count // columns)
         self.divided = self.own or len(given) != groups * count
         self.count, self.columns = count, columns
         self.axes: list[Any] = given
-        if not all(hasattr(each, "get_subplotspec") for each in given):
-            raise InputError(f"ax takes Matplotlib axes, not {ax!r}.")
         if self.own:
             figure, options = style.new_figure(size), {}
             grid = figure.add_gridspec(groups * self.rows, columns)

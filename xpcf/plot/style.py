@@ -1,7 +1,5 @@
 """Colours, labels and canvases that all figures share. Nothing here touches rcParams."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from typing import TYPE_CHECKING, Any
@@ -9,9 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from xpcf.errors import InputError
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+else:  # Importing xpcf must not load Matplotlib.
+    Axes = Figure = Any
 
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#666666"
@@ -50,6 +52,11 @@ def label(variable: xr.DataArray, width: int = 60) -> str:
     return _wrapped(str(name) if units == "1" else f"{name} [{units}]", width)
 
 
+def interval(table: xr.Dataset) -> str:
+    """Return the name of a table's intervals."""
+    return f"{100 * table.attrs['confidence']:g}% interval"
+
+
 def fitted(words: str, points: float) -> str:
     """Make a label safe, and wrap it to a length in points, by choice before its units."""
     return _wrapped(words, max(16, int(points / 4.5)))
@@ -72,6 +79,14 @@ def canvas(ax: Axes | None, size: tuple[float, float] = (6.0, 3.6)) -> tuple[Fig
     ax = new_figure(size).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     return figure_of(ax), ax
+
+
+def given_axes(ax: Any) -> list[Any]:
+    """List the caller's axes: none, one or several."""
+    given = [] if ax is None else list(np.ravel(np.array(ax, dtype=object)))
+    if not all(hasattr(each, "get_subplotspec") for each in given):
+        raise InputError(f"ax takes Matplotlib axes, not {ax!r}.")
+    return given
 
 
 def figure_of(ax: Axes) -> Figure:

@@ -97,11 +97,6 @@ class View:
             words.append(f"lag {steps} {units}".strip())
         return ", ".join(filter(None, words))
 
-    @property
-    def interval(self) -> str:
-        """The name of the intervals."""
-        return f"{100 * self.effect.attrs['confidence']:g}% interval"
-
 
 def _by_treatment(table: xr.Dataset) -> xr.Dataset:
     """Give one treatment the dimension and the coordinate of units that several have."""

@@ -1,18 +1,12 @@
-"""The causal graph of a fit, with its coefficients."""
+"""The causal diagram of a fit, with its coefficients."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.plot import style
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.text import Text
+from xpcf.plot.style import Axes, Figure
 
 
 def graph(
@@ -40,12 +34,12 @@ def graph(
     return figure
 
 
-def _node(ax: Axes, x: float, y: float, name: str, outline: str) -> Text:
+def _node(ax: Axes, x: float, y: float, name: str, outline: str) -> Any:
     box = {"boxstyle": "round,pad=0.5", "fc": "white", "ec": "0.2", "ls": outline}
     return ax.text(x, y, name, ha="center", va="center", bbox=box)
 
 
-def _arrow(ax: Axes, cause: Text, effect: Text, words: str, colour: str, along: float) -> None:
+def _arrow(ax: Axes, cause: Any, effect: Any, words: str, colour: str, along: float) -> None:
     start, end = cause.get_position(), effect.get_position()
     ends = {"patchA": cause.get_bbox_patch(), "patchB": effect.get_bbox_patch()}
     ax.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": colour, **ends}, zorder=4)

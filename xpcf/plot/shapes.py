@@ -1,7 +1,5 @@
 """The shapes that cells are drawn in, and which cell lies under a point of the drawing."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any

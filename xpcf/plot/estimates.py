@@ -1,8 +1,7 @@
-"""Effects by member, season or era, and an observed effect among a model's members."""
+"""Effects side by side: by adjustment, by group, and an observed one among a model's members."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,33 +9,63 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.time.dates import Dates, interpret
 from xpcf.plot import style
+from xpcf.plot.style import Axes, Figure
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
+FIELD, PAST = "the field", "the field's\npast only"
 _COLUMNS = ["estimate", "lower", "upper"]
 # An axis has room for so many labels upright, and for so many letters side by side.
 _UPRIGHT, _LETTERS = 50, 85
 
 
+def effect_rows(
+    table: xr.Dataset, named: bool, given_past: xr.Dataset | None
+) -> dict[str, xr.Dataset]:
+    """Label a fit's estimates by what they are adjusted for. ``named`` confounders get a row."""
+    labels = {"none": "nothing", "selected": "named\nconfounders", "all": FIELD}
+    rows = {
+        text: table.sel(adjustment=key)
+        for key, text in labels.items()
+        if named or key != "selected"
+    }
+    return rows if given_past is None else rows | {PAST: given_past}
+
+
+def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
+    """Draw the estimate and interval of each of the `effect_rows`."""
+    figure, ax = style.canvas(ax, (5.0, 2.6))
+    for y, (label, row) in enumerate(rows.items()):
+        colour = style.BLUE if label in (FIELD, PAST) else style.GREY
+        ax.plot([row.lower, row.upper], [y, y], color=colour, linewidth=2)
+        ax.plot(row.estimate, y, "o", color=colour)
+        place: dict[str, Any] = {
+            "xytext": (0, 6),
+            "textcoords": "offset points",
+            "ha": "center",
+            "color": colour,
+            "fontsize": "small",
+            "bbox": {"facecolor": "white", "linewidth": 0, "pad": 0.5},
+        }
+        ax.annotate(
+            f"{float(row.estimate):.2g}".replace("-", "−"), (float(row.estimate), y), **place
+        )
+    style.zero_line(ax, vertical=True)
+    ax.set_yticks(range(len(rows)), rows)
+    table = rows[FIELD]
+    ax.set(
+        ylim=(len(rows) - 0.5, -0.7), ylabel="adjusted for", xlabel=style.label(table.estimate, 40)
+    )
+    ax.tick_params(axis="y", length=0)
+    ax.ticklabel_format(axis="x", scilimits=(-3, 4))
+    style.title(ax, f"Effect, with {style.interval(table)}s")
+    return figure
+
+
 def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure:
     """Draw the effect in each group, over the pooled effect.
 
-    Parameters
-    ----------
-    table : xarray.Dataset
-        ``estimate``, ``lower`` and ``upper`` along ``window`` or along one or two dimensions of
-        groups, and the scalar p-value ``homogeneity``. Empty groups are NaN.
-    overall : xarray.Dataset
-        The same three as scalars.
-    ax : matplotlib Axes or None
-
-    Returns
-    -------
-    matplotlib.figure.Figure
+    ``table`` lies along ``window`` or one or two dimensions of groups, of which empty ones are NaN.
     """
-    dims, interval = table.estimate.dims, _interval(overall)
+    dims, interval = table.estimate.dims, style.interval(overall)
     figure, ax = style.canvas(ax, (7.2 if table.estimate.size > 16 else 5.5, 3.5))
     if dims == ("window",):
         own = _windows(ax, table)
@@ -56,17 +85,7 @@ def among_members(
 ) -> Figure:
     """Draw an observed effect at its rank among the effects of an ensemble's members.
 
-    Parameters
-    ----------
-    table : xarray.Dataset
-        ``estimate``, ``lower`` and ``upper`` along the members' dimensions.
-    overall, observed : xarray.Dataset
-        The same as scalars: pooled over the members, and in the observations.
-    ax : matplotlib Axes or None
-
-    Returns
-    -------
-    matplotlib.figure.Figure
+    ``table`` lies along the members' dimensions, and ``overall`` is pooled over them.
     """
     if observed.estimate.ndim:
         raise InputError(f"The observed effect must be one number, not {dict(observed.sizes)}.")
@@ -81,19 +100,15 @@ def among_members(
     count, below = values.shape[1], int((values[0] < float(observed.estimate)).sum())
     figure, ax = style.canvas(ax, (7.2 if count > 16 else 5.5, 3.5))
     places = np.arange(count) + (np.arange(count) >= below)
-    key = {f"members, {_interval(overall)}": _points(ax, places, values, style.BLUE)}
+    key = {f"members, {style.interval(overall)}": _points(ax, places, values, style.BLUE)}
     key["pooled"] = _level(ax, overall, style.GREY, "--")
     seen = _points(ax, np.array([below]), _values(observed), style.ORANGE, "D", 6)
-    key[f"observed, {_interval(observed)}"] = seen
+    key[f"observed, {style.interval(observed)}"] = seen
     ax.set(xticks=[], xlim=(-1, count + 1), xlabel="members, in order of their effect")
     rank = {0: f"below all {count}", count: f"above all {count}"}.get(below)
     rank = rank or f"above {below} of {count}"
     _finish(ax, overall, f"The observed effect is {rank} members", key)
     return figure
-
-
-def _interval(table: xr.Dataset) -> str:
-    return f"{100 * table.attrs['confidence']:g}% interval"
 
 
 def _values(table: xr.Dataset) -> np.ndarray:
