@@ -158,10 +158,10 @@ def test_fits_that_fill_the_threads_as_tasks_finish(client, grid, result):
         lambda ds: ds.pcf.response("treatment", ds.field.rename("map")).effect,
     ],
 )
-def test_a_field_that_dask_shuffles(client, grid, call):
-    field = grid.field.chunk(time=60)
-    field = field.copy(data=field.data.rechunk((-1, 6, 8), method="p2p"))
-    xr.testing.assert_allclose(call(grid.assign(field=field)).compute(), call(grid), atol=1e-6)
+def test_a_field_that_dask_shuffles(client, grid, folder, call):
+    with xr.open_mfdataset(str(folder / "part*.nc")) as ds:
+        field = grid.field.copy(data=ds.field.data.rechunk((-1, 6, 8), method="p2p"))
+        xr.testing.assert_allclose(call(grid.assign(field=field)).compute(), call(grid), atol=1e-6)
 
 
 @pytest.mark.parametrize("where", ["threads", "cluster"])

@@ -105,3 +105,12 @@ def test_maps_suit_the_grid(data, file, name, artist, projection):
     ax = plot.loadings(field.expand_dims("confounder").to_dataset(), None, 0, {}, None).axes[0]
     assert type(ax.projection).__name__ == projection
     assert any(isinstance(each, artist) for each in ax.collections)
+
+
+def test_a_rotated_pole_may_be_given_as_arrays(grid):
+    pole = {"grid_north_pole_latitude": [39.25], "grid_north_pole_longitude": np.array([-162.0])}
+    axes = {"rlat": np.arange(12.0), "rlon": np.arange(24.0)}
+    field = xr.DataArray(grid.field.values, {"time": grid.time, **axes})
+    field = field.assign_coords(rotated_pole=((), 0, pole))
+    ax = field.pcf.fit(grid.treatment, grid.outcome).plot_loadings().axes[0]
+    assert ax.projection.proj4_params["o_lat_p"] == 39.25

@@ -34,9 +34,8 @@ def _coastline() -> feature.ShapelyFeature:
 
 def rotated_pole(mapping: dict[Any, Any]) -> crs.RotatedPole:
     """Return the coordinate system of a CF grid mapping."""
-    return crs.RotatedPole(
-        mapping["grid_north_pole_longitude"], mapping["grid_north_pole_latitude"]
-    )
+    pole = (mapping[f"grid_north_pole_{name}"] for name in ("longitude", "latitude"))
+    return crs.RotatedPole(*(np.asarray(value).item() for value in pole))
 
 
 def map_axes(

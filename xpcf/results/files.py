@@ -42,27 +42,21 @@ def check_target(path: PathLike, obstacle: Callable[[Path], str | None]) -> Path
     target = located(path)
     if not target.parent.is_dir():
         raise InputError(f"The folder {target.parent} does not exist; create it first.")
-    if target.exists() and (reason := obstacle(target)):
+    if target.exists() and (reason := obstacle(target) or _read_only(target)):
         raise InputError(f"{path} {reason}, so it is not replaced; pass another name.")
-    if target.exists() and not all(map(_is_writable, _entries(target))):
-        raise InputError(
-            f"{path} is read-only, so it is not replaced; pass another name, or make it writable."
-        )
     return target
 
 
-def _entries(path: Path) -> list[Path]:
-    return [path, *path.rglob("*")]
-
-
-def _is_writable(path: Path) -> bool:
+def _read_only(target: Path) -> str | None:
     # A rename asks nothing of the file that it replaces, and root has access to everything.
-    return bool(path.stat().st_mode & stat.S_IWUSR) and os.access(path, os.W_OK)
+    parts = [target, *target.rglob("*")]
+    writable = all(p.stat().st_mode & stat.S_IWUSR and os.access(p, os.W_OK) for p in parts)
+    return None if writable else "is read-only"
 
 
 def _keep_permissions(target: Path, draft: Path) -> None:
     """Give each part of ``draft`` the owner, group and mode of the part that it replaces."""
-    for part in _entries(draft):
+    for part in [draft, *draft.rglob("*")]:
         like = target / part.relative_to(draft)
         if not like.exists():
             like = target if part.is_dir() else target / ".zattrs"
