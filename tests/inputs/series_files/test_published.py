@@ -289,3 +289,20 @@ def test_real_sea_ice_extent(data, read):
     when = extent.time.dt
     assert_array_equal(np.c_[when.year, when.month, when.day, extent], raw)
     assert extent.units == "10^6 sq km"
+
+
+def test_real_discharge_under_a_header_in_latin_1(data):
+    path = data / "series/grdc_9104020.day"
+    raw = np.loadtxt(path, delimiter=";", skiprows=41, usecols=2, encoding="latin-1")
+    assert_array_equal(read_series(path, "Original"), raw)
+
+
+def test_real_peaks_under_a_row_of_formats(data):
+    peaks = read_series(data / "series/usgs_peaks.txt", "peak_va")
+    assert (peaks.size, peaks.sel(time="2006-06-26"), peaks.attrs) == (20, 12700, {})
+
+
+@pytest.mark.parametrize("time", [None, "date"])
+def test_real_dates_beside_a_count_of_months(data, time):
+    soi = read_series(data / "series/soi.nc", "DSOI", time=time)
+    assert_array_equal(soi.time, np.arange("1880-01", "1996-01", dtype="M8[M]"))

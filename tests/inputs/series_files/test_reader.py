@@ -144,7 +144,11 @@ def test_layouts_and_options(read, text, options, times, values):
         ("DJF 2000 1\nJJA 2000 2\nMAM 2000 3\nDJF 2001 4", "winter_year="),
         (f"year {MONTHS[36:]} {MONTHS[:35]}\n{rows(MONTHLY)}", "OCT to SEP"),
         (f"1999 1 2 3\n{rows(MONTHLY)}", "line 1: .* 4 cells where 13"),
-        ("år,x\n1950,1".encode("latin-1"), "UTF-8"),
+        ("year,x\n1950,1".encode("utf-16"), "UTF-8"),
+        ("year;x\n1950;1\n1951;2\n1952;1\xa0234".encode("latin-1"), "line 4"),
+        ("year,doy,x\n1950,1,5\n1950,2,6\n1950,3,7", "Days of the year.* pandas"),
+        ("date,x\n1950001,5\n1950002,6", "Days of the year.* pandas"),
+        ("USC00011084195001TMAX" + 31 * "  122  6", "GHCN.*read_fwf"),
     ],
 )
 def test_refusals_name_the_cause(read, text, message):

@@ -1,6 +1,7 @@
 """The entry point: open a file, and hand it to the reader of its layout."""
 
 import csv
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -15,6 +16,8 @@ from xpcf.inputs.series_files.table import read_table
 
 MAX_TEXT_BYTES = 10_000_000
 _NETCDF_SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+# Station, year, month and element, run together.
+_GHCN_DAILY = re.compile(r"[A-Z]{2}[\w-]{9}\d{6}[A-Z]\w{3}[ \d-]{5}")
 
 
 def read_series(
@@ -44,7 +47,7 @@ def read_series(
     table : int, optional
         The table to read, counted from 1, if a text file holds several.
     time : str, optional
-        The column of a text file that holds the years or dates.
+        The column or variable that holds the years or dates.
     dayfirst : bool, optional
         Whether ``01/02/2000`` is 1 February.
     first_year : int, optional
@@ -73,8 +76,6 @@ def read_series(
         series = _read(file, options)
         if series.isnull().all():
             raise InputError("every value is missing.")
-    except UnicodeDecodeError:
-        raise InputError(f"{file}: neither netCDF nor UTF-8 text. Save it as CSV UTF-8.") from None
     except (InputError, csv.Error) as error:
         raise InputError(f"{file}: {error}") from None
     except OSError as error:
@@ -96,4 +97,13 @@ def _read(file: Path, options: Options) -> xr.DataArray:
             f"text files may hold at most {MAX_TEXT_BYTES // 10**6} MB. "
             "Save the series as netCDF, or read it with pandas and pass the Series."
         )
-    return from_table(read_table(file.read_text("utf-8-sig"), options.table), options)
+    # A stray byte in a title does no harm, and one in a number is refused with its line.
+    text = file.read_text("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError("neither netCDF nor UTF-8 text. Save it as CSV UTF-8.")
+    if _GHCN_DAILY.match(text):
+        raise InputError(
+            "GHCN's .dly layout is not read. Use the station's CSV file with DATE and a column "
+            "for each element, or pandas.read_fwf with widths=[11, 4, 2, 4] + 31 * [5, 3]."
+        )
+    return from_table(read_table(text, options.table), options)

@@ -30,6 +30,8 @@ _SPELT_DATE = re.compile(
 _FOOTNOTE_MARK = re.compile(r"(?<=\d)[*#]+$")
 _YEAR_FIRST = re.compile(r"[12]\d{3}(\d\d|\d{4}|[.,]\d*)?")
 _SUMMARY = re.compile(r"(total|sum|mean|average|trend):?", re.I)
+# USGS's RDB tables give the width and type of each column under its name.
+_FORMATS = re.compile(r"\d+[sdn]( \d+[sdn])+")
 _NO_DATA = "found no row with both a time and a number."
 _SAMPLE = 500  # Rows enough to tell the layout.
 
@@ -59,6 +61,7 @@ def split_rows(text: str) -> tuple[list[Row], str]:
     # Near ties count: a damaged row must not turn "1950;1,5" into comma-separated text.
     separator = next(s for s in _SEPARATORS if scores[s] >= 0.6 * max(scores.values()))
     rows = [_row(number, line, separator) for number, line in enumerate(lines, 1)]
+    rows = [row for row in rows if not _FORMATS.fullmatch(" ".join(row.cells).strip())]
     return [row for row in rows if "".join(row.cells).strip("-=_+: ")], separator
 
 

@@ -15,6 +15,10 @@ from xpcf.inputs.time.calendars import decimal_months, month_starts, packed_date
 from xpcf.inputs.time.months import month_number
 
 _PARTS = {"month": range(1, 13), "day": range(1, 32), "hour": range(24)}
+_BY_DAY = (
+    " Days of the year, weeks and quarters are not read: write dates like 2000-01-31, or make "
+    'them with pandas.to_datetime, as with format="%Y%j", and pass a Series.'
+)
 
 
 def read_times(table: Table, options: Options) -> tuple[np.ndarray, list[Column]]:
@@ -54,7 +58,7 @@ def refuse_duplicates(times: np.ndarray, column: Column) -> None:
         first, second = (f"{column.unit} {n}" for n in np.array(column.lines)[times == time][:2])
         raise InputError(
             f"{second}: duplicate time {str(time).split('T00:00:00')[0]}, also at {first}. "
-            "Keep one series, with one value for each time."
+            "Keep one series, with one value for each time." + _BY_DAY * (times.dtype.kind == "i")
         )
 
 
@@ -75,7 +79,8 @@ def numeric_times(column: Column, *, are_years: bool) -> np.ndarray:
     values = np.array([float(cell.replace(",", ".")) for cell in column.cells])
     years = np.floor(values).astype(np.int64)
     if np.median(values) >= 100_000 and (years == values).all():
-        column.require(~np.isnat(packed_dates(years)), "is not a valid YYYYMM or YYYYMMDD.")
+        problem = "is not a valid YYYYMM or YYYYMMDD." + _BY_DAY * bool(years[0] // 10**6 in (1, 2))
+        column.require(~np.isnat(packed_dates(years)), problem)
         return packed_dates(years)
     column.require(
         abs(years) < 10_000 if are_years else (years >= 1000) & (years < 3000),
