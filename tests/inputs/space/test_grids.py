@@ -153,3 +153,21 @@ def test_bounds_repeated_along_time_are_not_fields(grid):
     )
     ds = grid.assign(lat_bnds=bounds, stamp=("time", pd.RangeIndex(240).astype(str)))
     assert list(fit(ds).loadings) == ["field"]
+
+
+@pytest.mark.parametrize("layout", ["appended", "wrapped and sorted", "2-D", "stored areas"])
+def test_a_repeated_column_counts_once(grid, layout):
+    once = grid[["field", "treatment", "outcome"]]
+    again = once.isel(lon=[0]).assign_coords(lon=once.lon.values[:1] + 360)
+    twice = xr.concat([once, again], "lon", data_vars="minimal")
+    if layout == "wrapped and sorted":
+        twice = twice.assign_coords(lon=(twice.lon + 180) % 360 - 180).sortby("lon")
+    elif layout == "2-D":
+        lat, lon = xr.broadcast(twice.lat, twice.lon)
+        twice = twice.drop_vars(["lat", "lon"]).rename(lat="y", lon="x")
+        twice = twice.assign_coords(lat=(("y", "x"), lat.values), lon=(("y", "x"), lon.values))
+    elif layout == "stored areas":
+        twice["cell_area"] = np.cos(np.radians(twice.lat)) * xr.ones_like(twice.lon)
+    np.testing.assert_allclose(twice.pcf.area_mean().field, once.pcf.area_mean().field, atol=1e-3)
+    effects = [ds.pcf.fit("treatment", "outcome", method="pca").effect for ds in (once, twice)]
+    np.testing.assert_allclose(effects[0].estimate, effects[1].estimate, rtol=1e-3)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable
 
 import numpy as np
+import pandas as pd
 import scipy
 import xarray as xr
 
@@ -43,6 +44,31 @@ _LARGEST_AREA = 1e19
 
 def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
     """Return relative cell areas from the best evidence at hand, and that evidence in words."""
+    areas, evidence = _areas(ds, field, dim)
+    return areas * _first_copies(ds, field), evidence
+
+
+def _first_copies(ds: xr.Dataset, field: xr.DataArray) -> xr.Variable:
+    """Mark all columns of a global grid but those that repeat one, as 360° repeats 0°."""
+    lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
+    first = xr.Variable((), True)
+    if lat is None or lon is None or sample_dims(lat) or sample_dims(lon) or not lon.ndim:
+        return first
+    # Two stations may share a place, and bounds may give each copy half of a column.
+    if lon.ndim == 1 and lat.dims == lon.dims and not is_stacked(field, lon.dims[0]):
+        return first
+    if lon.ndim == 1 and edges(ds, lon) is not None and _widths(ds, lon).sum() < 360.01:
+        return first
+    y, x = degrees(lat), degrees(lon)
+    for dim in x.dims if x.max() - x.min() > 180 else ():
+        places = [each.transpose(dim, ...).values for each in (y, x) if dim in each.dims]
+        # To about 10 m, which is more than float32 rounds away.
+        keys = (np.column_stack(places).round(4) % 360).round(4)
+        first = first & xr.Variable(dim, ~pd.Index([key.tobytes() for key in keys]).duplicated())
+    return first
+
+
+def _areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
     if stored := _stored(ds, field, dim, _declared(field) or ["cell_area"]):
         return stored
     lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
