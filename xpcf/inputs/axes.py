@@ -57,7 +57,7 @@ POSITIONS = "xpcf_positions"
 GIVEN_NAME, OWNERS = "xpcf_name", "xpcf_fields"
 
 _GRID_LINKS = ("cell_measures", "grid_mapping")
-_BOUNDS_SUFFIXES = ("_bnds", "_bounds", "_bound")
+_BOUNDS_SUFFIXES = ("_bnds", "_bound", "_bounds")
 _LENGTH = re.compile(r"k?m|(kilo)?met(er|re)s?")
 
 
@@ -219,8 +219,8 @@ def quantities(ds: xr.Dataset) -> list[Hashable]:
 
 
 def data_names(ds: xr.Dataset) -> list[Hashable]:
-    """List the `quantities` that hold numbers."""
-    return [name for name in quantities(ds) if ds.variables[name].dtype.kind in "fiub"]
+    """List the `quantities` that hold numbers or durations."""
+    return [name for name in quantities(ds) if ds.variables[name].dtype.kind in "fiubm"]
 
 
 def with_positions(ds: xr.Dataset) -> xr.Dataset:
@@ -248,9 +248,14 @@ def _names_cells(variable: xr.DataArray) -> bool:
     return named and variable.ndim == 1 and not sample_dims(variable)
 
 
+def bounds_name(coord: xr.DataArray) -> str:
+    """Return the name that a coordinate gives for its bounds, if any."""
+    return link(coord, "bounds") or link(coord, "climatology")
+
+
 def bounds_of(ds: xr.Dataset, name: Hashable) -> xr.DataArray | None:
     """Return the bounds of a coordinate, if the Dataset holds them."""
-    for candidate in (link(ds[name], "bounds"), f"{name}_bnds", f"{name}_bounds"):
-        if candidate in ds.variables:
-            return ds[candidate]
-    return None
+    usual, named = [f"{name}{suffix}" for suffix in _BOUNDS_SUFFIXES], bounds_name(ds[name])
+    # A file's own bounds come before those that cf_xarray guessed, and named in their place.
+    candidates = usual if named == usual[-1] else [named, *usual]
+    return next((ds[each] for each in candidates if each in ds.variables), None)

@@ -207,7 +207,7 @@ def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable |
         given = np.asarray(given)
         laid = [xr.Variable(g.dims, given) if g.shape == given.shape else None for g in grids]
     else:
-        laid = on_grids(given, grids, what)
+        laid = on_grids(tidied(given), grids, what)
     if all(each is None for each in laid):
         raise InputError(
             f"{what} has the shape {dict(getattr(given, 'sizes', {})) or given.shape}, which fits "

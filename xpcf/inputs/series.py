@@ -13,7 +13,7 @@ from xpcf.inputs.members import spatial_dims
 from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.bounds import END, START, with_periods
 from xpcf.inputs.time.dates import index_without_zone
-from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.time.dims import holds_dates, time_dims
 from xpcf.inputs.values import unpacked
 
 SeriesLike: TypeAlias = str | xr.DataArray | pd.Series
@@ -44,6 +44,11 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
         series = series.squeeze()
     if series.ndim == 0 or (series.ndim > 1 and spatial_dims(series, _time_dim(series))):
         raise InputError(not_one_series(series, role))
+    if holds_dates(series):
+        raise InputError(
+            f"The {role} {series.name!r} holds dates. Time itself has no effect that can be told "
+            "from the trend; for the dates of events, pass their .dt.dayofyear."
+        )
     if series.dtype.kind not in "fiub":
         raise InputError(
             f"The {role} {series.name!r} holds {series.dtype} values; convert them to numbers "
@@ -77,7 +82,8 @@ def _from_pandas(series: pd.Series, role: str) -> xr.DataArray:
     elif isinstance(index, pd.DatetimeIndex) and index.tz is not None and not index.hasnans:
         index = pd.DatetimeIndex(index_without_zone(index))
     try:
-        values = series.to_numpy(dtype=float, na_value=np.nan)
+        timed = series.dtype.kind in "mM"
+        values = series.values if timed else series.to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The {role} holds values that are not numbers ({error}); use pandas.to_numeric."

@@ -25,8 +25,9 @@ def tidied(data: Data) -> Data:
         # Under its own name, an array may clash with one of its coordinates.
         array = tidied(data.to_dataset(name="xpcf_array"))["xpcf_array"]
         return array.drop_vars("xpcf_array", errors="ignore").rename(data.name)
-    ds = unrepeated(data)
+    ds = unrepeated(_magnitudes(data))
     ds = ds.assign({n: _numbers(v) for n, v in ds.data_vars.items() if _holds_numbers(v)})
+    ds = ds.assign({n: _durations(v) for n, v in ds.data_vars.items() if v.dtype.kind == "m"})
     ds = with_positions(_one_stream(ds))
     repeated = [c for c in ds.coords.values() if c.ndim > 1 and is_position(c) and sample_dims(c)]
     return ds.assign_coords({c.name: v for c in repeated if (v := steady(c)) is not None})
@@ -36,6 +37,28 @@ def first_values(variable: xr.DataArray) -> pd.Series:
     """Return those values of a variable's first step that are not missing."""
     first = variable.variable.isel(dict.fromkeys(sample_dims(variable)[: variable.ndim - 1], 0))
     return pd.Series(first.values.ravel(), dtype=object).dropna()
+
+
+def _magnitudes(ds: xr.Dataset) -> xr.Dataset:
+    """Replace quantities, such as pint's, by their magnitudes and the attribute ``units``."""
+    plain = {}
+    for name, variable in ds.variables.items():
+        # An empty slice shows the type of an array without reading a file.
+        sample = variable if variable.chunks else variable[(slice(0),) * variable.ndim]
+        if variable.dtype.kind in "fiu" and hasattr(sample.data, "magnitude"):
+            attrs = variable.attrs | {"units": f"{variable.data.units:~}"}
+            plain[name] = xr.Variable(variable.dims, variable.data.magnitude, attrs)
+    coords = {name: plain.pop(name) for name in ds.coords if name in plain}
+    return ds.assign_coords(coords).assign(plain)
+
+
+def _durations(variable: xr.DataArray) -> xr.Variable:
+    """Count in the units in which they were stored, or else in days."""
+    units = variable.encoding.get("units")
+    units = units if units in ("hours", "minutes", "seconds") else "days"
+    values = _lazy(variable) if "source" in variable.encoding else variable
+    counts = values.data / pd.Timedelta(1, units).to_timedelta64()
+    return xr.Variable(variable.dims, counts, variable.attrs | {"units": units})
 
 
 def _holds_numbers(variable: xr.DataArray) -> bool:

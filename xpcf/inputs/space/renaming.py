@@ -12,7 +12,7 @@ from xpcf.inputs.axes import GIVEN_NAME, OWNERS, POSITIONS, Data, is_foreign
 # Marks an index that was added only to hold the name of its dimension.
 _ADDED = "xpcf_added"
 MARKS = (GIVEN_NAME, OWNERS, _ADDED)
-_LINKS = ("bounds", "coordinates", "cell_measures", "grid_mapping", POSITIONS)
+_LINKS = ("bounds", "climatology", "coordinates", "cell_measures", "grid_mapping", POSITIONS)
 # In "area: cell_area" the first word is a role, even if a variable has that name too.
 _LINKED_NAME = re.compile(r"\b(?:area|volume)\s*:|[^\s:]+")
 

@@ -9,12 +9,18 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Labelled
+from xpcf.inputs.axes import Labelled, link
 from xpcf.inputs.members import Members
-from xpcf.inputs.time.bounds import NO_ORIGIN, Bounds, Origin, find_bounds
+from xpcf.inputs.time.bounds import NO_ORIGIN, START, Bounds, Origin, find_bounds
 from xpcf.inputs.time.calendars import DAY, Dates, locate
 from xpcf.inputs.time.dates import interpret, time_coordinate
-from xpcf.inputs.time.doubts import grouped_late, lost_bounds, require_valid_times, resampled_late
+from xpcf.inputs.time.end_stamps import (
+    grouped_late,
+    lost_bounds,
+    require_valid_times,
+    resampled_file,
+    resampled_late,
+)
 from xpcf.inputs.time.frequency import MONTHLY, YEARLY, Frequency, frequency_of, usual_step
 from xpcf.inputs.time.months import Season
 
@@ -22,6 +28,8 @@ __all__ = ["MONTHLY", "YEARLY", "Frequency", "TimeAxis", "read_axis"]
 
 # Counters may be fractional; they are compared to this many parts in one.
 _GRAIN = 1000
+# Leap days, and years rounded to two decimals, leave less than this share of a clock's variance.
+_CLOCK = 1e-5
 
 
 @dataclass(frozen=True)
@@ -166,6 +174,13 @@ class TimeAxis:
         stamps = self.stamps if self.bounded else None
         return Bounds.attached(self.coord, stamps) if stamps else None
 
+    def is_clock(self, values: Floats) -> bool:
+        """Tell whether values for the samples are their time or their year, in any units."""
+        clocks = [self.time, self.time // 1, *([self.dates.seconds] if self.dates else [])]
+        known = np.isfinite(values)
+        varying = [clock[known] for clock in clocks if known.sum() > 2 and np.ptp(clock[known])]
+        return any(1 - np.corrcoef(clock, values[known])[0, 1] ** 2 < _CLOCK for clock in varying)
+
     def label(self, index: int) -> str:
         """Spell the period of one sample."""
         if self.dates is None or self.frequency.unit == "year":
@@ -240,6 +255,9 @@ def read_axis(
         if axis.whole and _are_years(values, dim):
             axis = replace(axis.as_years(), doubt=grouped_late(obj, coord, count // _GRAIN))
     _require_distinct(axis, dim)
+    if axis.frequency.unit != "count" and not axis.doubt and START not in axis.coord.coords:
+        doubt = resampled_file(obj, coord, axis.frequency, int(axis.count.max()))
+        return replace(axis, doubt=doubt)
     return axis
 
 
@@ -251,13 +269,18 @@ def _read_dates(
         # Results are labelled with the dates as they were read, since files hold no time zone.
         naive = xr.Variable(coord.dims, stamps.values, coord.attrs)
         coord = coord.assign_coords({coord.name: naive})[coord.name]
-    axis = _dated_axis(owner, coord, stamps, bounds if bounds and bounds.hold else None, known)
+    # The bounds of a climatology of many years tell nothing of a step.
+    idle = bounds and (
+        bounds.guessed or (link(coord, "climatology") and bounds.width.max() > 366 * DAY)
+    )
+    used = bounds if bounds and bounds.hold and not idle else None
+    axis = _dated_axis(owner, coord, stamps, used, known)
     require_valid_times(coord, axis.frequency, owner)
     if bounds is None:
         return replace(axis, doubt=lost_bounds(obj, coord, stamps, axis.frequency))
     # The mean of two periods' bounds still holds the stamp. A season's may look the same.
     may_be_means = not axis.bounded or axis.frequency.unit == "second"
-    if may_be_means and (doubt := resampled_late(coord, bounds, axis.frequency)):
+    if may_be_means and not idle and (doubt := resampled_late(coord, bounds, axis.frequency)):
         return replace(_dated_axis(owner, coord, stamps, None, known), doubt=doubt)
     return axis
 

@@ -1,5 +1,6 @@
 """Time bounds: from a Dataset, from the coordinates that carry them, or from a record's file."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +9,13 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Labelled, bounds_of, link
+from xpcf.inputs.axes import Labelled, bounds_name, bounds_of, link
 from xpcf.inputs.files import open_dataset
 from xpcf.inputs.repeated import unrepeated
 from xpcf.inputs.time.calendars import DAY, Dates, locate
-from xpcf.inputs.time.dates import interpret, time_coordinate
+from xpcf.inputs.time.dates import time_coordinate
 from xpcf.inputs.time.decoding import decoded
-from xpcf.inputs.time.dims import holds_dates, is_encoded
+from xpcf.inputs.time.dims import holds_dates, is_encoded, time_dims
 
 START, END = "period_start", "period_end"
 _USUAL_NAMES = ("time_bnds", "time_bounds", "time_bound")
@@ -32,7 +33,7 @@ class Origin:
     @classmethod
     def of(cls, coord: xr.DataArray) -> "Origin":
         """Read both from the attributes or the encoding."""
-        return cls(link(coord, "bounds"), link(coord, "units"))
+        return cls(bounds_name(coord), link(coord, "units"))
 
 
 NO_ORIGIN = Origin()
@@ -55,7 +56,8 @@ class Bounds:
         if any(edge.isnull().any() for edge in edges):
             return None
         start, end = (Dates.of(edge.values) for edge in edges)
-        return cls(stamps, start, end) if start.calendar == stamps.calendar else None
+        # xarray converts stamps to another calendar, but not their bounds.
+        return cls(stamps.in_calendar(start.calendar), start, end)
 
     def attach(self, coord: xr.DataArray) -> xr.DataArray:
         """Return the coordinate with these bounds beside it."""
@@ -84,6 +86,17 @@ class Bounds:
         return bool((abs(self.stamps.seconds - self.middle.seconds) <= 0.6 * self.width).all())
 
     @property
+    def guessed(self) -> bool:
+        """Whether they were drawn round the stamps, as by cf_xarray, and mislead about months."""
+        stamps, width = self.stamps.seconds, self.width
+        if self.start.first_days or (width.max() < 27 * DAY and not np.ptp(width)):
+            return False
+        halfway = abs(2 * self.end.seconds[:-1] - stamps[:-1] - stamps[1:]) <= 120
+        # A selection has lost the neighbours that show this.
+        centred = (abs(stamps - self.middle.seconds) < DAY) & (abs(width / DAY - 30) <= 1)
+        return bool(centred.all() or 2 * halfway.sum() > len(halfway))
+
+    @property
     def stamped_at_end(self) -> bool:
         """Whether each stamp is the instant at which the next period starts."""
         closed = (self.stamps.seconds == self.end.seconds) & (self.width > 0)
@@ -92,6 +105,7 @@ class Bounds:
 
     def at(self, stamps: Dates) -> "Bounds":
         """Return the bounds of other stamps of the same record, which may reach beyond these."""
+        stamps = stamps.in_calendar(self.stamps.calendar)
         rows = locate(stamps.seconds, self.stamps.seconds)
         edges = []
         for edge in (self.start, self.end):
@@ -111,19 +125,27 @@ def with_periods(ds: xr.Dataset) -> xr.Dataset:
         if dim == "year" and not holds_dates(coord):
             # groupby("time.year") averages the bounds, and drops the time that named them.
             bounds = next((ds[name] for name in _USUAL_NAMES if name in ds.variables), None)
+        source = ds.encoding.get("source")
+        if source and bounds is None and not bounds_name(coord) and time_dims(ds, [dim]):
+            # Resampling leaves the name of the file on the Dataset alone.
+            ds = ds.copy()
+            ds[dim].encoding.setdefault("source", source)
         if bounds is None or bounds.ndim != 2 or dim not in bounds.dims or not bounds.size:
             continue
         bounds = bounds.transpose(dim, ...).compute()
         if bounds.isnull().any():
             continue
-        if is_encoded(coord) and bounds.dtype.kind in "fiu":
+        if bounds.dtype.kind in "fiu":
             try:
-                bounds = decoded(bounds, coord.attrs | bounds.attrs)
+                bounds = decoded(bounds, {**coord.encoding, **coord.attrs, **bounds.attrs})
             except (ValueError, OverflowError):
                 continue  # Reading the stamps will say what is wrong with their units.
         if holds_dates(bounds):
             edges = np.sort(bounds.values, axis=1)
-            return ds.assign_coords({START: (dim, edges[:, 0]), END: (dim, edges[:, -1])})
+            ds = ds.assign_coords({START: (dim, edges[:, 0]), END: (dim, edges[:, -1])}).copy()
+            if name := ds[coord.name].encoding.pop("bounds", None):
+                ds[coord.name].attrs["bounds"] = name  # Resampling keeps no encoding.
+            return ds
     return ds
 
 
@@ -134,22 +156,23 @@ def find_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates) -> Bounds | N
     return Bounds.attached(coord, stamps) or _from_file(coord, stamps)
 
 
+def stored_time(source: object, name: str | None = None) -> tuple[xr.DataArray, Bounds] | None:
+    """Return the time coordinate of a file, if it has bounds; those of some ``name``, if given."""
+    if not (isinstance(source, str) and Path(source).is_file()):
+        return None
+    with suppress(InputError), open_dataset(source) as ds:
+        for coord in with_periods(unrepeated(ds)).coords.values():
+            if coord.ndim == 1 and holds_dates(coord) and bounds_name(coord):
+                bounds = Bounds.attached(coord, Dates.of(coord.values))
+                if bounds and bounds.hold and name in (None, bounds_name(coord)):
+                    return coord, bounds
+    return None
+
+
 def _from_file(coord: xr.DataArray, stamps: Dates) -> Bounds | None:
-    source, name = coord.encoding.get("source"), link(coord, "bounds")
-    if not (name and source and Path(source).is_file()):
+    name = bounds_name(coord)
+    if not (name and (stored := stored_time(coord.encoding.get("source"), name))):
         return None
-    try:
-        with open_dataset(source, use_cftime=stamps.calendar is not None) as ds:
-            owners = [n for n, c in ds.coords.items() if link(c, "bounds") == name and c.ndim == 1]
-            stored = with_periods(unrepeated(ds))[owners[0]].load() if owners else None
-            found = stored if stored is None else interpret(stored, source)
-    except InputError:
-        return None
-    if stored is None or not isinstance(found, Dates) or found.calendar != stamps.calendar:
-        return None
+    own, found = stamps.keys(), stored[1].stamps.keys()
     # open_mfdataset names its first file, so the record may go on after that file's last stamp.
-    within = stamps.seconds[stamps.seconds <= found.seconds.max()]
-    bounds = Bounds.attached(stored, found)
-    if not (bounds and bounds.hold and np.isin(within, found.seconds).all()):
-        return None
-    return bounds.at(stamps)
+    return stored[1].at(stamps) if np.isin(own[own <= found.max()], found).all() else None

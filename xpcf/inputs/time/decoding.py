@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.inputs.axes import link
+from xpcf.inputs.axes import bounds_name
 from xpcf.inputs.time.calendars import DAY, Dates
 
 _SINCE = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?(?:-(\d+))?", re.IGNORECASE)
@@ -29,7 +29,7 @@ def decode_times(ds: xr.Dataset, use_cftime: bool | None = None) -> xr.Dataset:
         if not match or coord.dtype.kind not in "fiu":
             continue
         calendar = _CALENDARS.get(str(coord.attrs.get("calendar")).lower())
-        bounds = link(coord, "bounds")
+        bounds = bounds_name(coord)
         for target in [name, bounds] if bounds in ds.variables else [name]:
             variable = ds.variables[target]
             values = variable.values.astype(float).ravel()

@@ -1,4 +1,4 @@
-"""Records without usable bounds whose stamps may name the period after the one they cover."""
+"""Detect a record whose stamps may mark the ends of its periods, and so name the next ones."""
 
 import re
 
@@ -7,8 +7,8 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Labelled, link
-from xpcf.inputs.time.bounds import START, Bounds, with_periods
+from xpcf.inputs.axes import Labelled, bounds_name, link
+from xpcf.inputs.time.bounds import START, Bounds, stored_time, with_periods
 from xpcf.inputs.time.calendars import DAY, Dates
 from xpcf.inputs.time.dates import is_forecast_start, resampling_rule
 from xpcf.inputs.time.dims import holds_dates
@@ -22,7 +22,7 @@ _CENTRING = 0.15
 
 def lost_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates, frequency: Frequency) -> str:
     """Say what settles a record that needs the bounds it names; or nothing, if it does not."""
-    name = link(coord, "bounds")
+    name = bounds_name(coord)
     # Resampling drops the encoding. What it stamps on last days may have come from edges too.
     resampled = resampling_rule(coord) and not link(coord, "units")
     doubtful = on_edges(stamps, frequency) or (resampled and on_edges(stamps.plus(DAY), frequency))
@@ -99,6 +99,30 @@ def resampled_late(coord: xr.DataArray, bounds: Bounds, frequency: Frequency) ->
     early = (start + end) / 2 - bounds.middle.seconds
     if min(abs(np.median(early - by)) for by in (step, end - start)) > _CENTRING * step:
         return ""
+    return _resampled(coord, step)
+
+
+def resampled_file(obj: Labelled, coord: xr.DataArray, frequency: Frequency, last: int) -> str:
+    """Do the same for a record whose bounds were coordinates, which resampling drops unnamed.
+
+    Its file tells how it was stamped. The stamps were not moved since if they keep the file's
+    attributes, or if its ``last`` period starts where the file ends.
+    """
+    if bounds_name(coord) or link(coord, "units") or "season" in coord.attrs:
+        return ""
+    sources = (each.encoding.get("source") for each in (coord, *obj.coords.values()))
+    if not (stored := stored_time(next(filter(None, sources), None))):
+        return ""
+    time, bounds = stored
+    step, attrs = float(np.median(bounds.width)), time.attrs.copy()
+    attrs.pop("bounds", None)
+    unmoved = attrs and str(attrs) == str(coord.attrs) and step < 0.75 * frequency.days * DAY
+    month = 12 * last if frequency == YEARLY else last - (frequency.stride - 1) // 2
+    beyond = bounds.end.first_days and month == bounds.end.parts()[0].max()
+    return _resampled(time, step) if bounds.stamped_at_end and (unmoved or beyond) else ""
+
+
+def _resampled(coord: xr.DataArray, step: float) -> str:
     call = move(coord, step, "-")
     return (
         "it was resampled while its stamps marked the ends of their periods, which puts means "

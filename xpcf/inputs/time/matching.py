@@ -8,7 +8,7 @@ from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import MONTHLY, YEARLY, Frequency, TimeAxis
 from xpcf.inputs.time.calendars import DAY
-from xpcf.inputs.time.doubts import for_pandas, move
+from xpcf.inputs.time.end_stamps import for_pandas, move
 from xpcf.inputs.time.months import MONTHS
 from xpcf.inputs.time.stamps import settle, stamped_at_end
 from xpcf.inputs.time.years import naming_season, settle_years, single_month

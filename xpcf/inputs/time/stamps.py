@@ -8,7 +8,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.inputs.time.bounds import START
 from xpcf.inputs.time.calendars import DAY
-from xpcf.inputs.time.doubts import for_pandas, moving, on_edges
+from xpcf.inputs.time.end_stamps import for_pandas, moving, on_edges
 
 _DESCRIPTIONS = ("long_name", "standard_name", "axis")
 

@@ -12,7 +12,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.calendars import DAY, locate
 from xpcf.inputs.time.dates import resampling_rule
-from xpcf.inputs.time.doubts import for_pandas
+from xpcf.inputs.time.end_stamps import for_pandas
 from xpcf.inputs.time.months import MONTHS
 from xpcf.inputs.time.stamps import same_stamps, stamps_within
 
