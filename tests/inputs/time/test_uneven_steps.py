@@ -8,6 +8,7 @@ from helpers import fit
 from time_records import paired, read
 
 import xpcf
+from xpcf.inputs.time.axis import read_axis
 from xpcf.inputs.time.matching import match
 
 DAYS = pd.date_range("1999", "2010-12-31")
@@ -79,6 +80,14 @@ def test_one_summer_is_not_the_past_of_the_next(name):
 def test_some_months_or_quarters_of_each_year_count_on_the_calendar(months, frequency):
     stamps = DAYS[(DAYS.day == 1) & DAYS.month.isin(months)]
     assert str(read(pd.Series(0.0, stamps))[1].frequency) == frequency
+
+
+@pytest.mark.parametrize("name", UNEVEN)
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_few_steps_are_read_as_those_that_are_expected(name, count):
+    whole = read(steps(name))[1]
+    few = read_axis(steps(name)[:count], "time", "the new data", whole.frequency)
+    assert (few.frequency, list(few.steps)) == (whole.frequency, list(whole.steps[:count]))
 
 
 def test_dekads_pair_across_calendars():

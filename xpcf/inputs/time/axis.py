@@ -245,8 +245,9 @@ def read_axis(
     values = interpret(coord, owner)
     if isinstance(values, Dates):
         axis = _read_dates(obj, coord, values, owner, known)
-        # Part of a year of uneven steps may look even.
-        axis = axis if axis.frequency.starts else axis.in_steps(expect)
+        # Part of a year of uneven steps looks like other steps. Seasons that recur are known.
+        seasons = len(axis.frequency.starts) if axis.frequency.unit == "month" else 0
+        axis = axis if 0 < seasons < len(axis) else axis.in_steps(expect)
     else:
         count = np.rint(values * _GRAIN).astype(np.int64)
         counted = Frequency("count", usual_step(count))
