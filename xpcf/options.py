@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xpcf.core import kernels, naming
+from xpcf.core.damage import Screening
 from xpcf.core.naming import GradientSettings
 from xpcf.errors import InputError
 from xpcf.field.coverage import MAX_CELL_GAPS
@@ -49,6 +50,7 @@ class FieldOptions(Options):
     n_components: int | None = None
     buckets: int | None = None
     max_gaps: float = MAX_CELL_GAPS
+    screen: bool = True
     random_state: int = 0
     progress: bool | None = None
 
@@ -58,13 +60,18 @@ class FieldOptions(Options):
         if self.max_gaps != 0:
             _check_fraction("max_gaps", self.max_gaps)
         check_integer("random_state", self.random_state, 0)
-        for name in ("detrend", "deseason"):
+        for name in ("detrend", "deseason", "screen"):
             _check_choice(name, getattr(self, name), (True, False))
         _check_choice("progress", self.progress, (True, False, None))
         if isinstance(self.weights, str) and self.weights != "area":
             raise InputError(
                 f"weights={self.weights!r} is not known; pass 'area', an array or None."
             )
+
+    @property
+    def screening(self) -> Screening:
+        """What the field may lose."""
+        return Screening.of(self.screen, only_adjusts=True)
 
     def excluding(self, region: Any) -> "FieldOptions":
         """Leave out one more region."""
@@ -81,6 +88,7 @@ class Question(Options):
     field_lag: int = 0
     history: int | None = None
     rank: int | None = None
+    screen: bool = True
     random_state: int = 0
 
     def __post_init__(self) -> None:
@@ -88,6 +96,7 @@ class Question(Options):
         for name in ("field_lag", "random_state"):
             check_integer(name, getattr(self, name), 0)
         check_integer("rank", self.rank, 0, optional=True)
+        _check_choice("screen", self.screen, (True, False))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,14 +96,14 @@ def test_damage_is_left_out_in_two_reads_at_most(damaged, scratch, scheduler, ch
     assert store.reads <= reads
     expected = screen(reader_of(damaged[0], rows), lambda each: (None, each.scan()))[1].notes
     assert notes == expected
-    assert "3 damaged values" in notes[0]
+    assert "-9999 was read as missing (3 values" in notes[0]
     assert not list(scratch.iterdir())
 
 
 def test_each_level_is_judged_on_its_own(grid, scratch):
     field = xr.concat([grid.field, grid.field * 1e4 + 1e6], "level").transpose(..., "level")
     sound = flat(field).copy()
-    field[9, 0, 0, 0], sound[9, 0] = 1e6, np.nan
+    field[9, 0, 0, 0], sound[9, 0] = 99999, np.nan
     found, _ = over_cells(reader_of(stored(field, (30, 12, 13, 2))[0]), np.copy)
     np.testing.assert_array_equal(found, sound)
 
@@ -210,6 +210,6 @@ def test_on_a_cluster(cluster, damaged, monkeypatch, tmp_path, chunks, large):
     with cluster.as_current():
         found, notes = over_cells(reader_of(field, rows), kernel)
     np.testing.assert_array_equal(found, damaged[1][rows])
-    assert "3 damaged values" in notes[0]
+    assert "-9999 was read as missing (3 values" in notes[0]
     if chunks:
         assert len(log.read_text()) == lazy.npartitions * (1 + (chunks == BY_SPACE))

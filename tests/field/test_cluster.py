@@ -74,7 +74,7 @@ def test_the_workers_do_the_reading_and_persisted_data_work(client, grid, result
 
 def test_the_workers_leave_damage_out_of_a_mean(client, grid, folder):
     sound = grid.field.where(grid.field < grid.field.max())
-    persisted = client.persist(sound.fillna(1e6).chunk(time=60))
+    persisted = client.persist(sound.fillna(-999).chunk(time=60))
     xr.testing.assert_allclose(persisted.pcf.area_mean().compute(), sound.pcf.area_mean())
     with xr.open_mfdataset(str(folder / "part*.nc")) as ds:
         np.testing.assert_allclose(ds.field.pcf.area_mean(), grid.field.pcf.area_mean())

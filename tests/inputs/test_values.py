@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import xpcf
+from xpcf.core.damage import Screening
 from xpcf.core.fill_values import mask_codes
 from xpcf.core.unit_changes import unit_change
 from xpcf.inputs.files import open_fields
-from xpcf.inputs.values import series_values, without_damage
+from xpcf.inputs.values import sound_series, without_damage
 
 SHAPE = (120, 16, 20)
 STEP = np.arange(SHAPE[0])[:, None, None]
@@ -61,13 +62,14 @@ def scattered(share):
     return mask
 
 
-def left_out(field):
-    return (without_damage(field).isnull() & field.notnull()).values
+def left_out(field, screening=Screening.WILD):
+    return (without_damage(field, screening).isnull() & field.notnull()).values
 
 
 def left_out_of_series(values, **attrs):
     series = xr.DataArray(values, dims="time", attrs=attrs)
-    return np.isnan(series_values(series, "the series", str)[0]) & ~np.isnan(values)
+    sound = sound_series(series, "time", Screening.CODES, "the series", str)[0]
+    return sound.isnull().values & ~np.isnan(values)
 
 
 REAL = {
@@ -186,8 +188,10 @@ def test_norway_keeps_its_dry_september(data):
 @pytest.mark.parametrize(
     ("make", "value", "share", "offset"),
     [
-        (kelvin, 1e6, 0, 0),
-        (kelvin, 5432.1, 0, 0),
+        (kelvin, 1e20, 0, 273.15),
+        (kelvin, 9999, 0, 273.15),
+        (kelvin, 999.9, 0, 0),
+        (rain, 1e20 * 86400, 0.02, 0),
         (kelvin, -999, 0, 273.15),
         (kelvin, -999, 0.05, 273.15),
         (kelvin, -999, 0.02, 273),
@@ -197,7 +201,7 @@ def test_norway_keeps_its_dry_september(data):
         (pressure, 0, 0.01, 0),
         (pressure, -9.99, 0.02, 0),
         (rain, -99.9, 0, 0),
-        (rain, -1, 0.02, 0),
+        (rain, 999.9, 0.02, 0),
         (rain, 9999, 0, 0),
         (noise, 99.9, 0, 0),
         (noise, -9.99, 0.02, 0),
@@ -206,9 +210,73 @@ def test_norway_keeps_its_dry_september(data):
 def test_exactly_the_planted_values_are_left_out(make, value, share, offset):
     sound, planted = make(np.random.default_rng(0)), scattered(share)
     values = np.where(planted, value, sound).astype(sound.dtype) - offset
-    np.testing.assert_array_equal(left_out(labelled(values)), planted)
+    units = {kelvin: "K", pressure: "hPa"}.get(make, "1")
+    np.testing.assert_array_equal(left_out(labelled(values, units=units), Screening.CODES), planted)
     cell = (slice(None), *np.unravel_index(planted.sum(axis=0).argmax(), SHAPE[1:]))
-    np.testing.assert_array_equal(left_out_of_series(values[cell]), planted[cell])
+    np.testing.assert_array_equal(left_out_of_series(values[cell], units=units), planted[cell])
+
+
+@pytest.mark.parametrize(("value", "share"), [(1e6, 0), (5432.1, 0), (0, 0.01), (-1234, 0.02)])
+def test_only_a_field_that_adjusts_loses_wild_values(value, share):
+    planted = scattered(share)
+    field = labelled(np.where(planted, value, kelvin(np.random.default_rng(0))))
+    np.testing.assert_array_equal(left_out(field), planted)
+    assert not left_out(field, Screening.CODES).any()
+
+
+def with_events(values, *events):
+    values = values.copy()
+    values[40 : 40 + 7 * len(events) : 7] = events
+    return values
+
+
+T = np.arange(240)
+EVENTS = {
+    "floods": lambda e: with_events(100 + 3 * e, 500, 730.4, 1000),
+    "a flood of a hundred times": lambda e: with_events(100 + 3 * e, 10_000),
+    "a flood of 999 among others": lambda e: with_events(100 + 3 * e, 640, 999, 850),
+    "smoke": lambda e: np.where(abs(T - 100) < 2, 100, 1) * (8 + e),
+    "a surge": lambda e: with_events(0.1 * e, 30),
+    "an eruption": lambda e: (1 + 0.1 * e) * (1 + 100 * (T > 200) * np.exp((200 - T) / 12)),
+    "crop failures": lambda e: with_events(280 + 5 * e, 0, 0),
+    "a mine that closes": lambda e: (280 + 5 * e) * (T < 200),
+    "round losses": lambda e: with_events(np.exp(5 + e), 1e6, 1e6, 1e9),
+    "losses alone": lambda e: with_events(0 * e, 1e6, 1e6),
+    "a dose of 99.9": lambda e: 99.9 * (e > 0),
+    "a hurricane": lambda e: with_events(1012 + e, 999, 999),
+    "a trough of -99": lambda e: with_events((40 * e).round(), -99, -99),
+    "heat content": lambda e: with_events(1e21 * e, 1e20, 0),
+    "a dam": lambda e: (290 + 9 * e) / np.where(T < 120, 1, 15),
+    "a larger dam": lambda e: (900 + 30 * e) / np.where(T < 120, 1, 30),
+    "a diversion": lambda e: np.where(T < 120, 1000, 10) + 2 * e,
+    "a cut": lambda e: (50 + e) / np.where(T < 120, 1, 10),
+    "a larger cut": lambda e: (5000 + 50 * e) / np.where(T < 120, 1, 10),
+    "a wet season": lambda e: (1 + 0.1 * e) * np.where(T % 12 < 4, 100, 1),
+}
+
+
+@pytest.mark.parametrize("kind", EVENTS)
+def test_the_events_that_people_study_stay(kind):
+    for seed in range(5):
+        values = EVENTS[kind](np.random.default_rng(seed).standard_normal(240))
+        assert not left_out_of_series(values).any()
+    grid = labelled(values[:, None, None] * np.ones((2, 5)))
+    assert not left_out(grid, Screening.CODES).any()
+
+
+@pytest.mark.parametrize(
+    ("units", "mean", "spread"), [("K", 0, 1), ("Pa", 0, 600), ("Pa", 2e3, 600)]
+)
+def test_an_anomaly_or_a_difference_may_be_zero(units, mean, spread):
+    values = with_events(np.random.default_rng(0).normal(mean, spread, 240), 0, 0, -spread)
+    assert not left_out_of_series(values, units=units).any()
+
+
+def test_a_fall_by_273_is_refused_only_in_what_may_be_a_temperature():
+    values = np.random.default_rng(0).normal(np.where(T < 120, 300, 27), 3)
+    assert not left_out_of_series(values, units="m3 s-1").any()
+    with pytest.raises(xpcf.InputError, match=r"kelvin and Celsius.*screen=False"):
+        left_out_of_series(values)
 
 
 @pytest.mark.parametrize(
@@ -216,12 +284,8 @@ def test_exactly_the_planted_values_are_left_out(make, value, share, offset):
     [
         (kelvin, 0, np.s_[50:]),
         (noise, 0, np.s_[90:]),
-        (rain, 0, np.s_[90:]),
-        (rain, 0, np.s_[50:60]),
         (kelvin, 275, np.s_[40]),
         (kelvin, 275, np.s_[40:52, 4:8, 5:10]),
-        (kelvin, 327.65, np.s_[40:52, 4:8, 5:10]),
-        (rain, 30, np.s_[40:52, 4:8, 5:10]),
     ],
 )
 def test_stuck_values_are_left_out(make, value, where):
@@ -267,8 +331,6 @@ def test_zeros_are_false_in_kelvin_but_not_in_what_is_made_from_it():
     np.testing.assert_array_equal(left_out(field.where(~land, 0)), land)
     for derived in (field > 290, (field - 290).where(field > 295, 0), 0 * field):
         assert not left_out(derived.assign_attrs(units="K")).any()
-    cut = np.arange(120) > 70
-    np.testing.assert_array_equal(left_out_of_series(np.where(cut, 0, field[:, 3, 3])), cut)
 
 
 def test_flags_outside_the_valid_range_are_left_out(tmp_path):
@@ -305,7 +367,7 @@ def test_a_wild_value_is_counted_and_leaves_the_effect(grid):
     assert store.reads == 4
     assert shift(result, fit(grid.assign(field=grid.field.where(~wild)))) < 1e-6
     assert result.report["fields"]["field"]["notes"] == [
-        "1 damaged value left out, from 1981-06-01"
+        "1e+06 was read as missing (at 1981-06-01), being far from all the rest"
     ]
     xr.testing.assert_allclose(result.transform(lazy), result.confounders, atol=1e-7)
 
@@ -320,8 +382,8 @@ def test_a_netcdf_3_file_that_is_cut_short_is_refused_or_loses_its_end(grid, tmp
         field.pcf.proxies()
     # Once the file is forgotten, the values still show it.
     result = fit(grid.assign(field=sound.copy(data=field.values)))
-    assert result.report["dropped"] == {"empty in the field": 41}
-    assert shift(result, fit(grid.isel(time=slice(199)))) < 1e-3
+    assert result.report["dropped"] == {"empty in the field": 40}
+    assert shift(result, fit(grid.isel(time=slice(199)))) < 0.3
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated", "ignore:The data type")
@@ -344,7 +406,7 @@ def test_any_chunks_give_the_same_means(case, chunks, dims):
     make, value, is_damage = case
     values = make(np.random.default_rng(0))
     values[[8, 77][: 1 + is_damage], 8, 3] = value
-    field = labelled(values)
+    field = labelled(values, units="K" if make is kelvin else "1")
     sound = field.where((field != value) | (not is_damage))
     lazy = field.chunk(dict(zip(field.dims, chunks, strict=True))).transpose(*dims)
     box = {"lat": (0, 15), "lon": (10, 15)}

@@ -106,7 +106,7 @@ def test_what_cannot_be_right_is_refused(monkeypatch):
         averaged(reduced(field[:60]), DJF)
     summer = field.time.dt.season == "JJA"
     with pytest.raises(xpcf.InputError, match="does not vary from one DJF"):
-        averaged(reduced(field.where(summer, 0), detrend=False), DJF)
+        averaged(reduced(field.where(summer, 280), detrend=False), DJF)
     # Summer's patterns are the strongest, and winter's lie elsewhere.
     monkeypatch.setattr("xpcf.field.reduction._mapped_modes", lambda *_: 3)
     field = xr.where(summer, 4 * field, field.roll(cell=50)).fillna(0).rename("f")

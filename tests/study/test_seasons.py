@@ -1,23 +1,15 @@
 from itertools import product
 
-import dask.array as da
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
-from distributed import Client
-from helpers import counted
 
 import xpcf
-from xpcf.field import records
-from xpcf.field.cellwise import over_cells
-from xpcf.field.passes import Reader
-from xpcf.inputs.sources import as_source
 from xpcf.inputs.time.axis import read_axis
 from xpcf.inputs.time.matching import Pairing
 from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.order import require_causal_order
-from xpcf.study.seasons import Seasons, in_season
+from xpcf.study.seasons import Seasons
 
 DJF = Season.parse("DJF")
 EVERY = [Season(first, length) for first in range(1, 13) for length in (1, 2, 3, 5, 12)]
@@ -83,61 +75,3 @@ def test_every_combination_is_in_order_and_no_further_apart_than_it_must_be():
 def test_a_bad_season_is_refused(season, message):
     with pytest.raises(xpcf.InputError, match=message):
         Seasons.of(season, 0)
-
-
-def winters(field):
-    return field.values[11:-1].reshape(19, 12, -1)[:, :3].mean(axis=1, dtype=float)
-
-
-@pytest.mark.parametrize("large", [False, True])
-@pytest.mark.parametrize("chunks", [(1, 12, 24), (50, 12, 24), (240, 3, 8), (37, 6, 10)])
-def test_a_seasonal_outcome_takes_two_reads(grid, monkeypatch, chunks, large):
-    if large:
-        monkeypatch.setattr(records, "SMALL_BYTES", 10_000)
-    field = grid.field.copy()
-    field[24, 3, 3] = np.nan
-    ds, store = counted(grid.assign(field=field.fillna(-9999)), chunks)
-    means, rows = in_season(ds.field, DJF, "the outcome"), np.arange(19)
-    assert store.reads == 0
-    reader = Reader(as_source(means, "year", np.ones(1)), rows, 0 * rows, False)
-    np.testing.assert_allclose(over_cells(reader, np.copy)[0], winters(field))
-    assert store.reads <= 2
-
-
-def test_the_graph_does_not_grow_with_the_years():
-    time = pd.date_range("1870", periods=1800, freq="MS")
-    field = xr.DataArray(da.zeros((1800, 200), chunks=(-1, 10)), {"time": time}, ("time", "cell"))
-    assert len(in_season(field, DJF, "the outcome").data.dask) < 20 * field.data.npartitions
-
-
-@pytest.mark.parametrize("name", ["field", ["field", "outcome"]])
-def test_a_file_opened_without_chunks_is_not_loaded(grid, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("xpcf.inputs.sources.BLOCK_BYTES", 50_000)
-    grid.to_netcdf(tmp_path / "grid.nc")
-    with xr.open_dataset(tmp_path / "grid.nc") as ds:
-        means = in_season(ds[name], DJF, "the field")
-        assert len(means.chunksizes["year"]) > 1
-        xr.testing.assert_identical(means.compute(), grid[name].pcf.seasonal_mean("DJF"))
-        with Client(processes=False, n_workers=0, dashboard_address=None):
-            xr.testing.assert_identical(
-                in_season(ds[name], DJF, "the field"), means.load(scheduler="sync")
-            )
-        assert not ds.field.variable._in_memory
-
-
-def test_yearly_data_keep_their_values_and_take_the_name(grid):
-    named = grid.outcome.pcf.seasonal_mean("DJF")
-    assert in_season(named, DJF, "the outcome") is named
-    bare = named.assign_coords(year=named.year.values)
-    stamped = named.rename(year="time").assign_coords(time=grid.time[11:-1:12].values)
-    for data in (bare, bare.to_dataset(), stamped):
-        found = in_season(data, DJF, "the outcome")
-        xr.testing.assert_equal(found, data)
-        axis = read_axis(found, next(iter(found.dims)), "it")
-        assert axis.season == DJF
-        np.testing.assert_array_equal(axis.count, named.year)
-    assert "season" not in bare.year.attrs
-    with pytest.raises(xpcf.InputError, match=r"JJA of the outcome, which holds .* DJF"):
-        in_season(named, Season.parse("JJA"), "the outcome")
-    with pytest.raises(xpcf.InputError, match="no complete DJF in the outcome"):
-        in_season(grid.outcome[:10], DJF, "the outcome")

@@ -117,13 +117,19 @@ def second_proxy(
         for each in fields:
             require_members(each, axis.members, f"the {SECOND}")
         alike = {key: first[key] for key in ("detrend", "deseason", "buckets", "random_state")}
+        alike["screen"] = bool(timing.screening)
         data = UnreadField.of(as_dataset(data), FieldOptions(**alike, members=pooled))
     if isinstance(data, UnreadField):
         field = timing.reduced(data)
         spectrum, (own, rows) = field.reduction.spectrum, _in_members_of(axis, field.axis)
         pairing = match(axis, own)
         scores, name = spectrum.scores(spectrum.default_rank()), ", ".join(field.report())
-        return [Term(SECOND, name, "", scores[rows], pairing, notes=pairing.notes)]
+        notes = pairing.notes + [
+            f"In the {SECOND} {variable!r}, {note}."
+            for variable, cells in field.report().items()
+            for note in cells["notes"]
+        ]
+        return [Term(SECOND, name, "", scores[rows], pairing, notes=notes)]
     terms = [timing.term(each, axis, SECOND) for each in as_many(given, ds, SECOND)]
     if len(terms) == 1:
         return terms

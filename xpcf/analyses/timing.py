@@ -6,17 +6,17 @@ from typing import TypeAlias
 
 import xarray as xr
 
-from xpcf.inputs.axes import Data
-from xpcf.inputs.fields import as_dataset
+from xpcf.core.damage import Screening
+from xpcf.field.coverage import max_step_gaps
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.options import Question
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
 from xpcf.proxy.seasonal import averaged
-from xpcf.study.field_seasons import field_in_season
-from xpcf.study.outcomes import Outcome
-from xpcf.study.seasons import Seasons, in_season
-from xpcf.study.terms import Term
+from xpcf.study.outcomes import Outcome, judged_apart
+from xpcf.study.season_means import in_season, series_in_season
+from xpcf.study.seasons import Seasons
+from xpcf.study.terms import Term, owner_of
 
 Field: TypeAlias = UnreadField | ReducedField
 
@@ -28,40 +28,46 @@ class Timing:
     seasons: Seasons | None
     field_shift: int
     outcome_shift: int
+    screening: Screening
 
     @classmethod
     def of(cls, axis: TimeAxis, question: Question) -> "Timing":
         """Read ``season`` and ``field_lag``. A field with a yearly ``axis`` keeps its months."""
+        screening = Screening.of(question.screen)
         if (season := question.season) is None:
-            return cls(None, question.field_lag, 0)
+            return cls(None, question.field_lag, 0, screening)
         if axis.frequency == YEARLY:
             named = dict(season) if isinstance(season, Mapping) else {"treatment": season}
             own = axis.season or Seasons.of(season, 0).treatment
             season = {"field": own.name} | named
         seasons = Seasons.of(season, question.field_lag)
-        return cls(seasons, seasons.field_shift, seasons.outcome_shift)
+        return cls(seasons, seasons.field_shift, seasons.outcome_shift, screening)
 
     def shift(self, role: str) -> int:
         """Return how many steps after the field a role is taken. Proxies keep step with it."""
         shifts = {"treatment": 0, "covariate": 0, "outcome": self.outcome_shift}
         return self.field_shift + shifts[role] if role in shifts else 0
 
-    def averaged(self, data: Data, role: str) -> Data:
-        """Return the means over a role's season, if there are seasons."""
+    def term(self, series: xr.DataArray, axis: TimeAxis, role: str, lag: int = 0) -> Term:
+        """Load a series in its role's season, and pair it with the field's ``axis``."""
+        shift = self.shift(role) + lag
         if self.seasons is None:
-            return data
+            return Term.of(series, axis, role, shift, self.screening)
         seasons = dict.fromkeys(("treatment", "covariate"), self.seasons.treatment)
         season = (seasons | {"outcome": self.seasons.outcome}).get(role, self.seasons.field)
-        return in_season(data, season, f"the {role}")
-
-    def term(self, series: xr.DataArray, axis: TimeAxis, role: str, lag: int = 0) -> Term:
-        """Load a series, and pair it with the field's ``axis``."""
-        return Term.of(self.averaged(series, role), axis, role, self.shift(role) + lag)
+        means, notes = series_in_season(series, season, self.screening, owner_of(series, role))
+        term = Term.of(means, axis, role, shift, Screening.DECLARED)
+        gap = "missing" if means.shape == series.shape else "incomplete"
+        return replace(term, notes=notes + term.notes, gap=gap)
 
     def outcome(self, ds: xr.Dataset, name: str, axis: TimeAxis, lag: int) -> Outcome:
-        """Pair the outcome of a response with the field's ``axis``, without loading it."""
-        ds = as_dataset(self.averaged(ds, "outcome"))
-        return Outcome.of(ds, name, axis, self.shift("outcome") + lag)
+        """Pair the outcome of a response with the field's ``axis``."""
+        ds, screening, notes = judged_apart(ds, name, self.screening)
+        if self.seasons is not None:
+            ds, found = in_season(ds, [name], self.seasons.outcome, screening, "the outcome")
+            notes += [f"In {name}, {note}." for note in found.get(name, [])]
+        shift = self.shift("outcome") + lag
+        return Outcome.of(ds, name, axis, shift, screening, notes)
 
     def reduced(self, field: UnreadField) -> ReducedField:
         """Reduce the whole record of a field, in its season."""
@@ -77,9 +83,9 @@ class Timing:
         if self.seasons is None:
             return field
         known = {key: field.settings[key] for key in ("variables", "members")}
-        season, most = self.seasons.field, field.options.max_gaps
-        ds, notes = field_in_season(
-            field.ds, field.names, season, field.dim, known["members"], most
-        )
+        # A cell that lost its season would be filled with the climatology alone.
+        gaps = field.dim, max_step_gaps(field.options.max_gaps), known["members"]
+        season, screening = self.seasons.field, field.options.screening
+        ds, notes = in_season(field.ds, field.names, season, screening, "the field", *gaps)
         dim = field.dim if field.dim in ds.dims else "year"
         return replace(UnreadField.of(ds, replace(field.options, dim=dim, **known)), notes=notes)

@@ -134,6 +134,11 @@ _OPTIONS = [
         "--max-gaps", default=FieldOptions.max_gaps, doc="The share of gaps that a cell may have."
     ),
     _option(
+        "--screen/--no-screen",
+        default=True,
+        doc="Read codes such as -999 as missing, and refuse a change of units.",
+    ),
+    _option(
         "--buckets",
         type=int,
         doc="Sums that the cells are compressed to.  [default: from the length]",

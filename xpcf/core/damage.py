@@ -1,18 +1,79 @@
-"""The verdict on a variable's values: one rule for fields, series and means."""
+"""The verdict on a variable's values: which are no measurements, and why."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from xpcf.core.arrays import Bools, Floats, Ints
-from xpcf.core.fill_values import Declared, Evidence, damaged_values
-from xpcf.core.stretches import Stretch, stuck_stretches
+from xpcf.core.fill_values import ZERO_CELSIUS, distinct, find_codes
 from xpcf.core.unit_changes import unit_change, unit_change_among
 from xpcf.errors import InputError
 
-# More distinct values than this are counted, and not listed.
-MAX_LISTED = 8
+# Every note on values that were left out has these words.
+LEFT_OUT = "read as missing"
+_KELVIN = ("k", "degk", "deg_k", "kelvin", "degrees_k")
+_CELSIUS = ("degc", "deg_c", "°c", "c", "celsius", "degrees_c", "degree_celsius", "degrees_celsius")
+_PRESSURE = ("pa", "pascal", "pascals", "hpa", "mb", "mbar", "millibar", "millibars")
+# Kelvin and pressure stay above this. Their anomalies, and counts made from them, do not.
+LEAST_ABSOLUTE = 100
+# So many distinct values may be flags or slips. More are data.
+FEW = 8
+# Packing leaves real values this share of the data's width outside their declared range.
+ROUNDING = 2e-3
+# The least gap, in tails, before a few wild values, and before many. The first is about 45
+# standard deviations of normal values.
+WILD_GAP, WILDER_GAP = 15, 1000
+# A value with a larger share of the data is a state, such as "not treated".
+RARE = 0.1
+# Cells are stuck if this many keep one value for this many steps, in fewer than so many spells.
+STUCK = 4
+
+
+class Screening(IntEnum):
+    """What may be left out. Each includes the ones before it."""
+
+    DECLARED = 0
+    CODES = 1
+    WILD = 2
+
+    @classmethod
+    def of(cls, screen: bool, only_adjusts: bool = False) -> "Screening":
+        """Read the keyword. Wild values may be the events under study, except in a proxy."""
+        if screen not in (True, False):
+            raise InputError(f"screen={screen!r} is not known; pass True or False.")
+        return (cls.WILD if only_adjusts else cls.CODES) if screen else cls.DECLARED
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A variable's units, and the ways to read its valid range. Both may be out of date."""
+
+    ranges: tuple[tuple[float, float], ...] = ()
+    units: str = ""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """As much of a variable as its values are judged by. None of it depends on chunks.
+
+    Attributes
+    ----------
+    sample : ndarray, shape (steps, some cells)
+    by_cell, by_step : ndarray, shape (2, cells) and (2, steps)
+        The least and the greatest value.
+    """
+
+    sample: np.ndarray
+    by_cell: np.ndarray
+    by_step: np.ndarray
+
+    @classmethod
+    def of_series(cls, values: np.ndarray) -> "Evidence":
+        """Return the evidence of one series, which is all of it."""
+        return cls(values[:, None], np.empty((2, 0)), np.stack([values, values]))
 
 
 @dataclass(frozen=True)
@@ -23,30 +84,39 @@ class Damage:
     ----------
     limits : ndarray, shape (levels, 2)
         Sound values lie strictly between these.
-    values : tuple of float
-        The values beyond the limits that were seen, unless there are many.
-    stuck : tuple of (int, Stretch)
-        Each with its level.
+    stuck : ndarray, shape (levels, steps)
+        A further value that is wrong at each step, or NaN.
+    found : dict
+        The values that were seen, by the reason against them.
     first : int or None
         The first step with damage; None if there is none.
     """
 
     limits: Floats
-    values: tuple[float, ...]
-    stuck: tuple[tuple[int, Stretch], ...]
+    stuck: Floats
+    found: dict[str, list[float]]
     first: int | None
 
     def covers(self, values: np.ndarray, step: Ints, level: Ints | int) -> Bools:
         """Tell which values are damaged. Their ``step`` and ``level`` broadcast against them."""
-        damaged = (values <= self.limits[level, 0]) | (values >= self.limits[level, 1])
-        for where, stretch in self.stuck:
-            damaged |= stretch.covers(values, step) & (level == where)
-        return damaged
+        beyond = (values <= self.limits[level, 0]) | (values >= self.limits[level, 1])
+        return beyond | (values == self.stuck[level, step])
+
+
+def described(damages: Sequence[Damage], count: int, first: str) -> str:
+    """Say what was left out, how often, from when, and why."""
+    reasons = dict.fromkeys(reason for damage in damages for reason in damage.found)
+    values = sorted({v for damage in damages for each in damage.found.values() for v in each})
+    what = " and ".join(f"{v:g}" for v in values) if len(values) <= 2 else "some values"
+    where = f"at {first}" if count == 1 else f"{count:,} values, the first at {first}"
+    verb = "was" if len(values) == 1 else "were"
+    return f"{what} {verb} {LEFT_OUT} ({where}), being {' or '.join(reasons)}"
 
 
 def judge(
     levels: Sequence[Evidence],
     declared: Declared,
+    screening: Screening,
     owner: str,
     label: Callable[[int], str],
     member: Ints | None = None,
@@ -55,23 +125,134 @@ def judge(
 
     ``label`` spells a step. In an ensemble, ``member`` says whose each step is.
     """
-    limits, values, stuck, steps = [], set(), [], []
-    for level, evidence in enumerate(levels):
-        (low, high), found = damaged_values(evidence, declared)
-        sample = evidence.sample
-        sample = np.where((sample <= low) | (sample >= high), np.nan, sample)
-        for stretch in stuck_stretches(sample):
-            sample[stretch.covers(sample, np.arange(len(sample))[:, None])] = np.nan
-            stuck.append((level, stretch))
-            steps.append(stretch.start)
-        if change := unit_change(sample) if member is None else unit_change_among(sample, member):
-            raise InputError(
-                f"The units of {owner} seem to change at {label(change[0])}: its values jump "
-                f"{change[1]}. Convert all of it to one unit, or select one part."
-            )
+    limits, stuck, steps, found = [], [], [], dict[str, list[float]]()
+    for evidence in levels:
+        values = distinct(evidence.sample, evidence.by_cell, evidence.by_step)
+        sound, reasons = _sound(values, evidence, declared, screening)
+        if screening >= Screening.CODES:
+            _require_one_unit(_only(sound, evidence.sample), declared.units, owner, label, member)
+        held = np.full(len(evidence.sample), np.nan)
+        if screening >= Screening.WILD:
+            reasons["far from all the rest"] = wild = _wild(sound, evidence)
+            sound = sound[~np.isin(sound, wild)]
+            held = _stuck(_only(sound, evidence.sample))
+            reasons["stuck in many cells at once"] = distinct(held)
+        low, high = (np.inf if values.size else -np.inf), np.inf
+        if sound.size:
+            low = values[values < sound[0]].max(initial=-np.inf)
+            high = values[values > sound[-1]].min(initial=np.inf)
         limits.append((low, high))
-        values.update(found[: MAX_LISTED + 1].tolist())
+        stuck.append(held)
         beyond = (evidence.by_step[0] <= low) | (evidence.by_step[1] >= high)
-        steps += np.flatnonzero(beyond)[:1].tolist()
-    listed = tuple(sorted(values)) if len(values) <= MAX_LISTED else ()
-    return Damage(np.array(limits), listed, tuple(stuck), min(steps, default=None))
+        steps += np.flatnonzero(beyond | ~np.isnan(held))[:1].tolist()
+        for reason, bad in reasons.items():
+            if bad.size:
+                found.setdefault(reason, []).extend(bad[: FEW + 1].tolist())
+    return Damage(np.array(limits), np.array(stuck), found, min(steps, default=None))
+
+
+def _sound(
+    values: Floats, evidence: Evidence, declared: Declared, screening: Screening
+) -> tuple[Floats, dict[str, Floats]]:
+    """Split distinct values into those that may be measurements, and the others by reason."""
+    seen = evidence.sample, *evidence.by_cell, *evidence.by_step
+    zero = -ZERO_CELSIUS if declared.units in _CELSIUS else 0
+    rules: dict[str, Callable[[Floats], Floats]] = {}
+    if screening >= Screening.CODES:
+        rules["a missing-value code"] = lambda left: find_codes(left, *seen)
+    rules["outside the valid range"] = lambda left: _invalid(left, declared.ranges)
+    if screening >= Screening.CODES and declared.units in (*_KELVIN, *_CELSIUS, *_PRESSURE):
+        rules["impossible in its units"] = lambda left: _false_zeros(left, zero)
+    reasons = {}
+    for reason, rule in rules.items():
+        reasons[reason] = rule(values)
+        values = values[~np.isin(values, reasons[reason])]
+    return values, reasons
+
+
+def _only(sound: Floats, sample: np.ndarray) -> np.ndarray:
+    low, high = sound.min(initial=np.inf), sound.max(initial=-np.inf)
+    return np.where((low <= sample) & (sample <= high), sample, np.nan)
+
+
+def _require_one_unit(
+    sample: np.ndarray, units: str, owner: str, label: Callable[[int], str], member: Ints | None
+) -> None:
+    warmth = units in ("", *_KELVIN, *_CELSIUS)
+    if change := (
+        unit_change(sample, warmth) if member is None else unit_change_among(sample, member, warmth)
+    ):
+        raise InputError(
+            f"The units of {owner} seem to change at {label(change[0])}: its values jump "
+            f"{change[1]}. Convert all of it to one unit or, if the jump is real, pass "
+            "screen=False."
+        )
+
+
+def _invalid(values: Floats, ranges: Sequence[tuple[float, float]]) -> Floats:
+    """Return the values outside the valid range, unless the data show that range to be wrong."""
+    if not (values.size and ranges):
+        return values[:0]
+    lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
+    # A range that misses the middle of the data was written for other units.
+    fitting = [r for r in ranges if r[0] <= lower and upper <= r[1]]
+    low, high = min(fitting, key=lambda r: r[1] - r[0], default=(-np.inf, np.inf))
+    slack, invalid = ROUNDING * (upper - lower), []
+    for sign, end in ((-1, low), (1, high)):
+        outward = np.sort(sign * values)
+        inside, outside = np.split(outward, [outward.searchsorted(sign * end + slack, "right")])
+        if len(outside) > FEW:  # The data run on, so only what lies beyond a gap is a flag.
+            edges = np.append(inside[-1], outside[:-1])
+            outside = outside[np.cumsum(outside - edges > edges - sign * median) > 0]
+        invalid.append(sign * outside)
+    return np.concatenate(invalid)
+
+
+def _false_zeros(values: Floats, zero: float) -> Floats:
+    """Return the values up to an absolute zero from which the rest keep well away."""
+    above = values[values > zero + 0.01] - zero
+    low, high = np.quantile(above, [0.01, 0.99]) if above.size else (0, 0)
+    # Surface pressure, from Tibet to the sea, leaves a gap of about its own width.
+    absolute = low > max(LEAST_ABSOLUTE, 0.75 * (high - low))
+    return values[: (len(values) - len(above)) * absolute]
+
+
+def _wild(values: Floats, evidence: Evidence) -> Floats:
+    """Return the values beyond a gap that the tail cannot explain, and that no cell lives in."""
+    if len(values) < FEW**2:
+        return values[:0]
+    lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
+    wild, (low, high) = [_false_zeros(values, 0)], evidence.by_cell
+    for sign, inner in ((-1, high), (1, low)):
+        outer = np.sort(sign * values[sign * values >= sign * median])
+        tails = np.maximum(outer[:-1] - sign * median, upper - lower)
+        few = (np.arange(len(tails), 0, -1) <= FEW) & (len(low) >= FEW)
+        # The heavier the tail so far, the farther the next real value may lie.
+        least = np.maximum(np.where(few, WILD_GAP, WILDER_GAP), (tails / (upper - lower)) ** 2)
+        lived_in = outer[1:] <= np.max(sign * inner[low < high], initial=-np.inf)
+        beyond = sign * outer[1:][np.cumsum((np.diff(outer) > least * tails) & ~lived_in) > 0]
+        wild += [beyond] * bool(np.isin(evidence.sample, beyond).mean() < RARE)
+    return distinct(*wild)
+
+
+def _stuck(sample: np.ndarray) -> Floats:
+    """Return the value that many cells suddenly share at each step, as in an absent chunk."""
+    stuck, changes = np.full(len(sample), np.nan), np.abs(np.diff(sample, axis=0))
+    if len(sample) < STUCK**2:
+        return stuck
+    starts = sliding_window_view(changes == 0, STUCK - 1, axis=0).all(axis=2)
+    held = np.logical_or.reduce(
+        [np.pad(starts, ((i, STUCK - 1 - i), (0, 0))) for i in range(STUCK)]
+    )
+    # A cell that often stands still shows nothing by doing so.
+    lively = ((changes == 0) & ~held[1:]).sum(axis=0) < (changes > 0).sum(axis=0) / 10
+    sample, held = sample[:, lively], held[:, lively]
+    held |= (sample == sample[:, :1]).all(axis=1, keepdims=True)
+    values, counts = np.unique(sample[held], return_counts=True)
+    for value in values[np.argsort(-counts)[:FEW]]:
+        steps = (held & (sample == value)).sum(axis=1) >= STUCK
+        spells = np.count_nonzero(np.diff(steps, prepend=False) & steps)
+        # A variable rests at its bounds, such as no rain or the freezing point.
+        if spells < STUCK and np.nanmin(sample) < value < np.nanmax(sample):
+            stuck[steps] = value
+    return stuck

@@ -1,162 +1,162 @@
-"""Recognise units that change along time."""
+"""Recognise a known conversion of units along time, or between the members of an ensemble.
+
+Any other jump may be what is being studied: a dam, a cut in emissions, an eruption.
+"""
 
 import numpy as np
 
-from xpcf.core.arrays import Floats, Ints
-from xpcf.core.fill_values import MIN_DISTINCT, ZERO_CELSIUS
-from xpcf.core.stretches import MAX_RESTS, MIN_STEPS, WINDOW, runs, varying
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.fill_values import ZERO_CELSIUS
 
-# The least factor between two units. Geopotential is 9.81 times its height.
-MIN_FACTOR = 8
-# A quantity is steady if the factor is this many times its change from step to step.
-STEADY = 50
-# A change of units in such a quantity must be this many standard errors. The stretch was picked as
-# the one that differs most, and chance alone gives it several.
-SURE = 7
-# Models differ in variability by less than the first factor. The second takes other units.
-UNEVEN, OTHER_UNITS = 5, 30
+# Smaller factors, such as 10 and 24, are those of real events too.
+CONVERSIONS = {
+    86.4: "kg m-2 s-1 and m a day",
+    100: "Pa and hPa, or a share and a percentage",
+    1000: "m and mm, or kg and g",
+    3600: "per second and per hour",
+    86400: "per second and per day",
+    1e6: "a share and ppm",
+    2.63e6: "per second and per month",
+    3.156e7: "per second and per year",
+    8.64e7: "m s-1 and mm a day",
+    1e9: "a share and ppb",
+}
+# How far the logarithm of a jump may miss that of its conversion: at least as far as two sources
+# of one quantity differ, and in noisy data no further than this share of itself.
+LEAST_MISS, MOST_MISS = 0.15, 0.13
+# Geopotential is told from a fall to a tenth by its exact factor, and by heights above 100 m.
+GRAVITY, GRAVITY_MISS, LEAST_HEIGHT = 9.80665, 0.01, 100
+_GEOPOTENTIAL = "by a factor of about 9.81, as between geopotential and its height"
+# So many steps show the usual size of a quantity, even of rain.
+WINDOW = 10
+# Fewer will do for one that varies by less than this share, as pressure does.
+STEADY = 0.01
+# Files that are joined change units a few times. Seasons and doses switch more often.
+MAX_SWITCHES = 5
+# Two stretches in one unit, or two models, differ in spread by less than this factor.
+UNLIKE = 3
+
+Change = tuple[int, str]
 
 
-def unit_change_among(sample: np.ndarray, member: Ints) -> tuple[int, str] | None:
+def unit_change(sample: np.ndarray, temperature: bool = True) -> Change | None:
+    """Return the first step of (steps, cells) at which the units change, and how, in words."""
+    sample = sample[:, np.fmin.reduce(sample) < np.fmax.reduce(sample)]
+    if len(sample) < 2 * WINDOW or not sample.size:
+        return None
+    return (_kelvin_and_celsius(sample) if temperature else None) or _factor(sample)
+
+
+def unit_change_among(sample: np.ndarray, member: Ints, temperature: bool) -> Change | None:
     """Return the `unit_change` within a member, or between members whose spreads differ too.
 
     Each has its own mean, so an offset between them does no harm.
     """
-    spreads = {}
+    first = None
     for rows in (np.flatnonzero(member == each) for each in np.unique(member)):
-        if change := unit_change(sample[rows]):
+        if change := unit_change(own := sample[rows], temperature):
             return int(rows[change[0]]), change[1]
-        changes = np.abs(np.diff(sample[rows], axis=0))
-        if len(rows) >= WINDOW and (moving := changes[changes > 0]).size:
-            spreads[int(rows[0])] = float(moving.mean(dtype=float))
-    if len(spreads) < 2 or (ratio := max(spreads.values()) / min(spreads.values())) < UNEVEN:
-        return None
-    if ratio < OTHER_UNITS:
-        return unit_change(sample)
-    first = next(iter(spreads.values()))
-    odd = max(spreads, key=lambda step: abs(np.log(spreads[step] / first)))
-    return odd, f"by a factor of about {float(f'{ratio:.2g}'):g}"
+        if len(rows) >= WINDOW and (spread := _movement(own)):
+            first = first or (spread, np.nanmedian(own))
+            jump, (low, high) = (
+                abs(np.log(spread / first[0])),
+                sorted([np.nanmedian(own), first[1]]),
+            )
+            heights = jump > np.log(UNLIKE) and _is_gravity(low, high, LEAST_MISS)
+            if words := _GEOPOTENTIAL if heights else _conversion(jump, np.inf):
+                return int(rows[0]), words
+    return None
 
 
-def unit_change(sample: np.ndarray) -> tuple[int, str] | None:
-    """Return the first step at which the units change, and how, in words.
-
-    A real step moves the mean and leaves the spread. Other units multiply both, or add 273.15.
-    """
-    sample = varying(sample)
-    if len(sample) < MIN_STEPS or not sample.size:
-        return None
-    steps, size = _log_sizes(sample)
-    found = len(size) >= MIN_STEPS and (
-        _factor_by_step(sample[steps], size) or _factor_by_stretch(sample[steps], size)
-    )
-    if not found:
-        return _kelvin_and_celsius(sample)
-    factor = float(f"{np.exp(found[1]):.2g}")
-    return _kelvin_and_celsius(sample) or (int(steps[found[0]]), f"by a factor of about {factor:g}")
+def _is_gravity(low: float, high: float, miss: float) -> bool:
+    return low > LEAST_HEIGHT and abs(high / low / GRAVITY - 1) < miss
 
 
-def _log_sizes(sample: np.ndarray) -> tuple[Ints, Floats]:
-    """Return the steps that are not blank or zero, and the log of their cells' relative size."""
-    sizes = np.abs(sample, dtype=float)
-    sizes /= np.nanmean(sizes, axis=0)
-    steps = np.flatnonzero((sizes > 0).any(axis=1))
-    return steps, np.log(np.nanmean(sizes[steps], axis=1))
+def _conversion(jump: float, miss: float) -> str | None:
+    factor = min(CONVERSIONS, key=lambda factor: abs(np.log(factor) - jump))
+    words = f"by a factor of about {factor:g}, as between {CONVERSIONS[factor]}"
+    return words if abs(np.log(factor) - jump) <= min(miss, MOST_MISS * jump) else None
 
 
-def _kelvin_and_celsius(sample: np.ndarray) -> tuple[int, str] | None:
+def _movement(sample: np.ndarray) -> float:
+    """Return the mean change from step to step, where there is any."""
+    changes = np.abs(np.diff(sample, axis=0))
+    return float(changes[changes > 0].mean(dtype=float)) if (changes > 0).any() else 0
+
+
+def _alike(first: float, second: float) -> bool:
+    return max(first, second) < UNLIKE * min(first, second)
+
+
+def _switches(part: Bools) -> Ints:
+    return np.flatnonzero(np.diff(part)) + 1
+
+
+def _kelvin_and_celsius(sample: np.ndarray) -> Change | None:
     # No air or sea is between 70 and 170, in either unit.
-    celsius, kelvin = np.abs(sample + 15) < 85, np.abs(sample + 15 - ZERO_CELSIUS) < 85
-    cold, warm = celsius.any(axis=1), kelvin.any(axis=1)
-    if not (cold.any() and warm.any()) or (cold & warm).any():
+    cold, warm = ((np.abs(sample + 15 - zero) < 85).any(axis=1) for zero in (0, ZERO_CELSIUS))
+    steps = np.flatnonzero(np.isfinite(sample).any(axis=1))
+    switches = _switches(cold[steps])
+    if (cold == warm)[steps].any() or not 0 < len(switches) <= MAX_SWITCHES:
         return None
-    if len(runs(cold[cold | warm])[0]) > MAX_RESTS:
-        return None  # Dry and wet seasons, say.
-    parts = [sample[rows][np.isfinite(sample[rows])] for rows in (cold, warm)]
-    # A few values near 273 among small ones may be downpours; the reverse is no weather.
-    least = np.clip(parts[0].size, 2, MIN_DISTINCT), MIN_DISTINCT
-    if any(len(np.unique(part)) < n for part, n in zip(parts, least, strict=True)):
+    celsius, kelvin = sample[cold], sample[warm]
+    # A few values near 273 among small ones may be downpours, and a few zeros a failed crop.
+    if np.isfinite(kelvin).sum() < WINDOW or not _movement(celsius):
         return None
-    neither = np.isfinite(sample).any(axis=1) & ~cold & ~warm
-    offset = np.median(parts[1]) - np.median(parts[0])
-    width, gap = max(np.ptp(part) for part in parts), parts[1].min() - parts[0].max()
-    if neither.sum() > 1 or not abs(offset - ZERO_CELSIUS) <= width < gap:
+    fewest = min(len(celsius), len(kelvin))
+    if fewest >= WINDOW and not _alike(_movement(celsius), _movement(kelvin)):
         return None
-    return int(max(cold.argmax(), warm.argmax())), "by about 273, as between kelvin and Celsius"
-
-
-def _alike(parts: tuple[Floats, Floats]) -> bool:
-    """Tell whether two sets of logarithms have one spread, as they do if only a factor differs."""
-    spreads = [np.median(np.abs(part - np.median(part))) for part in parts]
-    return bool(max(spreads) < 3 * min(spreads))
-
-
-def _factor_by_step(sample: np.ndarray, size: Floats) -> tuple[int, float] | None:
-    """Find where, and by what log factor, a steady quantity such as pressure changes its size."""
-    distance = np.abs(size - size[0])
-    other = distance > np.log(MIN_FACTOR)
-    if not other.any() or not (sample != 0).mean() > 0.5:
+    miss = abs(np.nanmedian(kelvin) - np.nanmedian(celsius) - ZERO_CELSIUS)
+    width = max(np.nanmax(part) - np.nanmin(part) for part in (celsius, kelvin))
+    # Twelve steps make a year, within which the medians may differ by the whole seasonal cycle.
+    if miss > width / np.sqrt(np.clip(fewest / 12, 1, 4)) or width > ZERO_CELSIUS / 2:
         return None
-    parts = size[other], size[~other]
-    jump = float(abs(np.median(parts[0]) - np.median(parts[1])))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        changes = np.abs(np.diff(np.log(np.abs(sample)), axis=0))
-    # After a real step from near zero, only the larger part is steady.
-    within = [changes[part[1:] & part[:-1]] for part in (other, ~other)]
-    noise = max(np.median(c[np.isfinite(c)]) if np.isfinite(c).any() else 0 for c in within)
-    if not 0 < STEADY * noise < jump or max(map(np.ptp, parts)) > jump / 4:
+    return int(steps[switches[0]]), "by about 273, as between kelvin and Celsius"
+
+
+def _factor(sample: np.ndarray) -> Change | None:
+    sizes = np.abs(sample, dtype=float)
+    steps = np.flatnonzero((sizes > 0).any(axis=1))
+    if len(steps) < 2 * WINDOW:
         return None
-    # A few steps cannot show their spread, so there the factor must be a power of ten.
-    decimal = abs(jump - np.log(10) * round(jump / np.log(10))) < 0.05
-    few = min(map(len, parts)) < WINDOW
-    return (int(other.argmax()), jump) if decimal or (not few and _alike(parts)) else None
-
-
-def _factor_by_stretch(sample: np.ndarray, size: Floats) -> tuple[int, float] | None:
-    """Do the same for a quantity such as rain, whose size shows only over many steps."""
-    # The stretch that differs most from the rest lies between the extremes of the running sum.
+    size = np.log(np.nanmean(sizes[steps] / np.nanmean(sizes, axis=0), axis=1))
+    # Each step of a steady quantity shows its units. The size of rain shows only over a stretch,
+    # and the one that differs most from the rest lies between the extremes of the running sum.
     running = np.append(0, np.cumsum(size - size.mean()))
-    start, stop = sorted([int(running.argmin()), int(running.argmax())])
-    start = 0 if start < WINDOW // 2 else start
-    stop = len(size) if len(size) - stop < WINDOW // 2 else stop
-    parts = size[start:stop], np.append(size[:start], size[stop:])
-    if min(map(len, parts)) < WINDOW:
-        return None
-    centres = [np.median(part) for part in parts]
-    spreads = [np.median(np.abs(p - centre)) for p, centre in zip(parts, centres, strict=True)]
-    jump, noise = abs(centres[0] - centres[1]), np.median(np.abs(np.diff(size)))
-    if jump < np.log(MIN_FACTOR) + max(spreads) or not _alike(parts):
-        return None
-    # An anomaly that lingers near zero is small too, but its steps are as large as ever.
-    stretches = sample[start:stop], np.vstack([sample[:start], sample[stop:]])
-    changes = [np.nanmean(np.abs(np.diff(part, axis=0, append=part[-1:]))) for part in stretches]
-    if not max(changes) > np.exp(jump / 2) * min(changes):
-        return None
-    # Growth, a wet season and the decay after an eruption are gradual, or do not keep one size.
-    for edge in {start, stop} - {0, len(size)}:
-        sides = size[edge - WINDOW // 2 : edge], size[edge : edge + WINDOW // 2]
-        if abs(sides[0].mean() - sides[1].mean()) < 0.8 * jump - noise:
-            return None
-    small, large = sorted(parts, key=np.median)
-    if min(map(len, parts)) >= MIN_STEPS and large.min() - small.max() > np.log(MIN_FACTOR):
-        return start or stop, float(jump)
-    for part, centre in zip(parts, centres, strict=True):
-        drift = np.ptp([np.median(third) for third in np.array_split(part, 3)])
-        windows = np.median(part[: len(part) // WINDOW * WINDOW].reshape(-1, WINDOW), axis=1)
-        strays = np.mean(np.abs(windows - centre) > jump / 2)
-        chance = noise / np.sqrt(len(part))
-        if drift > min(jump / 3, jump / 10 + 8 * chance) or strays > 0.05:
-            return None
-    return (start or stop, float(jump)) if jump > SURE * _error(parts) else None
+    start, stop = sorted([running.argmin(), running.argmax()])
+    stretch = np.zeros(len(size), bool)
+    stretch[start * (start >= WINDOW) : stop if stop <= len(size) - WINDOW else None] = True
+    for part in (size > (size.min() + size.max()) / 2, stretch):
+        switches = _switches(part)
+        if 0 < len(switches) <= MAX_SWITCHES and (words := _between(sample[steps], size, part)):
+            return int(steps[switches[0]]), words
+    return None
 
 
-def _error(parts: tuple[Floats, Floats]) -> float:
-    """Return the standard error of the difference between two means, allowing for persistence."""
-    variance = 0.0
-    for part in parts:
-        anomalies = part - part.mean()
-        # A short stretch shows less persistence than it has.
-        lagged = anomalies[1:] @ anomalies[:-1] / (anomalies @ anomalies) + 3 / len(part)
-        persistence = np.clip(lagged, 0, 0.98)
-        variance += part.var(ddof=1) / len(part) * (1 + persistence) / (1 - persistence)
-    return float(np.sqrt(variance))
+def _between(sample: np.ndarray, size: Floats, part: Bools) -> str | None:
+    """Name the conversion between some steps and the rest, given the log of each step's size."""
+    small, large = sorted([part, ~part], key=lambda rows: np.median(size[rows]))
+    centres = [np.median(size[rows]) for rows in (small, large)]
+    spreads = [np.median(np.abs(size[r] - c)) for r, c in zip((small, large), centres, strict=True)]
+    jump, fewest = centres[1] - centres[0], min(small.sum(), large.sum())
+    if jump < np.log(GRAVITY) - GRAVITY_MISS:
+        return None
+    if fewest < WINDOW:
+        words = _conversion(jump, 5 * STEADY) if 0 < max(spreads) < STEADY else None
+    else:
+        # A real step moves the mean, and other units multiply the changes too. Growth and the
+        # decay after an eruption are gradual.
+        sides = [(size[:i][-WINDOW // 2 :], size[i:][: WINDOW // 2]) for i in _switches(part)]
+        noise = np.median(np.abs(np.diff(size)))
+        sudden = min(abs(a.mean() - b.mean()) for a, b in sides) > 0.75 * jump - noise
+        changes = _movement(sample[small]) * np.exp(jump), _movement(sample[large])
+        if not (sudden and jump > 3 * max(spreads) and _alike(*spreads) and _alike(*changes)):
+            return None
+        words = _conversion(jump, max(2 * max(spreads), LEAST_MISS))
+    height = np.nanmedian(sample[small])
+    steady = fewest > 1 and max(spreads) < 5 * STEADY
+    return (
+        _GEOPOTENTIAL
+        if steady and _is_gravity(height, height * np.exp(jump), GRAVITY_MISS)
+        else words
+    )

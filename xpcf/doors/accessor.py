@@ -40,14 +40,19 @@ class PCFAccessor(Generic[Data]):
     proxies = _method(functions.proxies)
 
     def area_mean(
-        self, lat: Range = None, lon: Range = None, *, mask: xr.DataArray | None = None
+        self,
+        lat: Range = None,
+        lon: Range = None,
+        *,
+        mask: xr.DataArray | None = None,
+        screen: bool = True,
     ) -> Data:
         """Average over a box or a mask; see `xpcf.area_mean`."""
-        return area_mean(self._data, lat=lat, lon=lon, mask=mask)
+        return area_mean(self._data, lat=lat, lon=lon, mask=mask, screen=screen)
 
-    def seasonal_mean(self, season: str, *, dim: str | None = None) -> Data:
+    def seasonal_mean(self, season: str, *, dim: str | None = None, screen: bool = True) -> Data:
         """Average each year's season; see `xpcf.seasonal_mean`."""
-        return seasonal_mean(self._data, season, dim=dim)
+        return seasonal_mean(self._data, season, dim=dim, screen=screen)
 
     def as_given(self) -> xr.DataArray:
         """Name a map's coordinates as they were in its field, such as ``lat`` for ``sst_lat``."""

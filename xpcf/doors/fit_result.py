@@ -11,6 +11,7 @@ from xpcf import plot
 from xpcf.analyses import checks, groups
 from xpcf.analyses.dose_response import curve_of_fit
 from xpcf.analyses.orient import orient
+from xpcf.core.damage import Screening
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.errors import InputError
 from xpcf.inputs.collection import Fields, like_fitted
@@ -19,7 +20,7 @@ from xpcf.options import CurveOptions, FieldOptions, check_integer, refusing
 from xpcf.proxy.transform import Fitted, transform
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
-from xpcf.study.field_seasons import in_fitted_season
+from xpcf.study.season_means import in_fitted_season
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,9 +53,10 @@ class FitResult(FitFindings):
         xarray.DataArray
             Like `confounders`; NaN at steps that are mostly missing.
         """
-        codes = {name: field["codes"] for name, field in self.report["fields"].items()}
+        screened = all(field.get("screened", True) for field in self.report["fields"].values())
+        screening = Screening.of(screened, only_adjusts=True)
         study, max_gaps = self._study, self.settings.get("max_gaps", FieldOptions.max_gaps)
-        fitted = Fitted(self._patterns, study.whole, study.baseline, codes, max_gaps)
+        fitted = Fitted(self._patterns, study.whole, study.baseline, screening, max_gaps)
         data = like_fitted(data, self._patterns.weights, study.whole)
         if self.settings.get("season"):
             data = in_fitted_season(data, fitted)
@@ -135,7 +137,9 @@ class FitResult(FitFindings):
         """Turn each confounder, if need be, so that it rises with ``index``; see `flip`."""
         return orient(self, as_series(index, xr.Dataset(), "index"))
 
-    @refusing("covariates", "season", "lag", "field_lag", "history", "rank", fixed_by="fit")
+    @refusing(
+        "covariates", "season", "lag", "field_lag", "history", "rank", "screen", fixed_by="fit"
+    )
     def dose_response(
         self,
         *,

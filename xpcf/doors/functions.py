@@ -56,6 +56,7 @@ def fit(
     detrend: bool = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
+    screen: bool = True,
     buckets: int | None = None,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -119,6 +120,10 @@ def fit(
     max_gaps : float
         A cell that misses a larger share of the steps is dropped. Other gaps are filled with the
         cell's mean for the season.
+    screen : bool
+        Read as missing any unmistakable code, such as -999, and what the units make impossible,
+        and refuse a known change of units. The field alone may also lose wild values. False takes
+        all values as they are, but for what their file declares missing.
     buckets : int, optional
         How many random sums a larger field's cells are compressed to. By default from 32,768 for
         few samples to 2,048 for many, and 1,024 for a large ensemble.
@@ -173,6 +178,7 @@ def dose_response(
     detrend: bool = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
+    screen: bool = True,
     buckets: int | None = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -204,7 +210,7 @@ def dose_response(
         The largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
     max_rank : int
         The most features for one kernel; it takes precedence over ``tolerance``.
-    variables, dim, members, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, max_gaps, buckets, random_state, progress
+    variables, dim, members, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -244,6 +250,7 @@ def response(
     detrend: bool = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
+    screen: bool = True,
     buckets: int | None = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -272,7 +279,7 @@ def response(
         spectrum; else up to ten, and more if they predict the treatment.
     field_lag : int
         Steps by which the field leads the treatment.
-    variables, dim, members, covariates, season, history, exclude, weights, detrend, deseason, max_gaps, buckets, random_state, progress
+    variables, dim, members, covariates, season, history, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -305,6 +312,7 @@ def proxies(
     detrend: bool = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
+    screen: bool = True,
     buckets: int | None = None,
     random_state: int = 0,
     progress: bool | None = None,
@@ -319,7 +327,7 @@ def proxies(
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
     season : str, optional
         Reduce the means over this season. Later questions take it too, unless they name others.
-    variables, dim, members, exclude, weights, detrend, deseason, max_gaps, buckets, random_state, progress
+    variables, dim, members, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
     Returns

@@ -40,7 +40,7 @@ _FIXED = (
 class Proxies(Result):
     """A reduced field. Its methods never read the field again, and it can be saved.
 
-    Made by `xpcf.proxies`.
+    Made by `xpcf.proxies`. If that was given ``screen=False``, no series is judged either.
     """
 
     kind = "proxies"
@@ -72,6 +72,7 @@ class Proxies(Result):
 
     def _inheriting(self, keywords: dict[str, Any]) -> dict[str, Any]:
         unset = [key for key in ("random_state", "season") if keywords[key] is None]
+        unset += ["screen"] * (not self.settings.get("screen", True))
         return keywords | {key: self.settings.get(key) for key in unset}
 
     @refusing(*_FIXED, fixed_by="proxies")
@@ -92,6 +93,7 @@ class Proxies(Result):
         lag: int = 0,
         field_lag: int = 0,
         history: int | None = None,
+        screen: bool = True,
         confidence: float = 0.95,
         random_state: int | None = None,
         progress: bool | None = None,
@@ -133,6 +135,7 @@ class Proxies(Result):
         lag: int = 0,
         field_lag: int = 0,
         history: int | None = None,
+        screen: bool = True,
         random_state: int | None = None,
         progress: bool | None = None,
     ) -> CurveResult:
@@ -170,6 +173,7 @@ class Proxies(Result):
         season: SeasonNames | None = None,
         field_lag: int = 1,
         history: int | None = None,
+        screen: bool = True,
         random_state: int | None = None,
         progress: bool | None = None,
     ) -> ResponseResult:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xpcf.core.arrays import Ints
-from xpcf.core.fill_values import Evidence
+from xpcf.core.damage import Evidence
 from xpcf.field.blocks import Ranges, Watch
 from xpcf.field.layout import Batch, Source, Strip, assemble
 

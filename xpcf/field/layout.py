@@ -12,7 +12,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.fill_values import Declared
+from xpcf.core.damage import Declared, Screening
 
 # A task returns about twenty maps or one sketch, so it should read at least that much.
 BATCH_STEPS, STRIP_CELLS = 20, 16384
@@ -47,6 +47,7 @@ class Source:
         The size at which a task takes no further chunks.
     member : ndarray of int, or None
         In an ensemble, the member at each position on the first axis.
+    screening : Screening
     """
 
     name: str
@@ -60,6 +61,7 @@ class Source:
     in_memory: bool = False
     task_bytes: int = TASK_BYTES
     member: Ints | None = None
+    screening: Screening = Screening.CODES
 
     @property
     def cells(self) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeVar
 
 import dask
@@ -10,8 +9,7 @@ import dask.array as da
 import numpy as np
 
 from xpcf.core.arrays import Ints
-from xpcf.core.damage import Damage, judge
-from xpcf.core.fill_values import Declared
+from xpcf.core.damage import FEW, Damage, described, judge
 from xpcf.field.blocks import Ranges
 from xpcf.field.evidence import Scan
 from xpcf.field.layout import Source
@@ -52,11 +50,14 @@ def screen(reader: Reader, read: Callable[[Reader], tuple[Read, Scan]]) -> tuple
     count, notes = int(scan.ranges.missing.sum()) - before, []
     if found:
         first = source.label(reader.positions[min(damage.first or 0 for damage in found)])
-        stuck = sorted({stretch.value for damage in found for _, stretch in damage.stuck})
-        notes = [f"stuck at {value:g}" for value in stuck]
-        notes.append(f"{count:,} damaged value{'s' * (count != 1)} left out, from {first}")
-    codes = tuple(value for damage in found for value in damage.values)
-    return result, Screened(reader, scan.ranges, codes, count, notes)
+        notes = [described(found, count, first)]
+    codes = tuple(value for damage in found for each in damage.found.values() for value in each)
+    return result, Screened(reader, scan.ranges, codes if len(codes) <= FEW else (), count, notes)
+
+
+def scanned(reader: Reader) -> Screened:
+    """Call `screen` with reads that do nothing else."""
+    return screen(reader, lambda each: (None, each.scan()))[1]
 
 
 def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> Any:
@@ -64,6 +65,8 @@ def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> An
 
     ``part`` holds every step, and on each axis of cells those in ``window``, or all.
     """
+    if not (source.screening or source.declared.ranges):
+        return part.astype(float)
     step, level = np.arange(len(part)), source.level
     for axis, wanted in enumerate(window):
         if wanted is not None and level.shape[axis] > 1:
@@ -76,34 +79,13 @@ def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> An
     return _masked(part, dask.delayed(_judge(reader))(reader.lazy_scan()), step, level, np.float64)
 
 
-def without_codes(source: Source, codes: Sequence[float]) -> Source:
-    """Return a source that reads ``codes`` as missing."""
-    if not codes:
-        return source
-    data = source.data.astype(np.result_type(source.data.dtype, np.float32))
-    return replace(source, data=da.where(da.isin(data, np.array(codes, data.dtype)), np.nan, data))
-
-
 def _judge(reader: Reader) -> Callable[[Scan], Damage]:
     """Return a function that holds none of the data, since dask may send it to a worker."""
-    source = reader.source
+    source, label, positions = reader.source, reader.source.label, reader.positions
     level = np.broadcast_to(source.level, source.data.shape[1:])
-    member = None if source.member is None else source.member[reader.positions]
-    about = source.declared, source.name, source.label
-    return partial(_verdict, level, *about, reader.positions, member)
-
-
-def _verdict(
-    level: Ints,
-    declared: Declared,
-    name: str,
-    label: Callable[[int], str],
-    positions: Ints,
-    member: Ints | None,
-    scan: Scan,
-) -> Damage:
-    levels = scan.evidence(level)
-    return judge(levels, declared, repr(name), lambda step: label(positions[step]), member)
+    member = None if source.member is None else source.member[positions]
+    about = source.declared, source.screening, repr(source.name)
+    return lambda scan: judge(scan.evidence(level), *about, lambda i: label(positions[i]), member)
 
 
 def _masked(data: da.Array, damage: Any, step: Ints, level: Ints, least: type) -> da.Array:

@@ -4,24 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xpcf.core.fill_values import Declared
-
-_ABSOLUTE_UNITS = (
-    "k",
-    "degk",
-    "deg_k",
-    "kelvin",
-    "pa",
-    "pascals",
-    "hpa",
-    "mb",
-    "mbar",
-    "millibars",
-)
+from xpcf.core.damage import Declared
 
 
 def declared(variable: xr.DataArray) -> Declared:
-    """Return the valid range, and whether the units leave no room for a zero.
+    """Return the valid range and the units.
 
     CF gives the range of a packed variable in packed units, but many files give it unpacked.
     """
@@ -33,4 +20,4 @@ def declared(variable: xr.DataArray) -> Declared:
         ends = np.where(np.isnan(ends), [-np.inf, np.inf], ends)
         scaled = ends * packing.get("scale_factor", 1) + packing.get("add_offset", 0)
         ranges = [(float(min(each)), float(max(each))) for each in (ends, scaled)]
-    return Declared(tuple(ranges), str(attrs.get("units")).lower() in _ABSOLUTE_UNITS)
+    return Declared(tuple(ranges), str(attrs.get("units", "")).lower().replace(" ", "_"))

@@ -14,6 +14,7 @@ import xarray as xr
 from dask.array.core import normalize_chunks
 
 from xpcf.core.arrays import Floats, Ints
+from xpcf.core.damage import Screening
 from xpcf.field.layout import Source, end_to_end
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
 from xpcf.inputs.declared import declared
@@ -39,26 +40,29 @@ def blocks_for(variable: xr.DataArray, *dims: Hashable) -> tuple[tuple[int, ...]
     )
 
 
-def as_source(field: xr.DataArray, dim: str, weights: Floats) -> Source:
+def as_source(
+    field: xr.DataArray, dim: str, weights: Floats, screening: Screening = Screening.CODES
+) -> Source:
     """Wrap a variable for the passes, without reading or copying it."""
-    return _source(field, dim, _samples_first(field, dim), weights)
+    return replace(_source(field, dim, _samples_first(field, dim), weights), screening=screening)
 
 
 def pooled_source(
-    field: xr.DataArray, dim: str, members: Members | None, weights: Floats
+    field: xr.DataArray, dim: str, members: Members | None, weights: Floats, screening: Screening
 ) -> tuple[Source, Ints]:
     """Do the same with any members as further samples, and return where each lies in the source.
 
     They are numbered member by member, as they are stored.
     """
     if members is None:
-        return as_source(field, dim, weights), np.arange(field.sizes[dim])
+        return as_source(field, dim, weights, screening), np.arange(field.sizes[dim])
     lead = *members.dims, dim
     data, places = end_to_end(_samples_first(field, *lead), len(lead))
     source, own = _source(members.first(field), dim, data, weights), members.labelled_by(field)
     member, step = np.divmod(np.argsort(places), field.sizes[dim])
     label = partial(_member_label, own, source.label, member, step)
-    return replace(source, label=label, in_memory=in_memory(field), member=member), places
+    source = replace(source, in_memory=in_memory(field), screening=screening)
+    return replace(source, label=label, member=member), places
 
 
 def _member_label(
@@ -90,6 +94,7 @@ def _source(field: xr.DataArray, dim: str, data: da.Array, weights: Floats) -> S
 def in_memory(field: xr.DataArray) -> bool:
     """Tell whether a variable's values are in this process already, whole or as dask's blocks."""
     if field.chunks is None:
+        # xarray has no public way to ask without loading, so a test pins this one.
         return field.variable._in_memory
     return all(isinstance(block, np.ndarray) for block in field.data.dask.values())
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Floats
-from xpcf.core.damage import judge
-from xpcf.core.fill_values import Evidence
+from xpcf.core.damage import Evidence, Screening, described, judge
 from xpcf.errors import InputError
 from xpcf.field.graph import scheduler
 from xpcf.field.screening import sound_values
@@ -48,6 +46,7 @@ def _packing(variable: xr.DataArray) -> dict[str, Any]:
 
 def without_damage(
     field: xr.DataArray,
+    screening: Screening,
     dim: Hashable | None = None,
     window: Mapping[Any, np.ndarray] | None = None,
 ) -> xr.DataArray:
@@ -57,47 +56,48 @@ def without_damage(
     """
     dim, window = dim or next(iter(time_dims(field)), None), window or {}
     if dim is None:
-        return without_damage(field.expand_dims("_step"), "_step", window).squeeze("_step")
+        return without_damage(field.expand_dims("_step"), screening, "_step", window).squeeze(
+            "_step"
+        )
     if not field.size:
         return field.isel(window).astype(float)
     dims = [dim, *(d for d in field.dims if d != dim)]
     part = field.isel(window).transpose(*dims)
-    values = sound_values(
-        as_source(field, str(dim), np.ones(1)), part.data, [window.get(d) for d in dims[1:]]
-    )
+    source = as_source(field, str(dim), np.ones(1), screening)
+    values = sound_values(source, part.data, [window.get(d) for d in dims[1:]])
     return part.copy(data=values).transpose(*field.dims)
 
 
-def series_values(
-    series: xr.DataArray, owner: str, label: Callable[[int], str]
-) -> tuple[Floats, list[str]]:
-    """Load a series with its damage left out, and notes on that. ``label`` spells a place.
+def sound_series(
+    series: xr.DataArray, dim: str, screening: Screening, owner: str, label: Callable[[int], str]
+) -> tuple[xr.DataArray, list[str]]:
+    """Load a series with NaN for damage, and a note on that. ``label`` spells a step of ``dim``.
 
-    Time is its last dimension; the records of any members are returned end to end.
+    Any members have their own means, so each is judged alone.
     """
-    given = np.asarray(series.variable.to_base_variable().compute(scheduler=scheduler()), float)
-    steps, given = given.shape[-1], given.ravel()
-    if np.isinf(given).any():
-        raise InputError(
-            f"There are infinite values in {owner}, the first at "
-            f"{label(int(np.isinf(given).argmax()))}; mend them, or mark them as missing "
-            "with .where(numpy.isfinite)."
-        )
-    damaged, codes = np.zeros(len(given), bool), set[float]()
-    # Each member has its own mean, so each is judged alone.
-    for rows in np.arange(len(given)).reshape(-1, steps):
-        evidence, spell = Evidence.of_series(given[rows]), partial(_later, label, int(rows[0]))
-        damage = judge([evidence], declared(series), owner, spell)
-        damaged[rows] = damage.covers(given[rows], np.arange(steps), 0)
-        codes.update(damage.values)
-    if not damaged.any():
-        return given, []
-    listed = sorted(codes) if len(codes) <= 2 else ()
-    what = " and ".join(f"{value:g}" for value in listed) or "what lies far from the rest"
-    count, first = damaged.sum(), label(int(damaged.argmax()))
-    where = f"at {first}" if count == 1 else f"{count:,} values, the first at {first}"
-    return np.where(damaged, np.nan, given), [f"In {owner}, {what} was read as missing ({where})."]
+    last = series.transpose(..., dim)
+    values = np.array(last.variable.to_base_variable().compute(scheduler=scheduler()), float)
+    damages, count, first, about = [], 0, "", declared(series)
+    for member in np.ndindex(values.shape[:-1]):
+        record, spell = values[member], partial(_place, last, member, label)
+        if np.isinf(record).any():
+            raise InputError(
+                f"There are infinite values in {owner}, the first at "
+                f"{spell(int(np.isinf(record).argmax()))}; mend them, or mark them as missing "
+                "with .where(numpy.isfinite)."
+            )
+        damage = judge([Evidence.of_series(record)], about, screening, owner, spell)
+        if damage.first is not None:
+            damaged = damage.covers(record, np.arange(len(record)), 0)
+            record[damaged] = np.nan
+            count, first = count + int(damaged.sum()), first or spell(damage.first)
+            damages.append(damage)
+    notes = [f"In {owner}, {described(damages, count, first)}."] if damages else []
+    return last.copy(data=values).transpose(*series.dims), notes
 
 
-def _later(label: Callable[[int], str], start: int, step: int) -> str:
-    return label(start + step)
+def _place(
+    series: xr.DataArray, member: tuple[int, ...], label: Callable[[int], str], step: int
+) -> str:
+    names = [f"{dim} {series[dim].values[i]}" for dim, i in zip(series.dims, member, strict=False)]
+    return label(step) + f" of {', '.join(names)}" * bool(names)

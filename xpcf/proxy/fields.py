@@ -27,7 +27,7 @@ from xpcf.inputs.time.labels import time_coords
 from xpcf.options import FieldOptions, record
 from xpcf.proxy.reduced import ReducedField
 
-EMPTY = "empty in the field"
+EMPTY, INCOMPLETE = "empty in the field", "incomplete in the field"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class UnreadField:
     axis: TimeAxis
     cells: list[int]
     options: FieldOptions
-    notes: Mapping[Hashable, str] | None = None
+    notes: Mapping[Hashable, list[str]] | None = None
 
     @classmethod
     def of(
@@ -77,6 +77,11 @@ class UnreadField:
         # An ensemble may be mostly padding, which is not read.
         samples = samples if pooled else len(self.axis)
         return allot(samples, self.cells, self.options.buckets, pooled)
+
+    @property
+    def gap(self) -> str:
+        """Why a sample is dropped if it has too few values. Only seasonal means have `notes`."""
+        return INCOMPLETE if self.notes else EMPTY
 
     @property
     def baseline(self) -> Baseline:
@@ -115,7 +120,9 @@ class UnreadField:
         )
         season = filling_seasons(axis, self.baseline)
         for name, each in zip(self.names, weights, strict=True):
-            source, places = pooled_source(self.ds[name], self.dim, axis.members, each)
+            source, places = pooled_source(
+                self.ds[name], self.dim, axis.members, each, options.screening
+            )
             readers.append(Reader(source, places[rows], season, options.progress))
         return readers, origins
 
@@ -142,9 +149,8 @@ class UnreadField:
             options.max_gaps,
         )
         for name, cells in zip(self.names, found.variables, strict=True):
-            if self.notes and name in self.notes:
-                cells.counts["notes"] = [*cells.counts["notes"], self.notes[name]]
-        dropped = {} if found.kept.all() else {EMPTY: int((~found.kept).sum())}
+            cells.counts["notes"] = (self.notes or {}).get(name, []) + cells.counts["notes"]
+        dropped = {} if found.kept.all() else {self.gap: int((~found.kept).sum())}
         return ReducedField(
             axis.take(found.kept), baseline, self.grids, found, origins, self.settings, dropped
         )

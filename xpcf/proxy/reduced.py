@@ -46,6 +46,7 @@ class ReducedField:
                 "shape": {str(dim): size for dim, size in grid.sizes.items()},
                 "buckets": len(cells.projection),
                 "codes": list(cells.codes),
+                "screened": self.settings.get("screen", True),
                 "weights": weighting,
             }
             for grid, cells, weighting in parts

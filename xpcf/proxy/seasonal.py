@@ -1,20 +1,21 @@
 """Turn a monthly or daily reduction into that of its seasonal means, without the field."""
 
 from dataclasses import replace
-from itertools import compress
+from functools import partial
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
 
 from xpcf.core.arrays import Floats, Ints, residual
 from xpcf.core.spectrum import RESOLVED, Spectrum, decompose, fix_signs, require_samples
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
+from xpcf.inputs.time.averages import MAX_SEASON_GAPS, SeasonSteps, gap_notes, season_means
 from xpcf.inputs.time.axis import YEARLY, TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.months import Season
-from xpcf.inputs.time.seasons import complete_seasons, labelled_as
+from xpcf.inputs.time.seasons import labelled_as, season_steps, year_labels
+from xpcf.proxy.fields import INCOMPLETE
 from xpcf.proxy.reduced import ReducedField
 
 # A seasonal mode gets a map only if the known maps hold this share of its variance.
@@ -32,13 +33,13 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
     """
     if field.axis.frequency == YEARLY:
         return _named(field, season)
-    axis, rows = _seasons(field.axis, season)
+    axis, members, lost = _seasons(field.axis, season)
     baseline, old = Baseline.of(axis, field.baseline.trend, False), field.reduction
-    background, average = baseline.background(axis), _averaging(rows, len(field.axis))
+    background, average = baseline.background(axis), partial(_average, members)
     design, k = background.design, old.offsets.shape[1]
     require_samples(len(axis), background.rank, f"complete {season} seasons are in the field")
 
-    means, amplitude = average @ old.spectrum.vectors, np.sqrt(old.spectrum.energy)
+    means, amplitude = average(old.spectrum.vectors), np.sqrt(old.spectrum.energy)
     anomalies = background.remove(means)
     total = _total(old.spectrum, anomalies)
     if total <= RESOLVED * old.spectrum.total:
@@ -56,38 +57,48 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
 
     modes = vectors[:, :mapped]
     mixing = scale * amplitude[:k, None] * np.linalg.lstsq(scores[:, :k], modes, 1e-10)[0]
-    removed = (
-        average @ field.baseline.background(field.axis).design @ old.offsets + means[:, :k]
-    ) @ mixing
+    fitted = average(field.baseline.background(field.axis).design @ old.offsets)
+    removed = (fitted + means[:, :k]) @ mixing
     offsets = np.linalg.lstsq(design, removed - modes, 1e-10)[0].astype(float)
-    shares, months = modes.T @ means[:, :k], field.axis.month[np.concatenate(rows)]
+    rows = np.concatenate([each for steps in members for each in steps.rows])
+    shares, months = modes.T @ means[:, :k], field.axis.month[rows[rows >= 0]]
     variables = [_cells(cells, shares, mixing, scale, months) for cells in old.variables]
+    notes = gap_notes(sum(int(np.count_nonzero(steps.absent)) for steps in members))
     if k < len(old.spectrum) and np.sum(scores[:, :k] ** 2) < COMPLETE * spectrum.total:
-        note = f"loadings rest on {k} maps of the whole year; proxies(season=) gives exact ones"
-        variables = [
-            replace(cells, counts=cells.counts | {"notes": [*cells.counts.get("notes", []), note]})
-            for cells in variables
-        ]
-    lost = int(np.maximum(np.diff(axis.count)[np.diff(axis.runs) == 0] - 1, 0).sum())
+        notes += [f"loadings rest on {k} maps of the whole year; proxies(season=) gives exact ones"]
+    variables = [
+        replace(cells, counts=cells.counts | {"notes": cells.counts.get("notes", []) + notes})
+        for cells in variables
+    ]
     return replace(
         field,
         axis=axis,
         baseline=baseline,
         reduction=Reduction(np.ones(len(axis), bool), spectrum, variables, offsets),
         settings=field.settings | {"dim": "year"},
-        dropped={"incomplete in the field": lost} if lost else {},
+        dropped={INCOMPLETE: lost} if lost else {},
     )
 
 
-def _seasons(axis: TimeAxis, season: Season) -> tuple[TimeAxis, list[Ints]]:
-    """Return the axis of each member's complete seasons, and the samples of each."""
+def _seasons(axis: TimeAxis, season: Season) -> tuple[TimeAxis, list[SeasonSteps], int]:
+    """Return the axis of the nearly complete seasons, and each member's steps in them.
+
+    Also count the other seasons that lie between those.
+    """
     periods = axis.periods[0]
-    years, within = complete_seasons(periods, season)
-    yearly = _read(xr.Dataset(coords={"year": years})["year"], axis).pooled(axis.members)
-    table = axis.find(periods.pooled(axis.members), 0).reshape(-1, len(periods))
-    rows = [member[each] for member in table for each in within]
-    whole = np.array([(each >= 0).all() for each in rows])
-    return yearly.take(whole), list(compress(rows, whole))
+    steps, members = season_steps(periods, season), []
+    labels = xr.Dataset(coords={"year": year_labels(steps.years, season)})["year"]
+    for own in axis.find(periods.pooled(axis.members), 0).reshape(-1, len(periods)):
+        members.append(replace(steps, rows=[np.where(r >= 0, own[r], -1) for r in steps.rows]))
+    enough = [each.absent <= MAX_SEASON_GAPS for each in members]
+    lost = sum(int((np.diff(np.flatnonzero(each)) - 1).sum()) for each in enough)
+    kept = [each.take(own) for each, own in zip(members, enough, strict=True) if own.any()]
+    return _read(labels, axis).pooled(axis.members).take(np.concatenate(enough)), kept, lost
+
+
+def _average(members: list[SeasonSteps], values: Floats) -> Floats:
+    means = [season_means(values, steps, gaps=False)[0] for steps in members]
+    return np.concatenate(means)
 
 
 def _read(coord: xr.DataArray, like: TimeAxis) -> TimeAxis:
@@ -105,12 +116,6 @@ def _named(field: ReducedField, season: Season) -> ReducedField:
     return replace(
         field, axis=field.axis.with_periods(axis), baseline=replace(field.baseline, origin=origin)
     )
-
-
-def _averaging(rows: list[Ints], samples: int) -> sparse.csr_array:
-    sizes = np.array([len(each) for each in rows])
-    parts = np.repeat(1 / sizes, sizes), np.concatenate(rows), np.append(0, sizes.cumsum())
-    return sparse.csr_array(parts, shape=(len(rows), samples))
 
 
 def _total(spectrum: Spectrum, anomalies: Floats) -> float:

@@ -1,18 +1,18 @@
 """Apply fitted patterns to new data."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Floats
+from xpcf.core.damage import Screening
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
 from xpcf.field.coverage import max_step_gaps
 from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
-from xpcf.field.screening import screen, without_codes
+from xpcf.field.screening import scanned
 from xpcf.inputs.axes import data_names, is_ensemble
 from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.members import Members, require_members, spatial_dims
@@ -29,12 +29,12 @@ from xpcf.proxy.fields import filling_seasons
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a fit knows of its field. ``codes`` are the values that it read as missing."""
+    """What a fit knows of its field."""
 
     patterns: Patterns
     axis: TimeAxis
     baseline: Baseline
-    codes: Mapping[str, Sequence[float]]
+    screening: Screening
     max_gaps: float
 
 
@@ -119,11 +119,10 @@ def _scores(
             "set its units attribute to match."
         )
     require_members(field, axis.members, f"{field.name!r}")
-    source, places = pooled_source(field, dim, axis.members, np.ones(1))
-    source = without_codes(source, fitted.codes[str(field.name)])
+    source, places = pooled_source(field, dim, axis.members, np.ones(1), fitted.screening)
     one = axis.members.first(field) if axis.members else field
     weights = on_same_cells(patterns, one, dim)
-    screened = screen(Reader(source, places, axis.month, progress), lambda r: (None, r.scan()))[1]
+    screened = scanned(Reader(source, places, axis.month, progress))
     reader, filling = screened.reader, None if means is None else on_same_cells(means, one, dim)
     if fitted.axis.members and screened.ranges.missing[weights.any(axis=0)].any():
         reader = replace(reader, season=filling_seasons(axis, fitted.baseline))

@@ -6,13 +6,14 @@ import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from xpcf.core.arrays import Bools, Floats, Ints
-from xpcf.core.unit_changes import OTHER_UNITS, UNEVEN
 from xpcf.errors import InputError
 from xpcf.inputs.members import require_same_run
 from xpcf.inputs.time.axis import TimeAxis
 
 # So many steps in a row show a record's spread and, if most of them differ, that it is a copy.
 STRETCH = 12
+# Models differ in variability by less than the first factor. The second takes other units.
+UNEVEN, OTHER_UNITS = 5, 30
 
 
 def repeats(values: Floats, member: Ints) -> Bools:

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
+from xpcf.core.damage import Screening
 from xpcf.errors import InputError
 from xpcf.field.cellwise import Kernel, over_cells
 from xpcf.field.passes import Reader
@@ -23,10 +24,13 @@ from xpcf.inputs.time.calendars import month_starts
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.time.matching import Pairing, match
 from xpcf.inputs.time.stamps import require_known_periods
+from xpcf.inputs.values import sound_series
 from xpcf.study.terms import Term, pooled_like
 
 # The dimension along which several named series are stacked.
 PLACE = "outcome"
+# The attribute of such a stack that holds each series' own attributes and packing.
+_OWN = "xpcf_series"
 _RESERVED = ("lag", "treatment", "estimate", "stderr", "lower", "upper", "pvalue", "significant")
 
 
@@ -62,7 +66,25 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
         raise InputError(f"The outcomes lie along {whole.dims[1:]}; give them one time dimension.")
     units = {each.attrs.get("units") for each in series}
     whole.attrs = {"units": units.pop()} if len(units) == 1 and None not in units else {}
+    whole.attrs[_OWN] = [each.encoding | each.attrs for each in series]
     return whole.rename("the outcomes")
+
+
+def judged_apart(
+    ds: xr.Dataset, name: str, screening: Screening
+) -> tuple[xr.Dataset, Screening, list[str]]:
+    """Judge each of several named series alone, and say what screening is left to do."""
+    stack, parts, notes = ds[name], [], []
+    if _OWN not in stack.attrs:
+        return ds, screening, []
+    dim = str(next(iter(time_dims(stack)), stack.dims[-1]))
+    label = read_axis(stack, dim, name).label
+    for place, series, attrs in zip(stack[PLACE].values, stack, stack.attrs[_OWN], strict=True):
+        owner = f"the outcome {str(place)!r}"
+        sound, found = sound_series(series.assign_attrs(attrs), dim, screening, owner, label)
+        parts.append(sound.values)
+        notes += found
+    return ds.assign({name: stack.copy(data=np.stack(parts))}), Screening.DECLARED, notes
 
 
 def _stamped_alike(series: list[xr.DataArray]) -> list[xr.DataArray]:
@@ -91,7 +113,8 @@ def _by_month(series: xr.DataArray, dim: str, axis: TimeAxis) -> xr.DataArray:
 class Outcome:
     """The variable ``name`` of ``ds``, whose time ``dim`` is paired with a field's.
 
-    ``stored`` says where the paired samples lie in it, counted member by member.
+    ``stored`` says where the paired samples lie in it, counted member by member. ``notes`` say
+    what was done to it before.
     """
 
     ds: xr.Dataset
@@ -99,9 +122,19 @@ class Outcome:
     dim: str
     pairing: Pairing
     stored: Ints
+    screening: Screening
+    notes: list[str]
 
     @classmethod
-    def of(cls, ds: xr.Dataset, name: str, axis: TimeAxis, shift: int) -> "Outcome":
+    def of(
+        cls,
+        ds: xr.Dataset,
+        name: str,
+        axis: TimeAxis,
+        shift: int,
+        screening: Screening,
+        notes: list[str],
+    ) -> "Outcome":
         """Check the variable and read its periods, but none of its values."""
         owner = "the outcome" + f" {name!r}" * (name not in ("outcome", "the outcomes"))
         require_members(ds[name], axis.members, owner)
@@ -113,7 +146,7 @@ class Outcome:
         if clash := [each for each in _RESERVED if each in (*variable.dims, *variable.coords)]:
             raise InputError(f"Results use the name {clash[0]!r}; .rename() it in the outcome.")
         times, stored = pooled_like(axis, read_axis(variable, dim, owner, axis.frequency), ds[name])
-        return cls(ds, name, dim, match(axis, times, shift), stored)
+        return cls(ds, name, dim, match(axis, times, shift), stored, screening, notes)
 
     @property
     def _single(self) -> xr.Dataset:
@@ -137,14 +170,14 @@ class Outcome:
 
     def as_term(self, axis: TimeAxis, shift: int) -> Term:
         """Load an outcome that is one series."""
-        return Term.of(self.ds[self.name], axis, "outcome", shift)
+        return Term.of(self.ds[self.name], axis, "outcome", shift, self.screening)
 
     def over_cells(
         self, kernel: Kernel, positions: Ints, progress: bool | None
     ) -> tuple[Floats, list[str]]:
         """Apply ``kernel`` to the samples at ``positions``, and note what was left out."""
-        members = self.pairing.series.members
-        source, places = pooled_source(self.ds[self.name], self.dim, members, np.ones(1))
+        variable, members = self.ds[self.name], self.pairing.series.members
+        source, places = pooled_source(variable, self.dim, members, np.ones(1), self.screening)
         reader = Reader(source, places[self.stored[positions]], 0 * positions, progress)
         found, damage = over_cells(reader, kernel)
-        return found, [f"In {self.name}: {note}." for note in damage]
+        return found, self.notes + [f"In {self.name}, {note}." for note in damage]

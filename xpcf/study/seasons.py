@@ -3,16 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import xarray as xr
-
 from xpcf.errors import InputError
-from xpcf.field.graph import cluster
-from xpcf.inputs.axes import Data, data_names
-from xpcf.inputs.sources import blocks_for, in_memory
-from xpcf.inputs.time.averages import Average, strict
-from xpcf.inputs.time.axis import YEARLY
 from xpcf.inputs.time.months import Season
-from xpcf.inputs.time.seasons import labelled_as, means_over, with_axis
 
 ROLES = ("field", "treatment", "outcome")
 
@@ -87,39 +79,3 @@ def _sharing_most(cause: range, months: range, other: int, usual: int) -> int:
         return sum(month + 12 * years in cause for month in months)
 
     return other if shared(other) >= max(shared(usual), 1) else usual
-
-
-def in_season(
-    data: Data, season: Season, owner: str, dim: str | None = None, average: Average = strict
-) -> Data:
-    """Return one sample a year: the means of monthly or finer data, or yearly data as they are.
-
-    The means lie along ``year``, and are lazy for a field that is not in memory. Yearly data keep
-    their dimension, and are refused if they name another season. ``owner`` is for messages.
-    """
-    whole, axis = with_axis(data, dim, owner)
-    if axis.frequency == YEARLY:
-        labels = labelled_as(axis, season)
-        return data if axis.season else data.assign_coords({axis.coord.name: labels})
-    dim = str(axis.coord.dims[0])
-    # A cluster's workers may not see a file that was opened without chunks.
-    here = cluster() is not None
-    if isinstance(whole, xr.DataArray):
-        if not _on_disk(whole, dim):
-            return means_over(whole, axis, season, average)
-        means = means_over(_chunked(whole, dim), axis, season, average)
-        return means.compute(scheduler="threads") if here else means
-    names = [name for name in data_names(whole) if _on_disk(whole[name], dim)]
-    lazy = whole.assign({name: _chunked(whole[name], dim) for name in names})
-    means = means_over(lazy, axis, season, average)
-    return means.assign(means[names].compute(scheduler="threads")) if here and names else means
-
-
-def _on_disk(field: xr.DataArray, dim: str) -> bool:
-    """Tell whether a field was opened without chunks, so that averaging would load all of it."""
-    return dim in field.dims and field.ndim > 1 and field.chunks is None and not in_memory(field)
-
-
-def _chunked(field: xr.DataArray, dim: str) -> xr.DataArray:
-    chunks = dict(zip(field.dims, blocks_for(field, dim), strict=True))
-    return field.copy(data=field.variable.chunk(chunks).data, deep=False)

@@ -1,19 +1,20 @@
 """A series with the part that it plays, and its place in time against the field."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.damage import Screening
 from xpcf.errors import InputError
 from xpcf.inputs.members import require_members
 from xpcf.inputs.series import not_one_series
 from xpcf.inputs.space.regions import Range, source_box
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.matching import Pairing, match
-from xpcf.inputs.values import series_values
+from xpcf.inputs.values import sound_series
 from xpcf.study.members import check_labels, check_spreads
 
 
@@ -34,6 +35,8 @@ class Term:
     notes : list of str
     box : dict or None
         The box of which it is the mean, if it says so.
+    gap : {"missing", "incomplete"}
+        What a period within the record is if it has no value.
     """
 
     role: str
@@ -44,17 +47,22 @@ class Term:
     shift: int = 0
     notes: list[str] = field(default_factory=list)
     box: dict[str, Range] | None = None
+    gap: str = "missing"
 
     @classmethod
-    def of(cls, series: xr.DataArray, axis: TimeAxis, role: str, shift: int = 0) -> "Term":
+    def of(
+        cls, series: xr.DataArray, axis: TimeAxis, role: str, shift: int, screening: Screening
+    ) -> "Term":
         """Load a series, and pair it with the field's ``axis``."""
         name, units = str(series.name), str(series.attrs.get("units", ""))
-        owner = f"the {role} {name!r}" if name != role else f"the {role}"
+        owner = owner_of(series, role)
         if role != "covariate":
             require_members(series, axis.members, owner)
         series, own, stored = on_members(series, axis, role, owner)
         pairing = match(axis, own, shift)
-        record, damage = series_values(series, owner, partial(_place, own, stored))
+        # The samples of each member are in the same order, so the first one's spell any step.
+        sound, damage = sound_series(series, str(series.dims[-1]), screening, owner, own.label)
+        record = sound.values.ravel()
         notes = pairing.notes + damage + check_labels(series, axis, owner)
         if role in ("treatment", "outcome"):
             notes += check_spreads(record[stored], own, owner)
@@ -73,15 +81,23 @@ class Term:
     def absences(self) -> dict[str, Bools]:
         """Return the field's samples that lack a value, by reason. The first that holds counts."""
         values = self.values.reshape(len(self.values), -1)
+        axis, own = self.pairing.field, self.pairing.series
+        periods, held = axis.keys(self.shift), own.keys()
+        inside = (held.min() <= periods) & (periods <= held.max()) & np.isin(axis.runs, own.runs)
         return {
-            f"outside the record of {self.name}": self.pairing.rows(self.shift) < 0,
-            f"missing in {self.name}": np.isnan(values.sum(axis=1)),
+            f"outside the record of {self.name}": ~inside & (self.pairing.rows(self.shift) < 0),
+            f"{self.gap} in {self.name}": np.isnan(values.sum(axis=1)),
         }
 
     @property
     def labels(self) -> dict[str, str]:
         """The attributes that name the series."""
         return {"long_name": self.name} | ({"units": self.units} if self.units else {})
+
+
+def owner_of(series: xr.DataArray, role: str) -> str:
+    """Name a series in a message."""
+    return f"the {role} {str(series.name)!r}" if series.name != role else f"the {role}"
 
 
 def on_members(
@@ -108,11 +124,3 @@ def pooled_like(field: TimeAxis, own: TimeAxis, variable: xr.DataArray) -> tuple
     which = np.flatnonzero(places >= 0)
     stored = places[which, None] * len(own) + np.arange(len(own))
     return own.pooled(field.members, which), stored.ravel()
-
-
-def _place(axis: TimeAxis, stored: Ints, position: int) -> str:
-    if axis.members is None:
-        return axis.label(position)
-    for sample in np.flatnonzero(stored == position)[:1]:
-        return f"{axis.label(sample)} of {axis.members.label(axis.runs[sample])}"
-    return "a member that the field lacks"

@@ -4,6 +4,7 @@ from typing import Any
 
 import xarray as xr
 
+from xpcf.core.damage import Screening
 from xpcf.errors import InputError
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, Data, data_names, find
 from xpcf.inputs.space.masks import mask_on, shares
@@ -24,7 +25,12 @@ from xpcf.inputs.values import unpacked, without_damage
 
 
 def area_mean(
-    data: Data, *, lat: Range = None, lon: Range = None, mask: xr.DataArray | None = None
+    data: Data,
+    *,
+    lat: Range = None,
+    lon: Range = None,
+    mask: xr.DataArray | None = None,
+    screen: bool = True,
 ) -> Data:
     """Average over a box or a mask, weighting by area and skipping missing cells.
 
@@ -41,6 +47,8 @@ def area_mean(
         True in the region, or the share of each cell that lies in it, as from regionmask's
         ``mask_3D``. Each of its further dimensions, such as ``region``, gives one mean per label.
         With a box as well, only what lies in both counts.
+    screen : bool
+        As in `fit`.
 
     Returns
     -------
@@ -51,16 +59,17 @@ def area_mean(
     if not isinstance(data, xr.Dataset | xr.DataArray):
         raise InputError(f"area_mean takes one Dataset or DataArray, not a {type(data).__name__}.")
     box, mask = {"lat": lat, "lon": lon}, mask if mask is None else shares(mask)
-    data = tidied(unpacked(data))
+    data, screening = tidied(unpacked(data)), Screening.of(screen)
     if isinstance(data, xr.DataArray):
-        return _area_mean(data.coords.to_dataset(), data, box, mask)
+        return _area_mean(data.coords.to_dataset(), data, box, mask, screening)
     ds = with_periods(data)
     names = [name for name in data_names(ds) if _horizontal(ds[name])]
     if not names:
         raise InputError(
             f"None of {list(data.data_vars)} has latitudes or longitudes; name them lat and lon."
         )
-    return xr.Dataset({name: _area_mean(ds, ds[name], box, mask) for name in names}, attrs=ds.attrs)
+    means = {name: _area_mean(ds, ds[name], box, mask, screening) for name in names}
+    return xr.Dataset(means, attrs=ds.attrs)
 
 
 def _horizontal(field: xr.DataArray) -> list[Any]:
@@ -70,7 +79,11 @@ def _horizontal(field: xr.DataArray) -> list[Any]:
 
 
 def _area_mean(
-    ds: xr.Dataset, field: xr.DataArray, box: dict[str, Range], mask: xr.DataArray | None
+    ds: xr.Dataset,
+    field: xr.DataArray,
+    box: dict[str, Range],
+    mask: xr.DataArray | None,
+    screening: Screening,
 ) -> xr.DataArray:
     inside, dims = box_mask(field, box), _horizontal(field)
     if not dims:
@@ -90,7 +103,7 @@ def _area_mean(
             )
         window = {d: rows for d, rows in window_of(covered).items() if d in dims}
         weights = weights * laid
-    part = without_damage(field, window=window)
+    part = without_damage(field, screening, window=window)
     mean = part.weighted(xr.DataArray(weights.isel(window))).mean(dims, keep_attrs=False)
     # The mean keeps the attributes of no coordinate, and those of time say what its labels mean.
     mean = mean.assign_coords({name: part[name].variable for name in mean.coords})

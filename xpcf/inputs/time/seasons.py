@@ -1,31 +1,28 @@
 """Seasonal means, one to a year."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Ints
+from xpcf.core.damage import Screening
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Data, bounds_of, data_names, grid_links
 from xpcf.inputs.space.regions import describing
 from xpcf.inputs.tidy import tidied
-from xpcf.inputs.time.averages import Average, strict
+from xpcf.inputs.time.averages import MAX_SEASON_GAPS, SeasonSteps, season_means
 from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
 from xpcf.inputs.time.bounds import with_periods
-from xpcf.inputs.time.calendars import DAY
+from xpcf.inputs.time.calendars import DAY, Dates, locate
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.stamps import require_known_periods
 from xpcf.inputs.values import unpacked, without_damage
 
-# Records in the standard calendar often leave out 29 February.
-_DAYS = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 
-
-def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
+def seasonal_mean(data: Data, season: str, *, dim: str | None = None, screen: bool = True) -> Data:
     """Average each year's season.
 
     Parameters
@@ -37,15 +34,28 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None) -> Data:
         ``"ANN"`` for the calendar year.
     dim : str, optional
         The time dimension, if it cannot be found.
+    screen : bool
+        As in `fit`.
 
     Returns
     -------
     xarray.Dataset or xarray.DataArray
-        Along ``year``; a winter carries January's year. Each step counts equally. Incomplete
-        seasons are dropped; where only some cells or variables lack a value, those are NaN.
+        Along ``year``; a winter carries January's year. Each step counts equally. A season may
+        lack 16% of its steps: it is then the mean of its anomalies, plus the climatology. Others
+        are dropped, as is one that the record begins or ends in. Where only some cells or
+        variables lack too many steps, those are NaN.
     """
-    wanted = Season.parse(season)
-    return means_over(*with_axis(data, dim, "the data"), wanted)
+    wanted, screening = Season.parse(season), Screening.of(screen)
+    whole, axis = with_axis(data, dim, "the data")
+    dim, steps = str(axis.coord.dims[0]), season_steps(axis, wanted)
+    steps, means = steps.take(steps.absent <= MAX_SEASON_GAPS), {}
+    for name, variable in along(whole, dim).items():
+        values = without_damage(variable, screening, dim).transpose(dim, ...).data
+        gaps = variable.chunks is not None or np.isnan(values).any()
+        means[name] = season_means(values, steps, gaps=gaps)[0]
+    found = by_year(whole, dim, means, steps.years, wanted)
+    single = isinstance(found, xr.DataArray) and found.ndim == 1
+    return found.compute().dropna("year") if single else found
 
 
 def with_axis(data: Data, dim: str | None, owner: str) -> tuple[Data, TimeAxis]:
@@ -58,21 +68,35 @@ def with_axis(data: Data, dim: str | None, owner: str) -> tuple[Data, TimeAxis]:
     return whole, read_axis(whole, str(found[0]), owner)
 
 
-def means_over(whole: Data, axis: TimeAxis, season: Season, average: Average = strict) -> Data:
-    """Return the `seasonal_mean` of what `with_axis` gives."""
-    dim, (coord, rows) = str(axis.coord.dims[0]), complete_seasons(axis, season)
-    over = partial(_average, dim=dim, average=lambda values: average(values, rows, axis.month))
+def along(whole: Data, dim: str) -> dict[Hashable, xr.DataArray]:
+    """Return the variables that are to be averaged."""
     if isinstance(whole, xr.DataArray):
-        mean = over(whole).assign_coords(year=coord)
-        return mean.compute().dropna("year") if mean.ndim == 1 else mean
-    names = [name for name in data_names(whole) if dim in whole[name].dims]
-    means = {name: over(whole[name]) for name in names}
+        return {whole.name: whole}
+    return {name: whole[name] for name in data_names(whole) if dim in whole[name].dims}
+
+
+def by_year(
+    whole: Data, dim: str, means: Mapping[Hashable, Any], years: Ints, season: Season
+) -> Data:
+    """Put in place of the variables `along` time their ``means``, which have the years first."""
+    if isinstance(whole, xr.DataArray):
+        coords = {name: coord for name, coord in whole.coords.items() if dim not in coord.dims}
+        dims: list[Hashable] = ["year", *(d for d in whole.dims if d != dim)]
+        attrs = describing(whole) | grid_links(whole)
+        mean = xr.DataArray(means[whole.name], coords, dims, whole.name, attrs)
+        mean = mean.transpose(*("year" if d == dim else d for d in whole.dims))
+        return mean.assign_coords(year=year_labels(years, season))
     static = whole.drop_dims(dim)
     for name in static.coords:
         # open_mfdataset repeats the bounds of the grid along time.
         if (bounds := bounds_of(whole, name)) is not None and dim in bounds.dims:
             static[bounds.name] = bounds.isel({dim: 0}, drop=True)
-    return static.assign(means).assign_coords(year=coord)
+    return static.assign({name: by_year(whole[name], dim, means, years, season) for name in means})
+
+
+def year_labels(years: Ints, season: Season) -> xr.Variable:
+    """Return the coordinate of seasonal means."""
+    return xr.Variable("year", years, {"long_name": "year", "season": season.name.upper()})
 
 
 def labelled_as(axis: TimeAxis, season: Season) -> xr.Variable:
@@ -86,35 +110,55 @@ def labelled_as(axis: TimeAxis, season: Season) -> xr.Variable:
     return axis.coord.assign_attrs(season=season.name).variable
 
 
-def complete_seasons(axis: TimeAxis, season: Season) -> tuple[xr.Variable, list[Ints]]:
-    """Return the years whose season is complete, as a coordinate, and the samples of each."""
+def season_steps(axis: TimeAxis, season: Season, cut_ends: bool = False) -> SeasonSteps:
+    """Return the steps of each year's season, from the first that is nearly complete to the last.
+
+    One that the record begins or ends in has no steps. With ``cut_ends`` it is listed all the same.
+    """
     require_known_periods(axis)
-    if axis.dates is None or not (axis.frequency == MONTHLY or axis.frequency.days <= 1):
-        raise InputError(
-            f"A seasonal mean needs monthly or daily dates, but those of {axis.owner} are "
-            f"{axis.frequency}. If they are seasonal means already, use them as they are."
-        )
-    months = axis.count if axis.frequency == MONTHLY else axis.dates.parts()[0]
+    rows, months, quarters = _every_step(axis)
     years, place = np.divmod(months - season.months.start, 12)
-    expected = season.length
-    if axis.frequency != MONTHLY:
-        lengths = np.full(12, 30) if axis.dates.calendar == "360_day" else _DAYS
-        expected = int(lengths[season.months].sum()) * DAY // axis.frequency.stride
     inside = place < season.length
-    groups = {year: np.flatnonzero(inside & (years == year)) for year in np.unique(years[inside])}
-    groups = {year: rows for year, rows in groups.items() if len(rows) >= expected}
-    if not groups:
+    listed = years[inside & (rows >= 0)]
+    rows[np.isin(years, years[[0, -1]][(inside & (rows < 0))[[0, -1]]])] = -1
+    years, starts = np.unique(years[inside], return_index=True)
+    steps = SeasonSteps(years, *(np.split(each[inside], starts[1:]) for each in (rows, quarters)))
+    if not (listed.size and (enough := steps.absent <= MAX_SEASON_GAPS).any()):
         raise InputError(
             f"There is no complete {season} in {axis.owner} ({axis.span}); use a longer record."
         )
-    attrs = {"long_name": "year", "season": season.name.upper()}
-    return xr.Variable("year", list(groups), attrs), list(groups.values())
+    ends = listed if cut_ends else years[enough]
+    return steps.take((ends[0] <= years) & (years <= ends[-1]))
 
 
-def _average(variable: xr.DataArray, dim: str, average: Callable[[Any], Any]) -> xr.DataArray:
-    timed = [name for name, coord in variable.coords.items() if dim in coord.dims]
-    sound = without_damage(variable, dim).drop_vars(timed).transpose(dim, ...)
-    means = average(sound.data)
-    attrs = describing(variable) | grid_links(variable)
-    mean = xr.DataArray(means, sound.coords, ("year", *sound.dims[1:]), variable.name, attrs)
-    return mean.transpose(*("year" if d == dim else d for d in variable.dims))
+def _every_step(axis: TimeAxis) -> tuple[Ints, Ints, Ints]:
+    """List the steps from just before a record to just after it.
+
+    Return each one's row in the record or -1, its month, and its quarter of the day.
+    """
+    frequency = axis.frequency
+    if axis.dates is None or not (frequency == MONTHLY or frequency.unit == "second"):
+        raise InputError(
+            f"A seasonal mean needs monthly or finer dates, but those of {axis.owner} are "
+            f"{frequency}. If they are seasonal means already, use them as they are."
+        )
+    own = axis.count if frequency == MONTHLY else axis.steps
+    every = np.arange(own.min() - 1, own.max() + 2)
+    rows = locate(every, own)
+    if frequency == MONTHLY:
+        return rows, every, 0 * every
+    if frequency.starts:
+        # An uneven step lies in the month of its middle, wherever its stamp is.
+        months, within = np.divmod(frequency.start(np.append(every, every[-1] + 1)), 31 * DAY)
+        edges = Dates.month_starts(months).plus(within).seconds
+        return rows, Dates((edges[:-1] + edges[1:]) // 2).parts()[0], 0 * every
+    even, known = np.maximum(every, every[1]) * frequency.stride, rows >= 0
+    drift = np.interp(every, every[known], axis.dates.seconds[rows[known]] - even[known])
+    dates = Dates(even + drift.astype(np.int64), axis.dates.calendar)
+    (months, day), clock = dates.parts(), dates.seconds % DAY
+    # The step before the first has no date in a calendar that starts there.
+    months[0] -= day[0] * DAY + clock[0] < frequency.stride
+    # Records in the standard calendar often leave out 29 February.
+    leap = ~known & (every > every[0]) & (months % 12 == 1) & (day == 28) & (frequency.days <= 1)
+    kept = ~leap | (dates.calendar == "360_day")
+    return rows[kept], months[kept], clock[kept] * 4 // DAY * (frequency.days < 1)

@@ -123,7 +123,8 @@ def _field(name: str, cells: dict[str, Any]) -> str:
     shape = " x ".join(f"{size} {dim}" for dim, size in cells["shape"].items())
     parts = [f"{cells[key]:,} cells {fate}" for key, fate in _CELL_FATES.items() if cells[key]]
     parts += [f"{count(cells['filled'], 'gap')} filled"] if cells["filled"] else []
-    parts += [f"{code:g} read as missing" for code in cells["codes"]]
+    if "screened" not in cells:  # The notes of older results do not name the values.
+        parts += [f"{code:g} read as missing" for code in cells["codes"]]
     parts += cells.get("notes", [])
     if cells["buckets"] < cells["cells"]:
         parts.append(f"compressed to {cells['buckets']:,} series")

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from xpcf.core.damage import LEFT_OUT
 from xpcf.core.regression.blocks import BEND, COVARIATES, FIELD, SEASON, SERIES
+from xpcf.inputs.time.averages import FILLED, TOO_GAPPY
 from xpcf.results.summaries.facts import forced_signal, members, steps_back
 from xpcf.results.summaries.layout import Meta, count, listed
 
@@ -32,12 +34,25 @@ def data(meta: Meta) -> list[str]:
         f"{v} by {count(settings[k], 'step')}" for k, v in leads.items() if settings.get(k)
     ]:
         said.append(f"In each sample {listed(lags)}.")
+    said += _left_out(report)
     terms = {"trend": "linear trend", "season": "seasonal cycle"}
     removed = ["mean", *(name for key, name in terms.items() if report["baseline"][key])]
     whose, verb = "Each member's own" if ensemble else "The", "were" if removed[1:] else "was"
     said.append(f"{whose} {listed(removed)} {verb} removed.")
     if ensemble:
         said.append(f"The forced signal was {forced_signal(ensemble, settings)}.")
+    return said
+
+
+def _left_out(report: Report) -> list[str]:
+    notes = report.get("notes", []) + [
+        f"In the field {name}, {note}."
+        for name, cells in report.get("fields", {}).items()
+        for note in cells.get("notes", [])
+    ]
+    said = [note for note in notes if any(w in note for w in (LEFT_OUT, FILLED, TOO_GAPPY))]
+    if dropped := [f"{count(n, 'sample')} {why}" for why, n in report["dropped"].items()]:
+        said.append(f"We left out {listed(dropped)}.")
     return said
 
 
@@ -64,6 +79,7 @@ def _field(name: str, cells: Report) -> str:
     used = cells["cells"] - sum(cells[k] for k in ("excluded", "masked", "gappy", "constant"))
     parts = [count(used, "cell"), f"weights: {cells['weights']}"]
     parts += [f"{cells['excluded']:,} more excluded"] * bool(cells["excluded"])
+    parts += [f"{cells['gappy']:,} more dropped for gaps"] * bool(cells["gappy"])
     parts += [f"{count(cells['filled'], 'gap')} filled"] * bool(cells["filled"])
     return f"{name} ({'; '.join(parts)})"
 
