@@ -100,6 +100,14 @@ def test_bounds_place_a_member_that_is_stamped_at_the_end(ds):
         doubled.pcf.fit(doubled.treatment, doubled.outcome)
 
 
+def test_stamps_of_one_month_whose_bounds_are_of_two_stay_apart(ds):
+    early = in_calendar(ds.isel(member=0), "noleap", at_end=True)
+    late = in_calendar(ds.isel(member=1), "noleap")
+    late["time"] = "time", early.indexes["time"].shift(-1, "MS").shift(12, "h"), late.time.attrs
+    runs = [early.isel(time=slice(60)), late.isel(time=slice(60, None))]
+    assert tidied(xr.concat(runs, "member", data_vars="all", join="outer")).sizes["time"] == 120
+
+
 @pytest.mark.parametrize("rounded", [lambda x: x + 1e-13, lambda x: x.astype("f4").astype("f8")])
 @pytest.mark.parametrize("dim", ["lat", "lon"])
 def test_positions(ds, dim, rounded):
@@ -125,7 +133,7 @@ def test_a_curved_grid(ds):
     clean = clean.assign_coords(lat=(("y", "x"), lat.values), lon=(("y", "x"), lon.values))
     runs = [clean.isel(member=i) for i in range(4)]
     runs[1] = runs[1].assign_coords(lat=runs[1].lat + 1e-13, lon=runs[1].lon + 1e-13)
-    assert shift(fit(xr.concat(runs, "member", coords="different")), fit(clean)) < 1e-6
+    assert shift(fit(xr.concat(runs, "member", coords="all")), fit(clean)) < 1e-6
 
 
 @pytest.mark.parametrize("freq", ["12h", "SMS", "2QS", "D"])

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from datetime import timedelta
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from xpcf.inputs.time.dates import interpret
 from xpcf.inputs.time.dims import TIME_NAMES, holds_dates, is_encoded, time_dims
 
 _MONTH, _YEAR = 30 * DAY, 360 * DAY
+# Not 12 hours, which is what days at 00:00 and at 12:00 make together.
 _STEPS = [timedelta(hours=hours) for hours in (1, 3, 6, 24)]
 # In parts of a period: stamps mark its start, middle or end, and calendars blur each mark a little.
 _APART, _BLUR = 0.35, 0.15
@@ -72,8 +73,7 @@ def _one_place_each(ds: xr.Dataset, dim: Hashable) -> xr.Dataset:
 
 
 def _one_stamp_each(ds: xr.Dataset, dim: Hashable) -> xr.Dataset:
-    stamps = interpret(ds[dim], "the data")
-    assert isinstance(stamps, Dates)
+    stamps = _stamps(ds, dim)
     for length in (60, DAY, _MONTH, _YEAR):
         period = _periods(stamps, length)
         if not _may_be_doubled(stamps, period, length):
@@ -90,8 +90,12 @@ def _one_stamp_each(ds: xr.Dataset, dim: Hashable) -> xr.Dataset:
         ds = _merged(ds, dim, period)
         if bounds is None and not sure and holds_dates(ds[dim]):
             ds = _stamped_alike(ds, dim, stamps, length)
-        return _one_stamp_each(ds, dim)
+        stamps = _stamps(ds, dim)
     return ds
+
+
+def _stamps(ds: xr.Dataset, dim: Hashable) -> Dates:
+    return cast(Dates, interpret(ds[dim], "the data"))
 
 
 def _periods(stamps: Dates, length: int) -> Ints:
