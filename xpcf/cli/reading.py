@@ -50,7 +50,7 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         used = call["variables"] and call["variables"] + seconds
         fields = collect(records if records[1:] else records[0], used, call["dim"])
 
-    files, found = _Files(fields, reader), []
+    files, found = _Files(fields, reader, call["screen"]), []
     for role in specs:
         area = _area(call.pop(f"{role}_region", None), call.pop(f"{role}_mask", None))
         read = files.gridded if push and role == "outcome" else files.series
@@ -94,6 +94,7 @@ class _Files:
 
     fields: Collection
     reader: dict[str, Any]
+    screen: bool
 
     def path(self, spec: str) -> str | None:
         """Return the file or glob in ``spec``; None if it names a variable of the fields."""
@@ -125,7 +126,9 @@ class _Files:
             return read_series(files[0], name, **self.reader).assign_coords(_run_of(files[0]))
         name = _pick([n for n in data_names(ds) if time_dims(ds[n]) or n == name], name, path)
         alone = ds.drop_vars([other for other in data_names(ds) if other != name])
-        return area_mean(alone, **area)[name] if area else alone if gridded else ds[name]
+        if area:
+            return area_mean(alone, **area, screen=self.screen)[name]
+        return alone if gridded else ds[name]
 
 
 def _has_more(path: str, name: str | None, gridded: bool) -> bool:

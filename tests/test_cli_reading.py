@@ -1,4 +1,4 @@
-"""--season gives what season= does."""
+"""The command line hands the library its data as they are."""
 
 import numpy as np
 import pytest
@@ -34,3 +34,15 @@ def test_with_gaps_lags_and_yearly_inputs(command, field_lag, yearly, tmp_path, 
     found = xpcf.open_result("r.nc")
     xr.testing.assert_allclose(getattr(found, table), getattr(expected, table), atol=1e-6)
     assert found.settings["season"] == "DJF"
+
+
+@pytest.mark.parametrize(("flag", "samples"), [("--screen", 239), ("--no-screen", 240)])
+def test_screening_reaches_the_mean_over_a_region(flag, samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ds = simulate_grid(240, shape=(4, 6)).reset_coords(drop=True)
+    rain = (ds.outcome + 0 * ds.field).where(ds.time != ds.time[9], -999)
+    rain.rename("rain").to_netcdf("rain.nc")
+    ds.to_netcdf("f.nc")
+    roles = "--treatment treatment --outcome rain.nc --outcome-region -90,90,0,360"
+    main(f"fit f.nc {roles} {flag} --output r.nc".split())
+    assert xpcf.open_result("r.nc").report["samples"] == samples
