@@ -198,3 +198,14 @@ def test_a_season_that_the_record_begins_or_ends_in_is_dropped():
     days = record("D", lambda t: t.dt.month, years=5)
     assert days[1:-1].pcf.seasonal_mean("ANN").year.values.tolist() == [1981, 1982, 1983]
     assert days.sel(time=slice("1984-02-28")).pcf.seasonal_mean("DJF").year[-1] == 1984
+
+
+@pytest.mark.parametrize("screen", [True, False])
+def test_masked_blocks_are_gaps(grid, screen):
+    sound = clouded(grid.field, 0.02)
+    blocks = da.ma.masked_equal(da.from_array(sound.fillna(5000).values, 100), 5000)
+    ours, expected = (
+        fit(grid.assign(field=field), season="MAM", screen=screen)
+        for field in (sound.copy(data=blocks), sound)
+    )
+    assert shift(ours, expected) < 1e-6

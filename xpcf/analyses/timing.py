@@ -62,7 +62,7 @@ class Timing:
 
     def outcome(self, ds: xr.Dataset, name: str, axis: TimeAxis, lag: int) -> Outcome:
         """Pair the outcome of a response with the field's ``axis``."""
-        ds, screening, notes = judged_apart(ds, name, self.screening)
+        ds, screening, notes = judged_apart(ds, name, axis, self.screening)
         if self.seasons is not None:
             ds, found = in_season(ds, [name], self.seasons.outcome, screening, "the outcome")
             notes += [f"In {name}, {note}." for note in found.get(name, [])]

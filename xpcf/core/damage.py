@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -62,18 +63,12 @@ class Evidence:
     Attributes
     ----------
     sample : ndarray, shape (steps, some cells)
-    by_cell, by_step : ndarray, shape (2, cells) and (2, steps)
+    by_cell : ndarray, shape (2, cells)
         The least and the greatest value.
     """
 
     sample: np.ndarray
     by_cell: np.ndarray
-    by_step: np.ndarray
-
-    @classmethod
-    def of_series(cls, values: np.ndarray) -> "Evidence":
-        """Return the evidence of one series, which is all of it."""
-        return cls(values[:, None], np.empty((2, 0)), np.stack([values, values]))
 
 
 @dataclass(frozen=True)
@@ -82,25 +77,19 @@ class Damage:
 
     Attributes
     ----------
-    limits : ndarray, shape (levels, 2)
-        Sound values lie strictly between these.
-    stuck : ndarray, shape (levels, steps)
-        A further value that is wrong at each step, or NaN.
+    rules : ndarray, shape (3, levels)
+        Sound values lie strictly between the first two, and are not the third.
     found : dict
-        The values that were seen, by the reason against them.
-    first : int or None
-        The first step with damage; None if there is none.
+        The values that were seen, by the reason against them. Empty if there is no damage.
     """
 
-    limits: Floats
-    stuck: Floats
+    rules: Floats
     found: dict[str, list[float]]
-    first: int | None
 
-    def covers(self, values: np.ndarray, step: Ints, level: Ints | int) -> Bools:
-        """Tell which values are damaged. Their ``step`` and ``level`` broadcast against them."""
-        beyond = (values <= self.limits[level, 0]) | (values >= self.limits[level, 1])
-        return beyond | (values == self.stuck[level, step])
+    def covers(self, values: np.ndarray, level: Ints | int) -> Bools:
+        """Tell which values are damaged. Their ``level`` broadcasts against them."""
+        low, high, stuck = self.rules[:, level]
+        return (values <= low) | (values >= high) | (values == stuck)
 
 
 def described(damages: Sequence[Damage], count: int, first: str) -> str:
@@ -125,44 +114,37 @@ def judge(
 
     ``label`` spells a step. In an ensemble, ``member`` says whose each step is.
     """
-    limits, stuck, steps, found = [], [], [], dict[str, list[float]]()
+    rules, found = [], dict[str, list[float]]()
     for evidence in levels:
-        values = distinct(evidence.sample, evidence.by_cell, evidence.by_step)
+        values = distinct(evidence.sample, evidence.by_cell)
         sound, reasons = _sound(values, evidence, declared, screening)
         if screening >= Screening.CODES:
             _require_one_unit(_only(sound, evidence.sample), declared.units, owner, label, member)
-        held = np.full(len(evidence.sample), np.nan)
+        stuck = []
         if screening >= Screening.WILD:
             reasons["far from all the rest"] = wild = _wild(sound, evidence)
             sound = sound[~np.isin(sound, wild)]
-            held = _stuck(_only(sound, evidence.sample))
-            reasons["stuck in many cells at once"] = distinct(held)
-        low, high = (np.inf if values.size else -np.inf), np.inf
-        if sound.size:
-            low = values[values < sound[0]].max(initial=-np.inf)
-            high = values[values > sound[-1]].min(initial=np.inf)
-        limits.append((low, high))
-        stuck.append(held)
-        beyond = (evidence.by_step[0] <= low) | (evidence.by_step[1] >= high)
-        steps += np.flatnonzero(beyond | ~np.isnan(held))[:1].tolist()
+            reasons["stuck in many cells at once"] = stuck = _stuck(_only(sound, evidence.sample))
+        low = values[values < sound.min(initial=np.inf)].max(initial=-np.inf)
+        high = values[values > sound.max(initial=-np.inf)].min(initial=np.inf)
+        rules.append((low, high, max(stuck, default=np.nan)))
         for reason, bad in reasons.items():
-            if bad.size:
-                found.setdefault(reason, []).extend(bad[: FEW + 1].tolist())
-    return Damage(np.array(limits), np.array(stuck), found, min(steps, default=None))
+            if len(bad):
+                found.setdefault(reason, []).extend(map(float, bad[: FEW + 1]))
+    return Damage(np.transpose(rules), found)
 
 
 def _sound(
     values: Floats, evidence: Evidence, declared: Declared, screening: Screening
-) -> tuple[Floats, dict[str, Floats]]:
+) -> tuple[Floats, dict[str, Any]]:
     """Split distinct values into those that may be measurements, and the others by reason."""
-    seen = evidence.sample, *evidence.by_cell, *evidence.by_step
     zero = -ZERO_CELSIUS if declared.units in _CELSIUS else 0
     rules: dict[str, Callable[[Floats], Floats]] = {}
     if screening >= Screening.CODES:
-        rules["a missing-value code"] = lambda left: find_codes(left, *seen)
-    rules["outside the valid range"] = lambda left: _invalid(left, declared.ranges)
+        rules["a missing-value code"] = lambda v: find_codes(v, evidence.sample, *evidence.by_cell)
+    rules["outside the valid range"] = lambda v: _invalid(v, declared.ranges)
     if screening >= Screening.CODES and declared.units in (*_KELVIN, *_CELSIUS, *_PRESSURE):
-        rules["impossible in its units"] = lambda left: _false_zeros(left, zero)
+        rules["impossible in its units"] = lambda v: _false_zeros(v, zero)
     reasons = {}
     for reason, rule in rules.items():
         reasons[reason] = rule(values)
@@ -235,11 +217,11 @@ def _wild(values: Floats, evidence: Evidence) -> Floats:
     return distinct(*wild)
 
 
-def _stuck(sample: np.ndarray) -> Floats:
-    """Return the value that many cells suddenly share at each step, as in an absent chunk."""
-    stuck, changes = np.full(len(sample), np.nan), np.abs(np.diff(sample, axis=0))
+def _stuck(sample: np.ndarray) -> list[float]:
+    """Return any value that many cells suddenly share, as in an absent chunk."""
     if len(sample) < STUCK**2:
-        return stuck
+        return []
+    changes = np.abs(np.diff(sample, axis=0))
     starts = sliding_window_view(changes == 0, STUCK - 1, axis=0).all(axis=2)
     held = np.logical_or.reduce(
         [np.pad(starts, ((i, STUCK - 1 - i), (0, 0))) for i in range(STUCK)]
@@ -253,6 +235,6 @@ def _stuck(sample: np.ndarray) -> Floats:
         steps = (held & (sample == value)).sum(axis=1) >= STUCK
         spells = np.count_nonzero(np.diff(steps, prepend=False) & steps)
         # A variable rests at its bounds, such as no rain or the freezing point.
-        if spells < STUCK and np.nanmin(sample) < value < np.nanmax(sample):
-            stuck[steps] = value
-    return stuck
+        if 0 < spells < STUCK and np.nanmin(sample) < value < np.nanmax(sample):
+            return [value]
+    return []

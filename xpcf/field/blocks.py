@@ -34,17 +34,13 @@ class Watch:
     ----------
     cells, columns : ndarray of int
         The watched cells, and their places among those of the whole grid.
-    levels : dict
-        The cells of each level that the strip touches.
-    width, depth : int
-        The numbers of watched cells and of levels in the whole grid.
+    width : int
+        The number of watched cells in the whole grid.
     """
 
     cells: Ints
     columns: Ints
-    levels: dict[int, slice | Ints]
     width: int
-    depth: int
 
 
 def scan(
@@ -52,40 +48,26 @@ def scan(
 ) -> tuple[Floats | None, Ranges, np.ndarray]:
     """Return the sketch, if there is a ``hashing``, each cell's range, and a row for each step.
 
-    The row holds the watched cells, then for each level the least value and minus the greatest.
-    The rest of it is NaN, so that `numpy.fmin` joins the rows of two strips.
+    The row holds the watched cells, then the number of gaps. The rows of two strips add up.
     """
     steps, cells, dtype = sum(map(len, matrices)), matrices[0].shape[1], matrices[0].dtype
     low, high = np.full((2, cells), np.nan, dtype)
     missing = np.zeros(cells, np.int32)
-    by_step = np.full((steps, watch.width + 2 * watch.depth), np.nan, dtype)
-    levels = list(watch.levels.values())
-    columns = [watch.width + 2 * level + end for level in watch.levels for end in (0, 1)]
+    by_step = np.zeros((steps, watch.width + 1), dtype)
     sketch = None if hashing is None else np.zeros((steps, hashing.shape[0] + 1))
     for rows, slab in _row_slabs(matrices):
-        # A gap spoils the plain extremes, so clean data need no other search for gaps.
-        ends = _extremes(slab, levels, np.minimum, np.maximum)
-        absent = None if np.isfinite(ends).all() else ~np.isfinite(slab)
-        if absent is not None:
+        if (absent := _absent(slab)) is not None:
             missing += absent.sum(axis=0, dtype=np.int32)
+            by_step[rows, -1] = np.count_nonzero(absent, axis=1)
             slab = np.where(absent, np.nan, slab)
-            ends = _extremes(slab, levels, np.fmin, np.fmax)
         np.fmin(low, slab[0] if len(slab) == 1 else np.fmin.reduce(slab), out=low)
         np.fmax(high, slab[0] if len(slab) == 1 else np.fmax.reduce(slab), out=high)
         by_step[rows, watch.columns] = slab[:, watch.cells]
-        by_step[rows, columns] = ends
         if hashing is not None and sketch is not None:
             if absent is not None:
                 slab[absent] = 0
             _sketch_into(sketch[rows], slab, absent, hashing)
     return sketch, Ranges(low, high, missing), by_step
-
-
-def _extremes(
-    slab: np.ndarray, levels: list[slice | Ints], least: np.ufunc, greatest: np.ufunc
-) -> np.ndarray:
-    parts = (slab[:, level] for level in levels)
-    return np.transpose([e for p in parts for e in (least.reduce(p, 1), -greatest.reduce(p, 1))])
 
 
 def _sketch_into(

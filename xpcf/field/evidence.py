@@ -27,20 +27,12 @@ def watched_cells(source: Source, steps: int) -> Ints:
     return (size * np.arange(source.levels)[:, None] + within).ravel()
 
 
-def watch(numbering: tuple[tuple[Ints, ...], int, Ints], strip: Strip) -> Watch:
-    """Find the watched cells and the levels in one strip."""
-    order, count, watched = numbering
+def watch(numbering: tuple[tuple[Ints, ...], Ints], strip: Strip) -> Watch:
+    """Find the watched cells in one strip."""
+    order, watched = numbering
     index = np.sum([strip.take(axis) for axis in order], axis=0)
     cells = np.flatnonzero(np.isin(index, watched))
-    level = index // (math.prod(strip.shape) // count)
-    members = np.split(np.argsort(level, kind="stable"), np.bincount(level).cumsum())
-    # A slice is a view; an index array would copy the values.
-    levels: dict[int, slice | Ints] = {
-        i: slice(m[0], m[-1] + 1) if m[-1] - m[0] == m.size - 1 else m
-        for i, m in enumerate(members)
-        if m.size
-    }
-    return Watch(cells, np.searchsorted(watched, index[cells]), levels, len(watched), count)
+    return Watch(cells, np.searchsorted(watched, index[cells]), len(watched))
 
 
 @dataclass(frozen=True)
@@ -64,9 +56,7 @@ class Scan:
     def evidence(self, level: Ints) -> list[Evidence]:
         """Split by level, given that of each cell."""
         count = int(level.max()) + 1
-        samples = np.split(self.by_step[:, : -2 * count], count, axis=1)
-        by_step = self.by_step[:, -2 * count :].T.reshape(count, 2, -1).copy()
-        by_step[:, 1] *= -1
+        samples = np.split(self.by_step[:, :-1], count, axis=1)
         by_cell = np.stack([self.ranges.low, self.ranges.high])
         by_level = np.split(by_cell[:, np.argsort(level, axis=None, kind="stable")], count, axis=1)
-        return [Evidence(*parts) for parts in zip(samples, by_level, by_step, strict=True)]
+        return [Evidence(*parts) for parts in zip(samples, by_level, strict=True)]

@@ -51,7 +51,7 @@ class Reader:
         source = self.source
         work = Pass(source, self.positions, "checking" if hashing is None else "sketching")
         watched = watched_cells(source, len(self.positions))
-        numbering = work.share((source.order, source.levels, watched))
+        numbering = work.share((source.order, watched))
         shared = work.share(hashing)
         by_strip = [
             (
@@ -65,7 +65,7 @@ class Reader:
             for b in range(len(work.batches))
         ]
         sketches = [work.tree(add, _pick(work, batch, 0)) for batch in reads if hashing is not None]
-        steps = [work.tree(np.fmin, _pick(work, batch, 2)) for batch in reads]
+        steps = [work.tree(add, _pick(work, batch, 2)) for batch in reads]
         ranges = [work.tree(Ranges.merge, _pick(work, s, 1)) for s in zip(*reads, strict=True)]
         return work, sketches + steps + ranges
 

@@ -34,23 +34,17 @@ class Screened:
 
 def screen(reader: Reader, read: Callable[[Reader], tuple[Read, Scan]]) -> tuple[Read, Screened]:
     """Call ``read``, and again without the damage if its scan shows any."""
-    source, found = reader.source, []
+    source, found, notes = reader.source, list[Damage](), []
     result, scan = read(reader)
-    before = int(scan.ranges.missing.sum())
-    step = np.full(len(source.data), -1)
-    step[reader.positions] = np.arange(len(reader.positions))
-    for _ in range(MAX_ROUNDS):
-        damage = _judge(reader)(scan)
-        if damage.first is None:
-            break
+    before, gaps = int(scan.ranges.missing.sum()), scan.by_step[:, -1]
+    while len(found) < MAX_ROUNDS and (damage := _judge(reader)(scan)).found:
         found.append(damage)
-        data = _masked(reader.source.data, damage, step, source.level, np.float32)
+        data = _masked(reader.source.data, damage, source.level, np.float32)
         reader = replace(reader, source=replace(source, data=data))
         result, scan = read(reader)
-    count, notes = int(scan.ranges.missing.sum()) - before, []
-    if found:
-        first = source.label(reader.positions[min(damage.first or 0 for damage in found)])
-        notes = [described(found, count, first)]
+    if count := int(scan.ranges.missing.sum()) - before:
+        first = reader.positions[np.argmax(scan.by_step[:, -1] > gaps)]
+        notes.append(described(found, count, source.label(first)))
     codes = tuple(value for damage in found for each in damage.found.values() for value in each)
     return result, Screened(reader, scan.ranges, codes if len(codes) <= FEW else (), count, notes)
 
@@ -65,18 +59,19 @@ def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> An
 
     ``part`` holds every step, and on each axis of cells those in ``window``, or all.
     """
-    if not (source.screening or source.declared.ranges):
-        return part.astype(float)
-    step, level = np.arange(len(part)), source.level
+    steps, level = np.arange(len(part)), source.level
     for axis, wanted in enumerate(window):
         if wanted is not None and level.shape[axis] > 1:
             level = level.take(wanted, axis)
     level = level.reshape(level.shape[: part.ndim - 1])
-    reader = Reader(source, step, 0 * step, False)
+    reader, judged = (
+        Reader(source, steps, 0 * steps, False),
+        source.screening or source.declared.ranges,
+    )
     if source.local:
-        damage = _judge(reader)(reader.scan())
-        return _mask(part, damage, step.reshape(-1, *[1] * level.ndim), level, np.float64)
-    return _masked(part, dask.delayed(_judge(reader))(reader.lazy_scan()), step, level, np.float64)
+        return _mask(part, _judge(reader)(reader.scan()) if judged else None, level, np.float64)
+    damage = dask.delayed(_judge(reader))(reader.lazy_scan()) if judged else None
+    return _masked(part, damage, level, np.float64)
 
 
 def _judge(reader: Reader) -> Callable[[Scan], Damage]:
@@ -88,19 +83,18 @@ def _judge(reader: Reader) -> Callable[[Scan], Damage]:
     return lambda scan: judge(scan.evidence(level), *about, lambda i: label(positions[i]), member)
 
 
-def _masked(data: da.Array, damage: Any, step: Ints, level: Ints, least: type) -> da.Array:
-    indices = [step.reshape(-1, *[1] * level.ndim), level[None]]
-    lazy = [
-        da.from_array(i, [c if n > 1 else 1 for c, n in zip(data.chunks, i.shape, strict=True)])
-        for i in indices
-    ]
-    meta = np.empty((0,) * data.ndim, np.result_type(data.dtype, least))
-    return da.map_blocks(_mask, data, damage, *lazy, least, meta=meta, chunks=data.chunks)
+def _masked(data: da.Array, damage: Any, level: Ints, least: type) -> da.Array:
+    chunks = [c if n > 1 else 1 for c, n in zip(data.chunks[1:], level.shape, strict=True)]
+    meta, levels = (
+        np.empty((0,) * data.ndim, np.result_type(data.dtype, least)),
+        da.from_array(level[None], [1, *chunks]),
+    )
+    return da.map_blocks(_mask, data, damage, levels, least, meta=meta, chunks=data.chunks)
 
 
-def _mask(block: np.ndarray, damage: Damage, step: Ints, level: Ints, least: type) -> np.ndarray:
+def _mask(block: np.ndarray, damage: Damage | None, level: Ints, least: type) -> np.ndarray:
     """Return a block with NaN for damage, in at least the precision ``least``."""
     values = np.ma.filled(block.astype(np.result_type(block.dtype, least)), np.nan)
-    if damage.first is not None:
-        values[damage.covers(values, step, level)] = np.nan
+    if damage and damage.found:
+        values[damage.covers(values, level)] = np.nan
     return values

@@ -14,10 +14,9 @@ import xarray as xr
 from dask.array.core import normalize_chunks
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.damage import Screening
+from xpcf.core.damage import Declared, Screening
 from xpcf.field.layout import Source, end_to_end
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
-from xpcf.inputs.declared import declared
 from xpcf.inputs.members import Members
 from xpcf.inputs.space.levels import level_dims
 
@@ -89,6 +88,22 @@ def _source(field: xr.DataArray, dim: str, data: da.Array, weights: Floats) -> S
         partial(_label, dim, field[dim].values),
         in_memory(field),
     )
+
+
+def declared(variable: xr.DataArray) -> Declared:
+    """Return the valid range and the units.
+
+    CF gives the range of a packed variable in packed units, but many files give it unpacked.
+    """
+    attrs, packing = variable.attrs, variable.attrs | variable.encoding
+    given = attrs.get("valid_range", [attrs.get("valid_min"), attrs.get("valid_max")])
+    ends = np.asarray(pd.to_numeric(np.ravel(given).astype(object), errors="coerce"), float)
+    ranges = []
+    if len(ends) == 2 and not np.isnan(ends).all():
+        ends = np.where(np.isnan(ends), [-np.inf, np.inf], ends)
+        scaled = ends * packing.get("scale_factor", 1) + packing.get("add_offset", 0)
+        ranges = [(float(min(each)), float(max(each))) for each in (ends, scaled)]
+    return Declared(tuple(ranges), str(attrs.get("units", "")).lower().replace(" ", "_"))
 
 
 def in_memory(field: xr.DataArray) -> bool:

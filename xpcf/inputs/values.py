@@ -12,8 +12,7 @@ from xpcf.errors import InputError
 from xpcf.field.graph import scheduler
 from xpcf.field.screening import sound_values
 from xpcf.inputs.axes import Data
-from xpcf.inputs.declared import declared
-from xpcf.inputs.sources import as_source
+from xpcf.inputs.sources import as_source, declared
 from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.truncation import files_of, require_whole_file
 
@@ -86,11 +85,11 @@ def sound_series(
                 f"{spell(int(np.isinf(record).argmax()))}; mend them, or mark them as missing "
                 "with .where(numpy.isfinite)."
             )
-        damage = judge([Evidence.of_series(record)], about, screening, owner, spell)
-        if damage.first is not None:
-            damaged = damage.covers(record, np.arange(len(record)), 0)
+        evidence = Evidence(record[:, None], np.empty((2, 0)))
+        damage = judge([evidence], about, screening, owner, spell)
+        if (damaged := damage.covers(record, 0)).any():
             record[damaged] = np.nan
-            count, first = count + int(damaged.sum()), first or spell(damage.first)
+            count, first = count + int(damaged.sum()), first or spell(int(damaged.argmax()))
             damages.append(damage)
     notes = [f"In {owner}, {described(damages, count, first)}."] if damages else []
     return last.copy(data=values).transpose(*series.dims), notes

@@ -71,14 +71,15 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
 
 
 def judged_apart(
-    ds: xr.Dataset, name: str, screening: Screening
+    ds: xr.Dataset, name: str, axis: TimeAxis, screening: Screening
 ) -> tuple[xr.Dataset, Screening, list[str]]:
     """Judge each of several named series alone, and say what screening is left to do."""
-    stack, parts, notes = ds[name], [], []
+    stack, parts, notes = ds[name].drop_encoding(), [], []
     if _OWN not in stack.attrs:
         return ds, screening, []
-    dim = str(next(iter(time_dims(stack)), stack.dims[-1]))
-    label = read_axis(stack, dim, name).label
+    one = axis.members.first(stack) if axis.members else stack
+    dim = str(next(iter(time_dims(one)), one.dims[-1]))
+    label = read_axis(one, dim, name, axis.frequency).label
     for place, series, attrs in zip(stack[PLACE].values, stack, stack.attrs[_OWN], strict=True):
         owner = f"the outcome {str(place)!r}"
         sound, found = sound_series(series.assign_attrs(attrs), dim, screening, owner, label)

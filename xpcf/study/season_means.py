@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -85,7 +86,8 @@ def _means(
 ) -> tuple[Any, list[str]]:
     source, rows = as_source(variable, dim, np.ones(1), screening), np.arange(variable.sizes[dim])
     found = scanned(Reader(source, rows, 0 * rows, False))
-    values = found.reader.source.data if variable.ndim > 1 else found.reader.source.data[:, 0]
+    values = found.reader.source.data.reshape(variable.transpose(dim, ...).shape)
+    values = da.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
     gaps = bool((found.ranges.missing % len(rows)).any() or steps.absent.any())
     means, missing = season_means(values, steps, most, gaps)
     counts = []

@@ -46,7 +46,7 @@ def data(meta: Meta) -> list[str]:
 
 def _left_out(report: Report) -> list[str]:
     notes = report.get("notes", []) + [
-        f"In the field {name}, {note}."
+        f"In the field {name!r}, {note}."
         for name, cells in report.get("fields", {}).items()
         for note in cells.get("notes", [])
     ]
