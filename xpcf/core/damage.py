@@ -22,7 +22,7 @@ _PRESSURE = ("pa", "pascal", "pascals", "hpa", "mb", "mbar", "millibar", "millib
 LEAST_ABSOLUTE = 100
 # So many distinct values may be flags or slips. More are data.
 FEW = 8
-# Packing leaves real values this share of the data's width outside their declared range.
+# Packing leaves real values this share of the quartiles' distance outside their declared range.
 ROUNDING = 2e-3
 # The least gap, in tails, before a few wild values, and before many. The first is about 45
 # standard deviations of normal values.

@@ -58,11 +58,8 @@ def unit_change_among(sample: np.ndarray, member: Ints, temperature: bool) -> Ch
             return int(rows[change[0]]), change[1]
         if len(rows) >= WINDOW and (spread := _movement(own)):
             first = first or (spread, np.nanmedian(own))
-            jump, (low, high) = (
-                abs(np.log(spread / first[0])),
-                sorted([np.nanmedian(own), first[1]]),
-            )
-            heights = jump > np.log(UNLIKE) and _is_gravity(low, high, LEAST_MISS)
+            jump, medians = abs(np.log(spread / first[0])), sorted([np.nanmedian(own), first[1]])
+            heights = jump > np.log(UNLIKE) and _is_gravity(medians[0], medians[1], LEAST_MISS)
             if words := _GEOPOTENTIAL if heights else _conversion(jump, np.inf):
                 return int(rows[0]), words
     return None
@@ -155,8 +152,5 @@ def _between(sample: np.ndarray, size: Floats, part: Bools) -> str | None:
         words = _conversion(jump, max(2 * max(spreads), LEAST_MISS))
     height = np.nanmedian(sample[small])
     steady = fewest > 1 and max(spreads) < 5 * STEADY
-    return (
-        _GEOPOTENTIAL
-        if steady and _is_gravity(height, height * np.exp(jump), GRAVITY_MISS)
-        else words
-    )
+    heights = steady and _is_gravity(height, height * np.exp(jump), GRAVITY_MISS)
+    return _GEOPOTENTIAL if heights else words

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from xpcf.core.arrays import Ints
-from xpcf.core.damage import FEW, Damage, described, judge
+from xpcf.core.damage import FEW, Damage, Screening, described, judge
 from xpcf.field.blocks import Ranges
 from xpcf.field.evidence import Scan
 from xpcf.field.layout import Source
@@ -17,7 +17,7 @@ from xpcf.field.passes import Reader
 
 Read = TypeVar("Read")
 
-# A code in every cell and step can hide a lesser one, which only the next read shows.
+# A code in every cell can hide a lesser one, which only the next read shows.
 MAX_ROUNDS = 3
 
 
@@ -64,10 +64,8 @@ def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> An
         if wanted is not None and level.shape[axis] > 1:
             level = level.take(wanted, axis)
     level = level.reshape(level.shape[: part.ndim - 1])
-    reader, judged = (
-        Reader(source, steps, 0 * steps, False),
-        source.screening or source.declared.ranges,
-    )
+    reader = Reader(source, steps, 0 * steps, False)
+    judged = source.screening > Screening.DECLARED or source.declared.ranges
     if source.local:
         return _mask(part, _judge(reader)(reader.scan()) if judged else None, level, np.float64)
     damage = dask.delayed(_judge(reader))(reader.lazy_scan()) if judged else None
@@ -85,10 +83,8 @@ def _judge(reader: Reader) -> Callable[[Scan], Damage]:
 
 def _masked(data: da.Array, damage: Any, level: Ints, least: type) -> da.Array:
     chunks = [c if n > 1 else 1 for c, n in zip(data.chunks[1:], level.shape, strict=True)]
-    meta, levels = (
-        np.empty((0,) * data.ndim, np.result_type(data.dtype, least)),
-        da.from_array(level[None], [1, *chunks]),
-    )
+    levels = da.from_array(level[None], [1, *chunks])
+    meta = np.empty((0,) * data.ndim, np.result_type(data.dtype, least))
     return da.map_blocks(_mask, data, damage, levels, least, meta=meta, chunks=data.chunks)
 
 
