@@ -5,7 +5,7 @@ from functools import cache
 import xarray as xr
 
 import xpcf
-from xpcf.analyses.effect import estimate_effect
+from xpcf.analyses.effect import effect_of
 from xpcf.analyses.posing import gather, pose
 from xpcf.core.regression.solver import Estimate
 from xpcf.datasets import data_folder
@@ -41,4 +41,4 @@ def default_effect(
     """Return the effect of `xpcf.fit`, sparing the time that naming and the other rows take."""
     question = PairQuestion(lag=lag)
     posed = pose(proxies._field, gather(xr.Dataset(), x, y, None), question)
-    return estimate_effect(*posed, question, path=False).effect
+    return effect_of(*posed, question).solution.estimate

@@ -2,11 +2,13 @@ import os
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 import xpcf
+from xpcf.core.spectrum import Spectrum
 
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -26,6 +28,12 @@ def _close_figures():
     from matplotlib import pyplot
 
     pyplot.close("all")
+
+
+@pytest.fixture
+def exact_pcs(monkeypatch):
+    """Take the PCs to be free of noise, as the oracles do."""
+    monkeypatch.setattr(Spectrum, "noise_share", property(lambda spectrum: np.zeros(spectrum.gap)))
 
 
 @pytest.fixture(scope="session")

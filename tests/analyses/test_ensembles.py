@@ -55,6 +55,7 @@ def test_the_truth_is_found_behind_offsets_and_a_forced_signal(ds, pooled):
 
 
 @pytest.mark.filterwarnings("ignore:.*rank")
+@pytest.mark.usefixtures("exact_pcs")
 @pytest.mark.parametrize("change", [lambda ds: ds, unequal])
 @pytest.mark.parametrize("members", [2, 6])
 def test_estimate_and_error_are_those_with_dummy_variables(change, members):

@@ -98,6 +98,7 @@ class TestOracles:
         agreement = np.abs(np.corrcoef(ours.values.reshape(6, -1), theirs.T)[:6, 6:])
         assert agreement.max(axis=1).min() > 0.9999
 
+    @pytest.mark.usefixtures("exact_pcs")
     def test_effects_agree_with_statsmodels(self, paper):
         result = fit(paper, detrend=False, n_confounders=2)
         pcs = PCA(20, svd_solver="full").fit_transform(paper.field.values)
@@ -114,7 +115,7 @@ class TestOracles:
 
     @pytest.mark.parametrize("rule", ["paper", "symmetric"])
     def test_the_papers_selection_agrees_with_statsmodels(self, paper, rule, monkeypatch):
-        monkeypatch.setattr("xpcf.core.regression.persistence.MAX_ORDER", 0)
+        monkeypatch.setattr("xpcf.core.regression.autoregression.MAX_ORDER", 0)
         result = fit(paper, detrend=False, selection=rule)
         x, y, total = paper.treatment.values, paper.outcome.values, []
         for z in result.components.scores.values.T:

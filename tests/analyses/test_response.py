@@ -291,3 +291,17 @@ def test_a_few_places_are_listed_by_name(ds):
     (line,) = (line for line in repr(result).splitlines() if line.split()[:2] == ["Norway", "1"])
     assert float(line.split()[2]) == pytest.approx(float(result.effect.estimate[1, 1]), rel=0.01)
     assert "area" not in repr(result).split("Samples")[0]
+
+
+@pytest.mark.parametrize("cells", [3, 60])
+def test_a_fit_whose_field_leads_gives_the_same_number(cells):
+    rng = np.random.default_rng(4)
+    field, u = sources(rng, N, 0.8, cells)
+    x, y = SYSTEMS["feedback"](u, *rng.standard_normal((2, N)), np.zeros(N))
+    data = xr.Dataset({"f": (("t", "cell"), field), "x": ("t", x), "y": ("t", y)}, {"t": range(N)})
+    options = {"history": 2, "field_lag": 1, "rank": min(cells, 10)}
+    for lag, tolerance in ((0, 1e-6), (3, 0.02)):  # At a lag, the fit's PCs lack the last steps.
+        fit = data.pcf.fit("x", "y", lag=lag, method="pca", n_components=2, **options)
+        response = data.pcf.response("x", "y", lags=lag, **options).effect.squeeze()
+        for name in ("estimate", "stderr"):
+            assert abs(fit.effect[name] - response[name]) < tolerance * response.stderr

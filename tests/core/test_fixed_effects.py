@@ -4,9 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xpcf.core.arrays import orthonormal, residual
+from xpcf.core.arrays import lagged_products, orthonormal, residual
 from xpcf.core.fixed_effects import FixedEffects
-from xpcf.core.regression.horizons import overlaps
 
 
 def panel(members, steps, seasons, forced=True):
@@ -14,7 +13,11 @@ def panel(members, steps, seasons, forced=True):
     design = np.column_stack([np.ones(len(step)), step, np.eye(seasons)[step % seasons]])
     own = (np.eye(members)[member][:, :, None] * design[:, None]).reshape(len(step), -1)
     dummies = np.hstack([own, np.eye(steps)[step]]) if forced else own
-    return FixedEffects(design, member, step if forced else step[:0]), dummies, step + 1000 * member
+    return (
+        FixedEffects(design, member, step if forced else step[:0], step),
+        dummies,
+        step + 1000 * member,
+    )
 
 
 @given(
@@ -35,11 +38,13 @@ def test_it_is_the_projection_on_the_dummies(members, steps, seasons, forced, mi
     assert absorbed.rank == basis.shape[1] - 1
 
 
-def test_leverage_and_overlaps_of_equal_members():
+def test_leverage_and_lagged_products_of_equal_members():
     absorbed, dummies, steps = panel(5, 24, 4)
     basis = orthonormal(dummies)
     np.testing.assert_allclose(absorbed.leverage, np.sum(basis**2, axis=1) - 1 / len(basis))
-    np.testing.assert_allclose(absorbed.overlaps(steps, 5), overlaps(basis.T, steps, 5).sum(axis=1))
+    np.testing.assert_allclose(
+        absorbed.lagged_products(steps, 5), lagged_products(basis.T, steps, 5).sum(axis=1)
+    )
 
 
 def test_a_column_that_is_absorbed_leaves_no_rounding():

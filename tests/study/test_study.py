@@ -3,13 +3,13 @@ import pytest
 import xarray as xr
 
 import xpcf
-from xpcf.core.regression.persistence import Noise
+from xpcf.core.regression.autoregression import Autoregression
 from xpcf.study.index import SampleIndex
 
 
 def test_no_memory_crosses_from_one_member_to_the_next():
     index = SampleIndex(np.array([0, 0, 0, 1, 1, 1]), np.array([0, 1, 3, 0, 1, 2]))
-    white = Noise.at(np.array([0.95]), index.steps).filter.toarray()
+    white = Autoregression.at(np.array([0.95]), index.steps).filter.toarray()
     assert not white[3:, :3].any()
     assert white[4, 3] < 0
     assert index.breaks == 1

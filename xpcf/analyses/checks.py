@@ -5,7 +5,8 @@ import xarray as xr
 
 from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import orthonormal, residual, standardize
-from xpcf.core.regression.robustness import Sensitivity, placebo_effects
+from xpcf.core.regression.design import Adjustment
+from xpcf.core.regression.diagnostics import Sensitivity, placebo_effects
 from xpcf.core.spectrum import require_samples
 from xpcf.inputs.time.labels import gathered, spread
 from xpcf.options import Question
@@ -15,10 +16,8 @@ from xpcf.results.fit import FitFindings
 def sensitivity(fit: FitFindings) -> xr.Dataset:
     """Tabulate the effect against the strength of a missed confounder."""
     model, confidence = Sensitivity(fit._regression, fit._estimate), fit.settings["confidence"]
-    confounders = gathered(fit._study.whole, fit.confounders)[fit._regression.rows]
-    found = [
-        model.benchmark(each) for each in fit._regression.samples.absorbed.remove(confounders).T
-    ]
+    confounders = gathered(fit._study.whole, fit.confounders)[fit._regression.design.rows]
+    found = [model.benchmark(each) for each in confounders.T]
     strongest = max(found, key=np.prod, default=(np.nan, np.nan))
     shares = np.linspace(0, 0.95, 96)
     value = model.effect.value
@@ -50,7 +49,7 @@ def sensitivity(fit: FitFindings) -> xr.Dataset:
 def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
     """Set the estimate beside the effects of surrogate treatments."""
     effects, estimate = placebo_effects(fit._regression, draws, seed), fit.effect.estimate
-    if "worth" in fit.report:
+    if fit._regression.design.adjustment is Adjustment.SHRUNK:
         # The surrogates take the components as given, and miss the doubt about which ones matter.
         effects *= max(float(fit.effect.stderr) / np.sqrt(np.mean(effects**2)), 1)
     confidence = fit.settings["confidence"]

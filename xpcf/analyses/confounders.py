@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from xpcf.core.arrays import Ints, residual, standardize
+from xpcf.core.arrays import Ints, standardize
 from xpcf.core.naming import Candidates, Search, bias_shares
 from xpcf.core.spectrum import SPARE_DOF, check_components
 from xpcf.errors import InputError
@@ -33,9 +33,8 @@ def pose_search(
     study: Study, components: Components, effect: float, count: int, seed: int, with_maps: bool
 ) -> Search:
     """Gather what a method may look at to make ``count`` candidates."""
-    samples, modes, n = study.samples, components.modes, len(study.rows)
-    series = np.c_[samples.treatment, samples.outcome, samples.outcome - effect * samples.treatment]
-    x, y, remainder = standardize(residual(series, samples.controls)).T
+    modes, n, (x, y) = components.modes, len(study.rows), study.pair
+    x, y, remainder = standardize(study.design.residuals(np.c_[x, y, y - effect * x])).T
     patterns = np.empty((len(modes), 0))
     if with_maps:
         maps = components.maps(np.eye(len(modes), min(count + OVERSAMPLING, len(modes))))
@@ -50,7 +49,7 @@ def pose_search(
         treatment=x,
         outcome=y,
         remainder=remainder,
-        steps=samples.steps,
+        steps=study.design.steps,
         seed=seed,
     )
 
@@ -64,12 +63,12 @@ def candidate_table(
     effect: float,
 ) -> xr.Dataset:
     """Describe every candidate."""
-    samples, n, scores = study.samples, len(study.rows), search.scores @ found.weights
-    free = residual(scores, samples.controls)
+    n, scores, (x, y) = len(study.rows), search.scores @ found.weights, study.pair
+    free = study.design.residuals(scores)
     energy = np.sum(free**2, axis=0).clip(1e-8 * n)
-    remainder = samples.outcome - effect * samples.treatment
+    x, remainder = study.design.residuals(np.c_[x, y - effect * x]).T
     columns = {
-        "treatment_coefficient": (samples.treatment @ free / energy, study.treatment.labels),
+        "treatment_coefficient": (x @ free / energy, study.treatment.labels),
         "outcome_coefficient": (remainder @ free / energy, study.outcome.labels),
         "treatment_pvalue": (np.exp(found.evidence.treatment), {}),
         "outcome_pvalue": (np.exp(found.evidence.outcome), {}),

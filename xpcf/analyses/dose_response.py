@@ -1,5 +1,6 @@
 """The kernel analysis: a dose-response curve, adjusted through a proxy."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,16 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.analyses.curve_controls import Controls, short_rank, tilt
-from xpcf.analyses.effect import field_past
+from xpcf.analyses.effect import field_past, rank_of
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
-from xpcf.analyses.posing import correction_report, decompose, field_report, field_share, line_up
+from xpcf.analyses.posing import decompose, design_report, effect_report, field_report, line_up
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, naming, spectrum
-from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
-from xpcf.core.regression.effect import Correction, Regression
-from xpcf.core.regression.persistence import Noise
-from xpcf.core.regression.short_records import leading_count
+from xpcf.core.arrays import Floats, orthonormal, residual, standardize
+from xpcf.core.kernels.posing import MIN_SAMPLES
+from xpcf.core.regression.design import Adjustment, Design
+from xpcf.core.regression.effect import Correction, Regression, estimate_effect
+from xpcf.core.regression.regimes import design_for_effect
+from xpcf.core.regression.solver import Estimate
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_series
 from xpcf.inputs.time.labels import gathered
@@ -32,6 +34,8 @@ from xpcf.study.report import study_report
 from xpcf.study.study import Study
 
 GRID_POINTS = 101
+# In a short record, a curve's bends are adjusted for one PC to every so many degrees of freedom.
+DOF_PER_COMPONENT = 3
 Report = dict[str, Any]
 
 
@@ -56,25 +60,55 @@ def dose_response(
     roles = ["treatment"] if estimator.single_proxy else ["treatment", "outcome"]
     notes = check_overlap(study, components, *roles) if estimator.adjusts else []
     notes += components.notes() if estimator.back_door else []
-    report = field_report(study, components) | {"proxy": "the field's PCs", "notes": notes}
-    if estimator.adjusts:
-        report["field_share"] = field_share(study, components, options)
+    report = field_report(study, components, options) | {"proxy": "the field's PCs", "notes": notes}
+    if not estimator.adjusts:
+        del report["field_share"]
 
-    modes, shapes = components.spectrum, kernels.shapes(_own(study, "treatment"))
-    past = past_of(study, partial(field_past, study, components), shapes)
-    in_part = estimator.back_door and options.rank is None and modes.too_short
-    rank = leading_count(study.samples, modes) if in_part else components.rank
-    controls = Controls.choose(study, modes, rank, past, options, bend=True)
-    if in_part:
-        components = replace(components, rank=min(components.rank, short_rank(controls.regression)))
-    proxy = KernelProxy.of_field(study, components, controls.slope, options.random_state)
-    correction, report = Correction(), report | controls.report()
-    if in_part or (estimator.back_door and modes.gap):
-        line = controls.straight_line(in_part)
-        report |= correction_report(line)
-        if in_part or line.corrected:
-            correction = tilt(line.regression, line.effect, proxy)
-    return _estimate(study, proxy, controls.regression, correction, report, options, field.settings)
+    modes, earlier = components.spectrum, partial(field_past, study, components)
+    rank = rank_of(components, options) if estimator.back_door else components.rank
+    regression = _regression(study, modes, rank, earlier, options, bends=True)
+    design, slope = regression.design, regression.given(regression.design.components).solve().value
+    if design.adjustment is Adjustment.SHRUNK:
+        components = replace(components, rank=min(components.rank, _affordable(design)))
+    proxy = KernelProxy.of_field(study, components, slope, options.random_state)
+    correction, report = Correction(), report | design_report(design)
+    if estimator.back_door and design.adjustment is not Adjustment.FULL:
+        # The slope that a fit would have, but beside some bends, which would pass for noise.
+        x = regression.treatment
+        bends = residual(kernels.shapes(x)(x), orthonormal(np.ones(len(x)), x - x.mean()))
+        line = estimate_effect(replace(regression, design=design.adding(bends)), modes)
+        correction = _correction(line.regression, line.solution.estimate, proxy)
+        report |= effect_report(line)
+    return _estimate(study, proxy, regression, correction, report, options, field.settings)
+
+
+def _regression(
+    study: Study,
+    modes: spectrum.Spectrum,
+    rank: int | None,
+    earlier: Callable[[int, int], Floats],
+    options: CurveOptions,
+    bends: bool,
+) -> Regression:
+    """Choose a curve's further controls. Only the back door looks for them unasked."""
+    estimator, history, (x, y) = options.estimator, options.history, study.pair
+    history = history if estimator.back_door else (history or 0) * estimator.adjusts
+    shapes = kernels.shapes(x)
+    past, causes = past_of(study, earlier, shapes), np.c_[x, shapes(x)]
+    design = design_for_effect(study.design, causes, y, modes, rank, past, history, bends)
+    return Regression.of(design, x, y, past)
+
+
+def _affordable(design: Design) -> int:
+    """Return how many whole PCs a curve can afford in a short record."""
+    dof = design.given(None).dof
+    return max(min(dof // DOF_PER_COMPONENT, dof - MIN_SAMPLES), 0)
+
+
+def _correction(regression: Regression, effect: Estimate, proxy: KernelProxy) -> Correction:
+    """Return what gives a curve that adjusts for ``proxy`` the slope of a corrected ``effect``."""
+    columns = np.hstack([proxy.linear, proxy.leading])[regression.design.rows]
+    return regression.given(columns).correction(effect)
 
 
 def _from_series(study: Study, options: CurveOptions, settings: dict[str, Any]) -> CurveResult:
@@ -83,17 +117,19 @@ def _from_series(study: Study, options: CurveOptions, settings: dict[str, Any]) 
     scaled = study.background.remove(standardize(values))
     found = spectrum.decompose(scaled, len(values) - study.background.rank)
     weights = np.linalg.lstsq(scaled, found.vectors)[0] / values.std(axis=0)[:, None]
-    past = past_of(
-        study,
-        lambda step, size: study.anomalies(study.columns("proxy", -step)) @ weights[:, :size],
-        kernels.shapes(_own(study, "treatment")),
-    )
+
+    def earlier(step: int, size: int) -> Floats:
+        return study.anomalies(study.columns("proxy", -step)) @ weights[:, :size]
+
     # The kernel bends with the proxy already.
     rank = min(len(found), study.dof // 2)
-    controls = Controls.choose(study, found, rank, past, options, bend=False)
-    report = controls.report() | {"proxy": ", ".join(term.name for term in study.playing("proxy"))}
-    proxy = KernelProxy.of_series(values)
-    return _estimate(study, proxy, controls.regression, Correction(), report, options, settings)
+    regression = _regression(study, found, rank, earlier, options, bends=False)
+    names = ", ".join(term.name for term in study.playing("proxy"))
+    report, proxy = (
+        design_report(regression.design) | {"proxy": names},
+        KernelProxy.of_series(values),
+    )
+    return _estimate(study, proxy, regression, Correction(), report, options, settings)
 
 
 def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
@@ -109,38 +145,25 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
     second = second_proxy(options.second_proxy, xr.Dataset(), axis, fit.settings, timing)
     study = fit._study.adding(second)
     adjusted = gathered(axis, fit.samples.principal_components)[study.rows]
-    kept, in_part = ["fields", "gap", "overlap", "notes", "periods"], "worth" in fit.report
+    design = fit._regression.design
+    in_part = design.adjustment is Adjustment.SHRUNK
+    kept = ["fields", "gap", "overlap", "notes", "periods"]
     kept += ["field_share"] * estimator.adjusts
     if estimator.back_door or not in_part:
         kept += ["rank", "field_variance", "worth", *["corrected"] * estimator.back_door]
     regression, correction = None, Correction()
     if estimator.back_door or (estimator.adjusts and options.history):
-        regression, kept = _on_rows(fit._regression, study.rows), [*kept, "dynamics"]
+        # A second proxy may lack some of the samples.
+        regression, kept = fit._regression.within(study.rows), [*kept, "dynamics"]
     if estimator.back_door and in_part:
-        adjusted = adjusted[:, : short_rank(fit._regression)]
+        adjusted = adjusted[:, : _affordable(design)]
     fitted = method.fitted and not method.descends
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
-    if regression and estimator.back_door and (in_part or fit.report["corrected"]):
-        correction = tilt(regression, fit._estimate, proxy)
+    if regression and estimator.back_door and design.adjustment is not Adjustment.FULL:
+        correction = _correction(regression, fit._estimate, proxy)
     report = {key: value for key, value in fit.report.items() if key in kept}
     report["proxy"] = f"the {count(found.shape[1], 'confounder')} of a fit"
     return _estimate(study, proxy, regression, correction, report, options, fit.settings)
-
-
-def _on_rows(regression: Regression, rows: Ints) -> Regression:
-    """Keep the samples of a fit's regression at which a second proxy has values too."""
-    kept = np.isin(np.flatnonzero(regression.rows), rows)
-    if len(rows) == len(regression.rows):
-        return regression
-    samples = regression.samples.given(np.empty((len(kept), 0)), kept)
-    noise = Noise.at(regression.noise.partial, samples.steps)
-    components = regression.components[kept]
-    return Regression(regression.rows[rows], samples, components, noise, regression.holds_past)
-
-
-def _own(study: Study, role: str) -> Floats:
-    """Return a series in its own values. In an ensemble, `Study.samples` has only anomalies."""
-    return study.columns(role)[:, 0]
 
 
 def _estimate(
@@ -153,19 +176,19 @@ def _estimate(
     settings: dict[str, Any],
 ) -> CurveResult:
     """Fit the adjusted curve, and those to compare it with."""
-    samples, second = study.samples, study.playing(SECOND)
-    nuisance = orthonormal(residual(study.design, orthonormal(study.design[:, :1])).round(10))
+    design, second, columns = study.design, study.playing(SECOND), study.background.design
+    nuisance = orthonormal(residual(columns, orthonormal(columns[:, :1])).round(10))
     static = data = kernels.CurveData(
-        treatment=_own(study, "treatment"),
-        outcome=_own(study, "outcome"),
+        treatment=study.pair[0],
+        outcome=study.pair[1],
         **vars(proxy),
         second_proxy=study.columns(SECOND) if second else None,
         controls=np.hstack([nuisance, study.covariates]),
-        steps=samples.steps,
+        steps=design.steps,
         nuisance=nuisance.shape[1],
-        absorbed=samples.absorbed,
+        absorbed=design.fixed_effects,
     )
-    if regression is not None and (regression.holds_past or regression.samples.dof < samples.dof):
+    if regression is not None and (regression.design.holds_past or regression.design.terms):
         data = static.posed_as(regression)
     estimate = partial(
         kernels.estimate_curve, confidence=None, tests=False, seed=options.random_state

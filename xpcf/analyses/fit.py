@@ -1,18 +1,17 @@
 """The linear analysis: adjust for the field, then name the confounders."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import xarray as xr
 
 from xpcf.analyses.confounders import candidate_count, candidate_table, pose_search
-from xpcf.analyses.effect import effect_given_past, estimate_effect
-from xpcf.analyses.posing import correction_report, dynamics_report, field_report, field_share, pose
+from xpcf.analyses.effect import effect_given_past, effect_of
+from xpcf.analyses.posing import design_report, effect_report, field_report, pose
 from xpcf.analyses.timing import Field
-from xpcf.core.arrays import residual
 from xpcf.core.naming import METHODS, GradientSettings, Namer, Tester
-from xpcf.core.regression.confounding import confounding_pvalue, field_pvalue
-from xpcf.core.regression.effect import least_squares
+from xpcf.core.regression.diagnostics import confounding_pvalue, field_pvalue
+from xpcf.core.regression.effect import Regression, least_squares
 from xpcf.core.regression.solver import Estimate
 from xpcf.options import FitOptions, record
 from xpcf.results import tables
@@ -27,23 +26,23 @@ SECOND_CHANCE = 10
 def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFindings:
     """Estimate the effect of the first series on the second, and name their confounders."""
     study, components = pose(field, series, options)
-    samples, k = study.samples, candidate_count(study, components, options)
+    static, k = Regression(study.design, *study.pair), candidate_count(study, components, options)
     notes = [*study.notes, *check_overlap(study, components, "treatment", "outcome")]
 
     # The effect comes from the whole subspace, so it does not depend on naming the confounder.
-    adjustment = estimate_effect(study, components, options)
-    effect, bare = adjustment.effect, replace(samples, controls=study.calendar)
+    adjusted = effect_of(study, components, options, path=True)
+    effect, design = adjusted.solution.estimate, adjusted.regression.design
     notes += components.notes()
-    plain = least_squares(bare, components.adjusted[:, :0])
-    moved = confounding_pvalue(bare, plain, adjustment)
-    confounding = field_pvalue(samples, components.spectrum.vectors, {k, components.rank or k})
-    if not (adjustment.dynamics.blocks or study.covariates.size):
+    plain = least_squares(study.plain_design, *study.pair)
+    moved = confounding_pvalue(Regression(study.plain_design, *study.pair), plain, adjusted)
+    confounding = field_pvalue(static, components.spectrum.vectors, {k, components.rank or k})
+    if not (design.terms or study.covariates.size):
         # Whitening can hide a slow confounder from the first test.
         confounding = min(confounding, SECOND_CHANCE * moved)
 
     with_maps = options.method in METHODS and METHODS[options.method].needs_maps
     search = pose_search(study, components, effect.value, k, options.random_state, with_maps)
-    tester, wanted = Tester(samples, effect.value, options.selection), options.n_confounders
+    tester, wanted = Tester(static, effect.value, options.selection), options.n_confounders
     gradient = options.gradient or GradientSettings()
     found = Namer(
         search, tester, confounding, options.threshold, options.selection, wanted, gradient
@@ -52,12 +51,13 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     weights = found.weights[:, chosen]
     confounders = search.scores @ weights
 
-    effects = {"none": plain, "selected": least_squares(samples, confounders), "all": effect}
+    selected = least_squares(study.design.given(confounders), *study.pair)
+    effects = {"none": plain, "selected": selected, "all": effect}
     rows, level = Estimate.stack([*effects.values()]), options.confidence
-    ranks = range(len(adjustment.path.value))
+    ranks = range(len(adjusted.by_rank.value))
     members = {
         "effects": tables.effects(rows, study, level, {"adjustment": [*effects]}),
-        "effect_by_rank": tables.effects(adjustment.path, study, level, {"rank": ranks}),
+        "effect_by_rank": tables.effects(adjusted.by_rank, study, level, {"rank": ranks}),
         "components": candidate_table(study, components, search, found, chosen, effect.value),
         "confounders": tables.confounders(confounders, chosen, study),
         "loadings": components.loadings(weights),
@@ -68,9 +68,9 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         best = found.order[:1]
         maps = components.loadings(found.weights[:, best])
         members["best_candidate"] = maps.assign_coords(component=("confounder", best))
-    share = field_share(study, components, options)
-    if share and (other := effect_given_past(study, components, options)) is not None:
-        table = tables.effects(other, study, level)
+    report = field_report(study, components, options)
+    if report["field_share"] and (other := effect_given_past(study, components, options)):
+        table = tables.effects(other.solution.estimate, study, level)
         members["effect_given_past"] = table.assign_attrs(quantity=tables.GIVEN_PAST)
     settings = components.field.settings | record(options)
     if found.descent is not None:
@@ -78,21 +78,19 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         members["descent"], settings["gradient"] = xr.Dataset({"loss": loss}), asdict(gradient)
         if not found.descent.converged:
             notes.append("The descent had not converged; raise steps in xpcf.GradientSettings.")
-    spreads = residual(np.c_[samples.treatment, samples.outcome], study.calendar).std(axis=0)
-    report = field_report(study, components) | {
+    spreads = study.plain_design.residuals(np.column_stack(study.pair)).std(axis=0)
+    report |= {
         "method": found.method,
         "reason": found.reason,
         "confounding_pvalue": moved,
         "field_pvalue": confounding,
-        "field_share": share,
-        "dynamics": dynamics_report(adjustment.dynamics, adjustment.regression),
         "dof": effect.dof,
-        "partial_autocorrelations": adjustment.regression.noise.partial.tolist(),
+        "partial_autocorrelations": design.whitening.partial.tolist() if design.whitening else [],
         "spread": dict(zip(("treatment", "outcome"), spreads, strict=True)),
         "notes": notes,
     }
-    report |= correction_report(adjustment)
+    report |= design_report(design) | effect_report(adjusted)
     members["samples"] = tables.samples(study, components.adjusted)
-    patterns = components.patterns(weights, study.design)
+    patterns = components.patterns(weights, study.background.design)
     meta = metadata(settings, report)
-    return FitFindings(meta, members, study.detached(), adjustment.regression, patterns)
+    return FitFindings(meta, members, study.detached(), adjusted.regression, patterns)

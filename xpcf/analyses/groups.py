@@ -20,9 +20,8 @@ def effect_by(fit: FitFindings, given: Any, window: int | None) -> xr.Dataset:
     if (given is None) == (window is None):
         raise InputError("Pass either a group, as in effect_by('season'), or window=.")
     check_integer("window", window, 2, optional=True)
-    study, rows = fit._study, fit._regression.rows
-    treatment = study.treatment.values[study.rows][rows]
-    model = Groups(fit._regression, fit._estimate, study.background.take(rows), treatment)
+    study, rows = fit._study, fit._regression.design.rows
+    model = Groups(fit._regression, fit._estimate, study.background.take(rows))
     shift = Timing.of(study.whole, Question.of(fit.settings)).field_shift
     if window is None:
         grouping = Grouping.of(given, study.axis, shift)

@@ -1,14 +1,15 @@
 """The first steps of every analysis: line the series up, and bring the field to their samples."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import xarray as xr
 
 from xpcf.analyses.timing import Field, Timing
-from xpcf.core.regression.dynamics import Dynamics
-from xpcf.core.regression.effect import Adjustment, Regression
-from xpcf.core.regression.overlap import left_by_components, surviving_share
+from xpcf.core.regression.design import Adjustment, Design
+from xpcf.core.regression.diagnostics import surviving_share
+from xpcf.core.regression.effect import Effect
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.time.order import require_causal_order
@@ -69,28 +70,24 @@ def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Co
     return study, Components.of(field, study.whole, study.rows, earlier, study.dof, question.rank)
 
 
-def field_report(study: Study, components: Components) -> dict[str, Any]:
+def field_report(study: Study, components: Components, question: Question) -> dict[str, Any]:
     """Describe the samples, the field, and what adjusting leaves of the treatment."""
-    x = study.samples.treatment
-    overlap = surviving_share(x, study.calendar, study.covariates)
-    overlap *= left_by_components(study.samples, components.adjusted)
-    return study_report(study) | components.report() | {"overlap": overlap}
+    x = study.pair[0]
+    left = surviving_share(study.design, x, components.adjusted)
+    overlap = left * surviving_share(study.plain_design, x, study.covariates)
+    share = 1 - left if left < MOSTLY_FIELD and not question.field_lag else None
+    return study_report(study) | components.report() | {"overlap": overlap, "field_share": share}
 
 
-def field_share(study: Study, components: Components, question: Question) -> float | None:
-    """Return the share of the treatment that a field of the same time holds, if that is most."""
-    left = left_by_components(study.samples, components.adjusted)
-    return 1 - left if left < MOSTLY_FIELD and not question.field_lag else None
-
-
-def correction_report(adjustment: Adjustment) -> dict[str, Any]:
-    """Say whether the components were corrected for noise, or adjusted for in part."""
-    report: dict[str, Any] = {"corrected": adjustment.corrected}
-    if adjustment.worth is not None:
-        report |= {"rank": adjustment.rank, "worth": adjustment.worth, "field_variance": 1.0}
-    return report
-
-
-def dynamics_report(dynamics: Dynamics, regression: Regression) -> dict[str, Any]:
+def design_report(design: Design) -> dict[str, Any]:
     """Say which further controls entered, and how many samples have them."""
-    return dynamics.report() | {"samples": int(regression.rows.sum())}
+    return {"dynamics": asdict(design.terms) | {"samples": len(design.steps)}}
+
+
+def effect_report(effect: Effect) -> dict[str, Any]:
+    """Say whether the PCs were corrected for noise, or adjusted for in part."""
+    adjustment = effect.regression.design.adjustment
+    report: dict[str, Any] = {"corrected": adjustment is Adjustment.CORRECTED}
+    if adjustment is Adjustment.SHRUNK:
+        report |= {"rank": effect.rank, "worth": effect.effective_rank, "field_variance": 1.0}
+    return report

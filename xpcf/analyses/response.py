@@ -10,16 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.analyses.effect import field_past
-from xpcf.analyses.posing import decompose, study_of
+from xpcf.analyses.posing import decompose, design_report, study_of
 from xpcf.analyses.timing import Field, Timing
-from xpcf.core.arrays import Floats, Ints, orthonormal, residual
-from xpcf.core.regression.blocks import KEPT_SAMPLES, SERIES, depth
-from xpcf.core.regression.dynamics import Dynamics
-from xpcf.core.regression.noisy_components import NoisyComponents
-from xpcf.core.regression.projections import Projection, memories
-from xpcf.core.regression.pushes import choose_for_treatments, own_steps
-from xpcf.core.regression.responses import Responses
-from xpcf.core.regression.samples import Samples
+from xpcf.core.arrays import Ints
+from xpcf.core.regression.blocks import KEPT_SAMPLES, depth
+from xpcf.core.regression.cells import LocalProjection, Responses
+from xpcf.core.regression.design import Adjustment, Design
+from xpcf.core.regression.regimes import design_for_response, own_steps
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_many
 from xpcf.inputs.space.renaming import as_given
@@ -96,8 +93,8 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     notes = [*study.notes, *outcome.pairing.notes]
     if not options.field_lag:
         notes += _check_same_time(study, components, outcome)
-    dynamics, rank, adjusted, noise = _adjust(study, components, options)
-    left = _variance_left(study, adjusted)
+    design = _design(study, components, options)
+    left = _variance_left(study, design)
     notes += [
         f"The past leaves only {share:.1%} of {name}. If it is a running mean, its pushes lie in "
         "later months than their labels; pass the unsmoothed index."
@@ -105,39 +102,33 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
         if share < SMOOTH
     ]
 
-    own = max([own_steps(len(study.rows), options.history), *dynamics.report()[SERIES]])
+    own = max([own_steps(len(study.rows), options.history), *design.terms.series])
     table = np.array(
         [outcome.pairing.rows(start + h)[study.rows] for h in range(-own, offset + lags[-1] + 1)]
     )
-    model, positions = _model(
-        study,
-        adjusted,
-        noise,
-        dynamics,
-        outcome,
-        table,
-        own,
-        [offset + lag for lag in lags],
-        max(offset, 0),
-        options,
-    )
+    positions = np.unique(table[table >= 0])
+    places = np.where(table >= 0, positions.searchsorted(table), -1)
+    adjusted, plain = _projections(study, design, places[own:], places[:own][::-1], options)
+    record_of = study.baseline.background(outcome.pairing.series.take(positions))
+    baseline = Design.of(record_of.basis, positions, record_of.absorbed)
+    model = Responses(baseline, adjusted, plain, [offset + lag for lag in lags], max(offset, 0))
     found, left_out = outcome.over_cells(model, positions, options.progress)
     members = tables.responses(*model.unpack(found), study, outcome, options, given.several)
     if members["effect"].estimate.isnull().all():
         raise InputError(
             f"No cell of the outcome {outcome.name!r} has a response: each is empty or constant, "
-            f"or has too few samples for {adjusted.controls.shape[1] + own} controls. Check its "
+            f"or has too few samples for {design.basis.shape[1] + own} controls. Check its "
             "mask and period, or lower lags=, history= or rank=."
         )
 
-    report = study_report(study) | replace(components, rank=rank).report()
+    report = study_report(study) | replace(components, rank=design.components.shape[1]).report()
     report["periods"][outcome.name] = describe(
         outcome.pairing.series, table[own + offset + lags[0] :].ravel()
     )
+    report |= design_report(design)
+    report["dynamics"]["own"] = len(adjusted.earlier)
     report |= {
-        "dynamics": dynamics.report()
-        | {"samples": len(adjusted.steps), "own": len(model.adjusted.earlier)},
-        "corrected": noise is not None,
+        "corrected": design.adjustment is Adjustment.CORRECTED,
         "variance_left": left,
         "notes": [*dict.fromkeys(notes), *left_out],
     }
@@ -176,34 +167,20 @@ def _check_same_time(study: Study, components: Components, outcome: Outcome) -> 
     return check_overlap(study, components, "treatment", "outcome")
 
 
-def _adjust(
-    study: Study, components: Components, options: ResponseOptions
-) -> tuple[Dynamics, int, Samples, Floats | None]:
-    """Choose the controls that all cells share; return them with their rank and noise."""
-    samples = study.regressing(study.columns("treatment"))
-    past = replace(
-        past_of(study, partial(field_past, study, components)), field_leads=options.field_lag > 0
-    )
-    spectrum, exact = components.spectrum, options.rank is not None
-    dynamics, rank = choose_for_treatments(
-        samples, spectrum, components.rank, past, options.history, exact
-    )
-    n = len(study.rows)
-    more = np.hstack([dynamics.columns(n), spectrum.vectors[:, :rank]])
-    rows = dynamics.complete(n)
-    adjusted = samples.given(more, rows)
-    noise = NoisyComponents.of(spectrum, dynamics).within(adjusted.controls, samples, rows, rank)
-    return dynamics, rank, adjusted, noise
+def _design(study: Study, components: Components, options: ResponseOptions) -> Design:
+    """Choose the controls that all cells share."""
+    past = past_of(study, partial(field_past, study, components))
+    past, x = replace(past, field_leads=options.field_lag > 0), study.columns("treatment")
+    field = components.spectrum, components.rank, options.rank is not None
+    return design_for_response(study.design, x, *field, past, options.history)
 
 
-def _variance_left(study: Study, adjusted: Samples) -> dict[str, float]:
+def _variance_left(study: Study, design: Design) -> dict[str, float]:
     """Return the share of each treatment that the controls and the other treatments leave."""
-    left, x = {}, adjusted.treatment
+    left, x = {}, study.anomalies(study.columns("treatment"))
     for i, term in enumerate(study.playing("treatment")):
-        basis = orthonormal(adjusted.controls, np.delete(x, i, axis=1))
-        rest, whole = residual(x[:, i], basis), study.anomalies(term.values[study.rows])
-        variance = whole @ whole / (len(whole) - study.background.rank)
-        left[term.name] = min(float(rest @ rest / max(adjusted.spare(basis), 1) / variance), 1.0)
+        rest = design.adding(np.delete(x[design.rows], i, axis=1)).variance(x[design.rows, i])
+        left[term.name] = min(float(rest / study.plain_design.variance(x[:, i])), 1.0)
         if left[term.name] < NOTHING_LEFT:
             raise InputError(
                 f"The past and any other treatments determine {term.name!r}, so it has no pushes "
@@ -212,31 +189,21 @@ def _variance_left(study: Study, adjusted: Samples) -> dict[str, float]:
     return left
 
 
-def _model(
-    study: Study,
-    adjusted: Samples,
-    noise: Floats | None,
-    dynamics: Dynamics,
-    outcome: Outcome,
-    table: Ints,
-    own: int,
-    horizons: list[int],
-    first: int,
-    options: ResponseOptions,
-) -> tuple[Responses, Ints]:
-    """Pose the regressions. ``table`` has the outcome's samples from ``own`` steps before each."""
-    axis = outcome.pairing.series
-    positions = np.unique(table[table >= 0])
-    table = np.where(table >= 0, positions.searchsorted(table), -1)
-    earlier, later = table[:own][::-1], table[own:]
+def _projections(
+    study: Study, design: Design, later: Ints, earlier: Ints, options: ResponseOptions
+) -> tuple[LocalProjection, list[LocalProjection]]:
+    """Pose the adjusted regression, and a plain one for each treatment."""
     # A record of one season may lack some of the earlier steps altogether.
     earlier = earlier[(earlier >= 0).mean(axis=1) >= KEPT_SAMPLES]
-    rows = dynamics.complete(len(study.rows))
-    required = len(earlier) if options.history else 1
-    alone = [study.regressing(x[:, None]) for x in study.columns("treatment").T]
-    alone = [replace(each, controls=study.calendar) for each in alone]
-    plain = [Projection(each, later, earlier[:0], 0, memories(each)) for each in alone]
-    baseline = study.baseline.background(axis.take(positions))
-    memory = [] if dynamics.report()[SERIES] else memories(adjusted)
-    model = Projection(adjusted, later[:, rows], earlier[:, rows], required, memory, noise)
-    return Responses(baseline, model, plain, horizons, first), positions
+    x, rows, required = (
+        study.columns("treatment"),
+        design.rows,
+        len(earlier) if options.history else 1,
+    )
+    plain = [
+        LocalProjection(
+            study.plain_design.with_persistence_of(each), each[:, None], later, earlier[:0]
+        )
+        for each in x.T
+    ]
+    return LocalProjection(design, x[rows], later[:, rows], earlier[:, rows], required), plain

@@ -60,6 +60,19 @@ def fill(columns: Floats) -> Floats:
     return filled - present * (filled.sum(axis=0) / np.maximum(present.sum(axis=0), 1))
 
 
+def lagged_products(rows: Floats, steps: Ints, horizon: int) -> Floats:
+    """Return, for lags 1 to ``horizon``, the product of each row with its own past."""
+    found = np.zeros((horizon, *rows.shape[:-1]))
+    for lag in range(1, horizon + 1):
+        if steps[-1] - steps[0] == len(steps) - 1:
+            # Slices spare an unbroken record two copies.
+            found[lag - 1] = np.vecdot(rows[..., :-lag], rows[..., lag:])
+        else:
+            _, early, late = np.intersect1d(steps + lag, steps, True, return_indices=True)
+            found[lag - 1] = np.vecdot(rows[..., early], rows[..., late])
+    return found
+
+
 def autoregress(coefficients: Floats, innovations: Floats) -> Floats:
     """Run an autoregression from rest along the rows; scipy.signal is slow to import."""
     bands = np.repeat(np.append(1, -coefficients)[None], len(innovations), axis=0).T

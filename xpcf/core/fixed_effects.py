@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from xpcf.core.arrays import SLAB, Bools, Floats, Ints, orthonormal, residual
-from xpcf.core.regression.horizons import overlaps
+from xpcf.core.arrays import SLAB, Bools, Floats, Ints, lagged_products, orthonormal, residual
 
 # What is left of a column is rounding if it is under this share of its length.
 ROUNDING = 1e-10
 # So many subsets of the samples are remembered, since the cells of a map ask for the same few.
 REMEMBERED = 32
+# The terms' leverage is not exact, so it may take only this share of what the regressors leave.
+MOST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +33,14 @@ class FixedEffects:
     member : ndarray of int
     shared : ndarray of int
         Samples with the same number lose their mean. If it is empty, none do.
+    period : ndarray of int
+        Numbers the time steps from 0. Members may be dependent within one; see `clustering`.
     """
 
     design: Floats = field(default_factory=lambda: np.empty((0, 0)))
     member: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     shared: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    period: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     _taken: dict[bytes, "FixedEffects"] = field(default_factory=dict, init=False, repr=False)
 
     def __bool__(self) -> bool:
@@ -48,7 +52,7 @@ class FixedEffects:
             return self
         if (found := self._taken.get(key := np.packbits(rows).tobytes())) is None:
             shared = self.shared[rows] if self.shared.size else self.shared
-            found = FixedEffects(self.design[rows], self.member[rows], shared)
+            found = FixedEffects(self.design[rows], self.member[rows], shared, self.period[rows])
             if len(self._taken) < REMEMBERED:
                 self._taken[key] = found
         return found
@@ -92,19 +96,45 @@ class FixedEffects:
         """Each sample's part of `rank`; exact where the members cover the same periods."""
         if not self:
             return 0.0
-        free = (1 - np.sum(self._own[0] ** 2, axis=1)).clip(0) * (1 - self._sharing)
+        free = (1 - np.sum(self._own[0] ** 2, axis=1)).clip(0) * (1 - self.sharing)
         free *= (len(free) - self.rank - 1) / max(free.sum(), ROUNDING)
         return (1 - free - 1 / len(free)).clip(0)
 
-    def overlaps(self, steps: Ints, horizon: int) -> Any:
-        """Return the `overlaps` of all the terms together. Those of a period have none."""
+    def added_to(self, leverage: Floats) -> Floats:
+        """Return the leverage of some regressors and of the terms together."""
         if not self:
-            return 0.0
-        rows = self._own[0].T * np.sqrt(1 - self._sharing)
-        return overlaps(rows, steps, horizon).sum(axis=1)
+            return leverage
+        return leverage + np.minimum(self.leverage, MOST_LEVERAGE * (1 - leverage).clip(0))
+
+    def clustering(self, influence: Floats) -> Any:
+        """Return by what factor clustering by time step changes the variance of a sum.
+
+        The samples lie along the last axis of ``influence``, restored for their leverage.
+        """
+        # A step's mean takes nothing from the sum over that step, so there is nothing to restore.
+        sums = self.by_period(influence * np.sqrt(1 - self.sharing))
+        return np.vecdot(sums, sums) / np.vecdot(influence, influence).clip(np.finfo(float).tiny)
+
+    def by_period(self, values: Floats) -> Floats:
+        """Sum the last axis over the members."""
+        return (values.reshape(-1, len(self.period)) @ self._periods).reshape(
+            *values.shape[:-1], -1
+        )
 
     @cached_property
-    def _sharing(self) -> Any:
+    def _periods(self) -> sparse.csr_array:
+        samples = np.arange(len(self.period))
+        return sparse.csr_array((np.ones(len(samples)), (samples, self.period)))
+
+    def lagged_products(self, steps: Ints, horizon: int) -> Any:
+        """Sum the `lagged_products` of the terms' orthonormal basis. A period's mean has none."""
+        if not self:
+            return 0.0
+        rows = self._own[0].T * np.sqrt(1 - self.sharing)
+        return lagged_products(rows, steps, horizon).sum(axis=1)
+
+    @cached_property
+    def sharing(self) -> Any:
         """One over the number of samples that share each one's mean."""
         return 1 / np.bincount(self.shared)[self.shared] if self.shared.size else 0.0
 
@@ -129,7 +159,7 @@ class FixedEffects:
         means = sparse.csr_array((n, 0))
         if self.shared.size:
             columns = np.unique(self.shared, return_inverse=True)[1]
-            means = sparse.csr_array((np.sqrt(self._sharing), (np.arange(n), columns)))
+            means = sparse.csr_array((np.sqrt(self.sharing), (np.arange(n), columns)))
         second, first = sorted((means, self._own[1]), key=lambda basis: basis.shape[1])
         cross = (first.T @ second).toarray()
         sizes, axes = np.linalg.eigh(np.eye(second.shape[1]) - cross.T @ cross)

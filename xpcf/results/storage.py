@@ -10,8 +10,9 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.kernels import Curve
+from xpcf.core.regression.autoregression import Autoregression
+from xpcf.core.regression.design import Adjustment, Terms
 from xpcf.core.regression.effect import Regression
-from xpcf.core.regression.persistence import Noise
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
@@ -59,15 +60,16 @@ def read(path: PathLike) -> tuple[str, tuple[Any, ...]]:
 
 
 def _write_fit(study: Study, regression: Regression, patterns: Patterns) -> Groups:
+    design = regression.design
     arrays = {
-        "used": ("sample", regression.rows.astype(np.int8)),
-        "outcome": ("used_sample", regression.samples.outcome),
-        "controls": (("used_sample", "control"), regression.samples.controls),
-        "components": (("used_sample", "component"), regression.components),
-        "partial_autocorrelations": ("order", regression.noise.partial),
+        "used": ("sample", design.rows.astype(np.int8)),
+        "outcome": ("used_sample", regression.outcome),
+        "controls": (("used_sample", "control"), design.controls),
+        "components": (("used_sample", "component"), design.components),
+        "partial_autocorrelations": ("order", design.whitening.partial if design.whitening else []),
     }
     return {
-        "regression": xr.Dataset(arrays, attrs={"holds_past": int(regression.holds_past)}),
+        "regression": xr.Dataset(arrays, attrs={"holds_past": int(design.holds_past)}),
         "patterns": patterns.weights,
         "climatology": patterns.climatology,
         "offsets": patterns.offsets.to_dataset(),
@@ -92,18 +94,23 @@ def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
 
 
 def _read_regression(groups: Groups, report: dict[str, Any], study: Study) -> Regression:
-    samples, n = study.samples, len(study.rows)
-    if "regression" not in groups and "dynamics" not in report:
+    design, (x, y), entered = study.design, study.pair, report.get("dynamics", {})
+    if "regression" in groups or entered:
+        group = groups.pop("regression")
+        design = design.take(group.used.values.astype(bool)).given(group.components.values)
+        past, y = bool(group.attrs["holds_past"]), group.outcome.values
+        design = replace(design, controls=group.controls.values, holds_past=past)
+    else:
         # Format 1 knew only the static regression, on all of the samples.
-        noise = Noise.at(np.array(report["partial_autocorrelations"]), samples.steps)
-        components = groups["samples"].principal_components.values / np.sqrt(n)
-        return Regression(np.ones(n, bool), samples, components, noise)
-    group = groups.pop("regression")
-    rows = group.used.values.astype(bool)
-    kept = samples.given(np.empty((n, 0)), rows)
-    posed = replace(kept, outcome=group.outcome.values, controls=group.controls.values)
-    noise = Noise.at(group.partial_autocorrelations.values, posed.steps)
-    return Regression(rows, posed, group.components.values, noise, bool(group.attrs["holds_past"]))
+        design = design.given(groups["samples"].principal_components.values / np.sqrt(len(x)))
+    adjustment = Adjustment.CORRECTED if report.get("corrected") else Adjustment.FULL
+    design = replace(
+        design,
+        whitening=Autoregression.at(np.array(report["partial_autocorrelations"]), design.steps),
+        adjustment=Adjustment.SHRUNK if "worth" in report else adjustment,
+        terms=Terms(**{key: value for key, value in entered.items() if key != "samples"}),
+    )
+    return Regression(design, x[design.rows], y)
 
 
 def _write_curve(model: Curve) -> Groups:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from xpcf.core import kernels
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.regression.responses import discoveries
+from xpcf.core.regression.cells import discoveries
 from xpcf.core.regression.solver import Estimate
 from xpcf.inputs.space.grids import restore
 from xpcf.inputs.time.labels import axis_dataset, spread, time_coords

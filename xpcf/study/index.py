@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Ints
-from xpcf.core.regression.persistence import HORIZON
+from xpcf.core.regression.autoregression import HORIZON
 
 
 @dataclass(frozen=True)

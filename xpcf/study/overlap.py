@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from xpcf.core.arrays import Floats
-from xpcf.core.regression.overlap import REFUSE_BELOW, WARN_BELOW, beyond_field
+from xpcf.core.regression.diagnostics import REFUSE_BELOW, WARN_BELOW, beyond_field
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
 from xpcf.inputs.space.regions import box_mask
@@ -30,9 +30,7 @@ def check_overlap(study: Study, components: Components, *roles: str) -> list[str
     notes = []
     for term in study.playing(*roles):
         values, what = term.values[study.rows], f"the {term.role} {term.name!r}"
-        share = beyond_field(
-            values, study.background, components.spectrum.vectors, study.index.steps
-        )
+        share = beyond_field(study.plain_design, values, components.spectrum.vectors)
         found = f"only {share:.1%} of its variance lies outside the field"
         source = _source(term, values, components)
         if source or share < REFUSE_BELOW:

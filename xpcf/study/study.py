@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
-from xpcf.core.fixed_effects import Background, FixedEffects
-from xpcf.core.regression.overlap import surviving_share
-from xpcf.core.regression.samples import Samples
-from xpcf.core.regression.solver import MOST_ABSORBED
+from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.fixed_effects import MOST_LEVERAGE, Background
+from xpcf.core.regression.design import Design
+from xpcf.core.regression.diagnostics import surviving_share
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import TimeAxis
@@ -70,7 +69,7 @@ class Study:
     def _informative(self) -> "Study":
         """Drop the samples of which an ensemble's own terms leave next to nothing."""
         study = self
-        while study.absorbed and (used_up := study.absorbed.leverage > MOST_ABSORBED).any():
+        while np.any(used_up := study.background.absorbed.leverage > MOST_LEVERAGE):
             if used_up.all():
                 raise InputError(
                     f"The members are too short: each one's mean, trend and seasonal cycle use up "
@@ -106,6 +105,11 @@ class Study:
             return self
         lost = self.dropped.get(reason, 0) + int((~wanted).sum())
         return replace(self, rows=self.rows[wanted], dropped=self.dropped | {reason: lost})
+
+    def with_field_earlier(self, rows: Ints) -> "Study":
+        """Pair the same values with the field one step earlier, which lies at ``rows``."""
+        terms = tuple(replace(term, shift=term.shift + 1) for term in self.terms)
+        return replace(self, rows=rows, terms=terms)
 
     def detached(self) -> "Study":
         """Return the samples in use and nothing else, which is what a result keeps."""
@@ -155,21 +159,6 @@ class Study:
         """The baseline on the samples in use."""
         return self.baseline.background(self.axis)
 
-    @property
-    def design(self) -> Floats:
-        """The columns of the baseline. In an ensemble all but the constant are `absorbed`."""
-        return self.background.design
-
-    @property
-    def absorbed(self) -> FixedEffects:
-        """The members' own terms, and their forced signal."""
-        return self.background.absorbed
-
-    @property
-    def calendar(self) -> Floats:
-        """An orthonormal basis of `design`."""
-        return self.background.basis
-
     def anomalies(self, values: Floats) -> Floats:
         """Remove the whole baseline from a series or some columns, as far as each has values."""
         columns = self.background.remove_with_gaps(values.reshape(len(values), -1))
@@ -179,7 +168,7 @@ class Study:
     def covariates(self) -> Floats:
         """The covariates, as centred columns."""
         columns = self.columns("covariate")
-        return self.absorbed.remove(columns - columns.mean(axis=0))
+        return columns - columns.mean(axis=0)
 
     @property
     def notes(self) -> list[str]:
@@ -187,59 +176,55 @@ class Study:
         return list(dict.fromkeys(note for term in self.terms for note in term.notes))
 
     @cached_property
-    def controls(self) -> Floats:
-        """An orthonormal basis of baseline and covariates, which must leave room for an effect."""
-        controls = (
-            orthonormal(self.calendar, self.covariates) if self.covariates.size else self.calendar
-        )
+    def plain_design(self) -> Design:
+        """The regression that adjusts for the baseline alone."""
+        return Design.of(self.background.basis, self.index.steps, self.background.absorbed)
+
+    @cached_property
+    def design(self) -> Design:
+        """The regression on baseline and covariates, which must leave room for an effect."""
+        design, n = self.plain_design.adding(self.covariates), len(self.rows)
         which = f"are shared by field and series{f' ({self.losses})' if self.dropped else ''}"
-        require_samples(len(self.rows), controls.shape[1] + self.absorbed.rank, which)
+        require_samples(n, n - design.dof, which)
         for term in self.playing("treatment", "outcome"):
             self._check(term)
-        return controls
+        return design
 
     @property
     def dof(self) -> int:
         """Samples, less the terms for mean, trend, season and covariates."""
-        return len(self.rows) - self.controls.shape[1] - self.absorbed.rank
+        return self.design.dof
 
-    @cached_property
-    def samples(self) -> Samples:
-        """The arrays of a regression."""
-        return self.regressing(*(term.values[self.rows] for term in (self.treatment, self.outcome)))
-
-    def regressing(self, treatment: Floats, outcome: Floats | None = None) -> Samples:
-        """Return some series of these samples with the controls."""
-        y = None if outcome is None else self.absorbed.remove(outcome)
-        return Samples(
-            self.absorbed.remove(treatment), y, self.controls, self.index.steps, self.absorbed
-        )
+    @property
+    def pair(self) -> tuple[Floats, Floats]:
+        """The treatment and the outcome, in their own values."""
+        return self.treatment.values[self.rows], self.outcome.values[self.rows]
 
     def _check(self, term: Term) -> None:
         """Refuse a treatment or outcome of which the baseline, or another term, leaves nothing."""
-        values = self.absorbed.remove(given := term.values[self.rows])
-        rounding = 1e-7 * np.linalg.norm(given)
+        values, plain = term.values[self.rows], self.plain_design
+        rounding = 1e-7 * np.linalg.norm(values)
         # Even where the forced signal is kept, its copies are no further samples.
         pooled = self.background
-        if self.absorbed and not self.baseline.trend:
+        if pooled.absorbed and not self.baseline.trend:
             pooled = replace(self.baseline, trend=True).background(self.axis)
-        if pooled.absorbed.shared.size and np.linalg.norm(pooled.remove(given)) <= rounding:
+        if pooled.absorbed.shared.size and np.linalg.norm(pooled.remove(values)) <= rounding:
             raise InputError(
                 f"{term.name!r} is the same in every member, apart from mean, trend and season, so "
                 "it is all forced signal. To study that, take the ensemble mean of all the inputs."
             )
-        if np.linalg.norm(residual(values, self.calendar)) <= rounding:
+        if np.linalg.norm(plain.residuals(values)) <= rounding:
             raise InputError(
                 f"{term.name!r} is constant apart from its trend and seasonal cycle; pass a "
                 "series that varies, or detrend=False, deseason=False."
             )
-        if surviving_share(values, self.calendar, self.covariates) < NOTHING_LEFT:
+        if surviving_share(plain, values, self.covariates) < NOTHING_LEFT:
             raise InputError(f"The covariates contain {term.name!r}; take it out of them.")
         for other in self.playing("outcome", "proxy", "second proxy"):
-            columns = self.absorbed.remove(other.values[self.rows].reshape(len(values), -1))
-            if other is term or columns.shape[1] >= len(values) - self.background.rank:
+            columns = other.values[self.rows].reshape(len(values), -1)
+            if other is term or columns.shape[1] >= plain.dof:
                 continue
-            if surviving_share(values, self.calendar, columns - columns.mean(axis=0)) < COPY:
+            if surviving_share(plain, values, columns - columns.mean(axis=0)) < COPY:
                 raise InputError(
                     f"The {other.role} {other.name!r} is a copy of the {term.role} {term.name!r}, "
                     "up to units; pass different series, or name the true proxies with variables=."

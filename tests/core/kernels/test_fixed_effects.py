@@ -28,7 +28,7 @@ def pair(draw, request):
         # Samples this far apart have no memory, whose model the two forms fit differently.
         steps=5000 * data.steps,
     )
-    absorbed = FixedEffects(np.ones((len(x), 1)), member, period)
+    absorbed = FixedEffects(np.ones((len(x), 1)), member, period, np.arange(len(x)))
     dense = replace(data, controls=dummies, nuisance=dummies.shape[1])
     return replace(data, absorbed=absorbed), dense
 

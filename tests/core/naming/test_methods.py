@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import fit
-from sklearn.decomposition import FastICA
 
 from xpcf.core import naming
 from xpcf.core.arrays import orthonormal, standardize
-from xpcf.core.naming.methods import _log_cosh
-from xpcf.core.naming.rotations import independent_rotation, joint_diagonalizer
-from xpcf.core.regression.samples import Samples
+from xpcf.core.naming.rotations import joint_diagonalizer
+from xpcf.core.regression.design import Design
+from xpcf.core.regression.effect import Regression
 
 
 @pytest.fixture(scope="module")
@@ -23,18 +22,12 @@ def mixed():
     search = naming.Search(
         scores, np.arange(4.0, 0, -1), np.eye(4), 4, True, *pair, np.arange(1500), 0
     )
-    return sources, search, Samples(x, y, orthonormal(np.ones((1500, 1))), search.steps)
+    return sources, search, Regression(Design.of(np.ones((1500, 1)), search.steps), x, y)
 
 
 def candidates(mixed, method, confounding=1e-9):
     tester = naming.Tester(mixed[2], 0.0, "calibrated")
     return naming.Namer(mixed[1], tester, confounding, 0.05, "calibrated", None).candidates(method)
-
-
-def test_fastica_takes_the_steps_of_scikit_learn(mixed):
-    scores, start = mixed[1].scores, np.random.default_rng(2).standard_normal((4, 4))
-    theirs = FastICA(whiten=False, w_init=start, tol=2e-4).fit(scores).components_.T
-    np.testing.assert_allclose(independent_rotation(scores, _log_cosh, start), theirs, atol=1e-9)
 
 
 def test_joint_diagonalisation_separates_what_one_matrix_cannot():

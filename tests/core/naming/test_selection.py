@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from xpcf.core.arrays import orthonormal
 from xpcf.core.naming import selection
-from xpcf.core.regression.samples import Samples
+from xpcf.core.regression.design import Design
+from xpcf.core.regression.effect import Regression
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +13,7 @@ def world():
     z, noise = np.split(np.random.default_rng(1).standard_normal((600, 6)), [4], axis=1)
     x = z[:, 0] + z[:, 1] + noise[:, 0]
     y = 0.5 * x + z[:, 1] + z[:, 2] + noise[:, 1]
-    return z, Samples(x, y, orthonormal(np.ones((600, 1))), 5000 * np.arange(600))
+    return z, Regression(Design.of(np.ones((600, 1)), 5000 * np.arange(600)), x, y)
 
 
 def judged(world, rule, confounding=0.0):

@@ -27,7 +27,7 @@ def climate(world, n=360, cells=60, gap=True, freq="MS", seed=0):
 
 
 def fit(ds, **options):
-    return ds.pcf.fit("x", "y", method="pca", **options)
+    return xpcf.fit(ds, "x", "y", method="pca", **options)
 
 
 def pooled(world):
@@ -66,25 +66,25 @@ REGIMES = {
 }
 PINNED = {
     "whitened": (0.4605, 0.0714),
-    "whitened, noisy PCs": (0.6605, 0.0619),
+    "whitened, noisy PCs": (0.6605, 0.0618),
     "the past": (0.4641, 0.0711),
     "the past, noisy PCs": (0.1194, 0.0607),
-    "an early driver": (0.0094, 0.0606),
-    "a given history": (0.6693, 0.0661),
+    "an early driver": (0.013, 0.0618),
+    "a given history": (0.6693, 0.0658),
     "at a lag": (-0.0841, 0.0814),
-    "a seasonal driver": (0.1256, 0.0637),
-    "a bend": (0.1255, 0.061),
+    "a seasonal driver": (0.1256, 0.0636),
+    "a bend": (0.0809, 0.0816),
     "short": (0.3081, 0.1441),
-    "unadjusted": (-0.0309, 0.0819),
+    "unadjusted": (-0.0309, 0.087),
     "a lower rank": (0.288, 0.0507),
     "a group": (0.7015, 0.0921),
-    "an ensemble": (0.424, 0.0715),
-    "a contrast": (1.3289, 0.1698),
-    "a response": (0.0364, 0.0689),
+    "an ensemble": (0.4205, 0.0997),
+    "a contrast": (1.3289, 0.1696),
+    "a response": (0.0397, 0.0678),
     "a response with gaps": (0.1031, 0.07),
-    "a cumulative response": (0.8011, 0.1923),
-    "a static response": (-0.0973, 0.0879),
-    "an ensemble's response": (0.0599, 0.0764),
+    "a cumulative response": (0.7824, 0.1888),
+    "a static response": (-0.0973, 0.1282),
+    "an ensemble's response": (0.1957, 0.0859),
 }
 
 

@@ -1,6 +1,6 @@
 """The sampling error of a curve, for noise that may persist in time and vary in size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -9,8 +9,7 @@ from xpcf.core.arrays import Floats, orthonormal, residual
 from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels.design import Problem
 from xpcf.core.kernels.regression import Fit, residual_noise
-from xpcf.core.regression.persistence import Noise, fit_noise
-from xpcf.core.regression.solver import with_absorbed
+from xpcf.core.regression.autoregression import Autoregression, fit_autoregression
 
 # The penalties and bandwidths are themselves estimates. With the shrinkage taken at face value,
 # 95% bands cover about 90% in short or skewed records.
@@ -21,18 +20,29 @@ MOST_LEVERAGE = 0.99
 
 @dataclass(frozen=True)
 class Errors:
-    """The persistence of a fit's noise, which was either filtered out before fitting or left in."""
+    """The persistence of a fit's noise, which was either filtered out before fitting or left in.
 
-    noise: Noise
+    Members that depend on each other raise every variance by the factor ``clustering``.
+    """
+
+    noise: Autoregression
     whitened: bool
     absorbed: FixedEffects
+    clustering: float = 1.0
 
     @classmethod
     def of(cls, problem: Problem, fit: Fit) -> "Errors":
         """Take the fit's own model of the noise, or else make one from its residuals."""
-        return cls(
-            fit.noise or residual_noise(problem, fit), fit.noise is not None, problem.absorbed
-        )
+        noise, fixed = fit.noise or residual_noise(problem, fit), problem.absorbed
+        errors = cls(noise, fit.noise is not None, fixed)
+        if not fixed:
+            return errors
+        # The factor of a straight line, since a curve's level has no error within a time step.
+        adjusted = errors.as_fitted(np.c_[np.ones(len(problem.steps)), problem.adjust])
+        line = residual(errors.as_fitted(problem.treatment), orthonormal(adjusted))
+        residuals = errors.as_fitted(problem.outcome - fit.fitted)
+        influence = errors.weights(line) * errors.innovations(residuals, 0 * residuals)
+        return replace(errors, clustering=max(float(fixed.clustering(influence)), 1))
 
     def as_fitted(self, values: Floats) -> Floats:
         """Take the absorbed terms out of some columns, and filter them as the fit's own were."""
@@ -41,8 +51,7 @@ class Errors:
 
     def leverage(self, weights: Floats, regressors: Floats) -> Floats:
         """Return the diagonal of ``regressors @ weights.T``, with that of the absorbed terms."""
-        own = np.einsum("ij,ij->i", weights, regressors)
-        return with_absorbed(own, self.absorbed.leverage)
+        return self.absorbed.added_to(np.einsum("ij,ij->i", weights, regressors))
 
     def weights(self, weights: Floats) -> Floats:
         """Turn weights on the outcome, as it was fitted, into weights on the innovations."""
@@ -51,7 +60,7 @@ class Errors:
     def innovations(self, residuals: Floats, leverage: Floats) -> Floats:
         """Return the uncorrelated part of residuals, restored to the size of the noise."""
         white = residuals if self.whitened else self.noise.whiten(residuals)
-        return white / np.sqrt(1 - leverage.clip(0, MOST_LEVERAGE))
+        return white * np.sqrt(self.clustering / (1 - leverage.clip(0, MOST_LEVERAGE)))
 
 
 def margin(
@@ -107,5 +116,5 @@ def averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:
     departures = problem.restored(residual(departures, fixed))
     if np.abs(departures).max() < 1e-8:
         return np.zeros_like(departures)
-    memory = fit_noise(departures[:, 0], fixed, problem.steps)
+    memory = fit_autoregression(departures[:, 0], fixed, problem.steps)
     return memory.innovation_weights(np.full(n, 1 / n))[:, None] * memory.whiten(departures)

@@ -67,15 +67,16 @@ class CurveData:
 
     def posed_as(self, regression: Regression) -> "CurveData":
         """Take the samples, outcome and further controls of a linear regression."""
+        design = regression.design.given(None)
         arrays: dict[str, Any] = {
-            k: v[regression.rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+            k: v[design.rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
         }
-        # The absorbed terms average to 0 over all the samples, but not over some of them.
-        level = (self.outcome - self.absorbed.remove(self.outcome))[regression.rows].mean()
-        arrays["outcome"] = regression.samples.outcome + level
-        arrays["absorbed"] = regression.samples.absorbed
-        arrays["controls"] = np.hstack([arrays["controls"], regression.samples.controls])
-        return replace(self, **arrays, holds_past=regression.holds_past)
+        # A saved outcome may have lost the fixed effects, and with them its mean on these samples.
+        arrays["outcome"] = (
+            regression.outcome - regression.outcome.mean() + arrays["outcome"].mean()
+        )
+        arrays["controls"] = np.hstack([arrays["controls"], design.controls])
+        return replace(self, **arrays, absorbed=design.fixed_effects, holds_past=design.holds_past)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from xpcf.core.arrays import Floats
+from xpcf.core.arrays import Floats, orthonormal
 from xpcf.core.kernels.design import Design, Problem
 from xpcf.core.kernels.features import Features
 from xpcf.core.kernels.inputs import AUTOMATIC, Tuning
 from xpcf.core.kernels.ridge import Ridge, fit_ridge
-from xpcf.core.regression.persistence import Noise, fit_noise
+from xpcf.core.regression.autoregression import Autoregression, fit_autoregression
 
 # Bandwidths are the variable's spread times a power of two in this range.
 OCTAVES = range(-3, 3)
@@ -37,7 +37,7 @@ class Fit:
     ridge: Ridge
     kernels: dict[str, Features]
     mixture: tuple[tuple[float, Floats], ...]
-    noise: Noise | None = None
+    noise: Autoregression | None = None
 
     @property
     def instruments(self) -> Floats:
@@ -74,7 +74,10 @@ def regress(problem: Problem, tuning: Tuning, *, whiten: bool = False) -> Fit:
 
 
 def fit_design(
-    problem: Problem, design: Design, penalties: Mapping[str, float], noise: Noise | None = None
+    problem: Problem,
+    design: Design,
+    penalties: Mapping[str, float],
+    noise: Autoregression | None = None,
 ) -> Fit:
     """Fit the model on given features, tuning the penalties that are not given."""
     matrix, outcome = design.matrix, problem.outcome
@@ -84,20 +87,21 @@ def fit_design(
     return Fit(design, ridge, design.kernels, ((1.0, matrix),), noise)
 
 
-def residual_noise(problem: Problem, fit: Fit) -> Noise:
+def residual_noise(problem: Problem, fit: Fit) -> Autoregression:
     """Model the persistence of the residuals, counting the regressors that were spent on them."""
     design, coefficients = fit.design, fit.ridge.coefficients
     smooth = [design.matrix[:, block] @ coefficients[block] for block in design.blocks.values()]
-    return fit_noise(
-        problem.outcome - fit.fitted, np.column_stack([design.free, *smooth]), problem.steps
-    )
+    basis = orthonormal(design.free, *smooth)
+    return fit_autoregression(problem.outcome - fit.fitted, basis, problem.steps)
 
 
-def _search_bandwidths(problem: Problem, tuning: Tuning, noise: Noise | None) -> dict[str, float]:
+def _search_bandwidths(
+    problem: Problem, tuning: Tuning, noise: Autoregression | None
+) -> dict[str, float]:
     """Double or halve one bandwidth at a time while the marginal likelihood improves."""
     spreads, sample = problem.spreads, problem.subsample()
     names = [name for name in spreads if name not in tuning.bandwidth]
-    noise = None if noise is None else Noise.at(noise.partial, sample.steps)
+    noise = None if noise is None else Autoregression.at(noise.partial, sample.steps)
 
     def bandwidths(octaves: tuple[int, ...]) -> dict[str, float]:
         found = {name: spreads[name] * 2.0**k for name, k in zip(names, octaves, strict=True)}

@@ -6,7 +6,6 @@ import numpy as np
 
 from xpcf.core.arrays import Floats, residual
 from xpcf.core.fixed_effects import FixedEffects
-from xpcf.core.regression.solver import with_absorbed
 
 PENALTIES = np.logspace(-8, 1, 19)
 # Plain generalised cross-validation now and then picks a penalty far too small.
@@ -67,5 +66,5 @@ class Smoother:
 
     def held_out(self, values: Floats) -> Floats:
         """Predict each row from all the others."""
-        leverage = with_absorbed(self.basis**2 @ self.shrinkage, self.absorbed.leverage)
+        leverage = self.absorbed.added_to(self.basis**2 @ self.shrinkage)
         return values - (values - self(values)) / (1 - leverage.clip(max=0.99)[:, None])

@@ -132,19 +132,10 @@ def ica(search: Search) -> Floats:
     rng = np.random.default_rng(search.seed)
     k = search.n_components
     rotations = [
-        independent_rotation(search.leading, contrast, rng.standard_normal((k, k)))
-        for contrast in [_skewness, *[_log_cosh] * search.restarts]
+        independent_rotation(search.leading, skewed, rng.standard_normal((k, k)))
+        for skewed in [True, *[False] * search.restarts]
     ]
     return search.embed(max(rotations, key=lambda r: negentropy(search.leading @ r).sum()))
-
-
-def _skewness(sources: Floats) -> tuple[Floats, Floats]:
-    return sources**2, 2 * sources
-
-
-def _log_cosh(sources: Floats) -> tuple[Floats, Floats]:
-    slope = np.tanh(sources)
-    return slope, 1 - slope**2
 
 
 def negentropy(sources: Floats) -> Floats:

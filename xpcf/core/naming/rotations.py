@@ -1,34 +1,30 @@
 """Three orthogonal rotations: FastICA, Jacobi joint diagonalisation and varimax."""
 
-from collections.abc import Callable
+import warnings
 from itertools import combinations
 
 import numpy as np
-from scipy import linalg
 
 from xpcf.core.arrays import Floats
 
+# Sources that can be separated are found well within this; the others would take forever.
+ICA_STOP = {"max_iter": 100, "tol": 2e-4}
 
-def independent_rotation(
-    scores: Floats,
-    contrast: Callable[[Floats], tuple[Floats, Floats]],
-    start: Floats,
-    iterations: int = 100,
-    tolerance: float = 2e-4,
-) -> Floats:
-    """Run symmetric FastICA on white ``scores``; ``contrast`` returns its first two derivatives.
 
-    Importing scikit-learn's would take longer than most fits. Gaussian sources never converge,
-    which the stability of the result reports.
-    """
-    rotation = linalg.polar(start.T)[0]
-    for _ in range(iterations):
-        first, second = contrast(scores @ rotation)
-        step = scores.T @ first / len(scores) - second.mean(axis=0) * rotation
-        previous, rotation = rotation, linalg.polar(step)[0]
-        if np.abs(np.abs(np.sum(previous * rotation, axis=0)) - 1).max() < tolerance:
-            break
-    return rotation
+def independent_rotation(scores: Floats, skewed: bool, start: Floats) -> Floats:
+    """Run symmetric FastICA on white ``scores``, with skewness or log cosh as the contrast."""
+    from sklearn import decomposition, exceptions  # Slower to import than most fits are to run.
+
+    contrast = _skewness if skewed else "logcosh"
+    with warnings.catch_warnings():
+        # Gaussian sources never converge, which the stability of the result reports.
+        warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+        model = decomposition.FastICA(whiten=False, fun=contrast, w_init=start, **ICA_STOP)
+        return model.fit(scores).components_.T
+
+
+def _skewness(sources: Floats) -> tuple[Floats, Floats]:
+    return sources**2, 2 * sources.mean(axis=-1)
 
 
 def joint_diagonalizer(matrices: Floats, sweeps: int = 20, tolerance: float = 1e-3) -> Floats:

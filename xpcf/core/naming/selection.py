@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xpcf.core.arrays import Bools, Floats, orthonormal, residual
-from xpcf.core.regression.persistence import fit_noise
-from xpcf.core.regression.samples import Samples
+from xpcf.core.arrays import Bools, Floats
+from xpcf.core.regression.design import Design
+from xpcf.core.regression.diagnostics import partial_r2
+from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.solver import Estimate, solve
 
 RULES = ("calibrated", "paper", "symmetric")
@@ -33,37 +34,29 @@ class Tester:
     it explains the outcome less the estimated ``effect``.
     """
 
-    def __init__(self, samples: Samples, effect: float, rule: str) -> None:
-        x, y = samples.treatment, samples.outcome
-        questions: dict[str, list[tuple[Floats, list[Floats]]]] = {
-            "calibrated": [(x, []), (y - effect * x, [])],
-            "paper": [(x, []), (y, [x])],
-            "symmetric": [(x, [y]), (y, [x])],
+    def __init__(self, regression: Regression, effect: float, rule: str) -> None:
+        design, x, y = regression.design, regression.treatment, regression.outcome
+        questions = {
+            "calibrated": [(x, design), (y - effect * x, design)],
+            "paper": [(x, design), (y, design.adding(x - x.mean()))],
+            "symmetric": [(x, design.adding(y - y.mean())), (y, design.adding(x - x.mean()))],
         }
-        self.robust, self.samples = rule == "calibrated", samples
-        self.models = []
-        for response, given in questions[rule]:
-            design = np.column_stack([samples.controls, *given])
-            noise = fit_noise(response, design, samples.steps)
-            self.models.append((noise, noise.whiten(response), orthonormal(noise.whiten(design))))
+        self.robust = rule == "calibrated"
+        self.models = [(series, given.whitened_for(series)) for series, given in questions[rule]]
 
     def __call__(self, candidates: Floats) -> Evidence:
         """Test each column of ``candidates`` on its own."""
-        logs = [
-            [self._log_pvalue(z, response, basis) for z in noise.whiten(candidates).T]
-            for noise, response, basis in self.models
-        ]
+        logs = [[self._log_pvalue(z, *model) for z in candidates.T] for model in self.models]
         return Evidence(*np.array(logs))
 
-    def _log_pvalue(self, candidate: Floats, response: Floats, basis: Floats) -> float:
-        if np.linalg.norm(residual(candidate, basis)) < 1e-7 * np.linalg.norm(candidate):
+    def _log_pvalue(self, candidate: Floats, series: Floats, design: Design) -> float:
+        found = solve(design, candidate, series).estimate
+        if np.isnan(found.value):
             return 0.0  # A covariate already accounts for it.
-        fitted = solve(candidate, response, basis, self.samples.absorbed.leverage)
-        if self.robust:
-            return float(fitted.estimate().log_pvalue)
-        dof = self.samples.spare(basis) - 1
-        stderr = np.linalg.norm(fitted.weights) * np.linalg.norm(fitted.residuals) / np.sqrt(dof)
-        return float(Estimate(fitted.value, stderr, dof).log_pvalue)
+        if not self.robust:
+            share, dof = partial_r2(design, candidate, series), design.dof - 1
+            found = Estimate(np.sqrt(share), np.sqrt(max(1 - share, 0) / dof), dof)
+        return float(found.log_pvalue)
 
 
 def passing(

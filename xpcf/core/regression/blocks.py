@@ -1,17 +1,19 @@
-"""The further controls that a regression may need: the past, the season and a bend."""
+"""The further controls on offer: the past, a driver that follows the season, and one that bends."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, orthonormal, residual, standardize
-from xpcf.core.regression.samples import Samples
+from xpcf.core.regression.design import Design
+from xpcf.core.spectrum import Spectrum
 
-# How many of the leading components a block may hold.
-TIERS = (5, 10, 20, 40, 80, 160)
+# How many of the leading PCs a candidate may hold, and how many enter with a given ``history``.
+TIERS, GIVEN_SIZE = (5, 10, 20, 40, 80, 160), 10
 HARMONICS = 2
-# The components whose squares may enter, for drivers that the two indices do not single out.
+# The PCs whose squares may enter, for drivers that the indices do not single out.
 SQUARED = 10
 # The slope of a bend changes within about one over this many standard deviations.
 SHARPNESS = 3
@@ -20,7 +22,6 @@ MOST_STEPS = 12
 # The past may not cost more of the samples than leaves this share.
 KEPT_SAMPLES = 0.25
 SERIES, COVARIATES, FIELD, SEASON, BEND = "series", "covariates", "field", "season", "bend"
-KINDS = SERIES, COVARIATES, FIELD, SEASON, BEND
 
 
 @dataclass(frozen=True)
@@ -48,32 +49,21 @@ class Past:
     horizon: int = 0
     field_leads: bool = False
 
-    def take(self, rows: Bools) -> "Past":
-        """Keep some samples."""
-        return replace(
-            self,
-            series=lambda step: self.series(step)[rows],
-            covariates=lambda step: self.covariates(step)[rows],
-            field=lambda step, count: self.field(step, count)[rows],
-            phase=None if self.phase is None else self.phase[rows],
-        )
-
 
 @dataclass(frozen=True)
-class Block:
+class Candidate:
     """Controls that enter together: the first ``size`` of an ordered set of columns.
 
     Attributes
     ----------
-    kind : {"series", "covariates", "field", "season", "bend"}
+    kind : str
+        One of the fields of `Terms`.
     step : int
         How far back it lies or, for the season, which harmonic it is.
     make : callable
         Returns so many of the columns.
     sizes : tuple of int
         The sizes that it may take.
-    of_components : bool
-        Whether the columns are single components, each times the same factors.
     size : int
     """
 
@@ -81,11 +71,10 @@ class Block:
     step: int
     make: Callable[[int], Floats]
     sizes: tuple[int, ...]
-    of_components: bool = False
     size: int = 0
 
     @classmethod
-    def of(cls, kind: str, step: int, columns: Floats, *smaller: int) -> "Block":
+    def of(cls, kind: str, step: int, columns: Floats, *smaller: int) -> "Candidate":
         """Offer given columns: all of them, or the ``smaller`` numbers."""
         # A record of one season may hold the past of one series, and not of the other.
         columns = columns[:, np.isnan(columns).mean(axis=0) <= 1 - KEPT_SAMPLES]
@@ -97,20 +86,19 @@ class Block:
         return self.kind in (SERIES, COVARIATES, FIELD)
 
     @property
-    def uses_field(self) -> bool:
-        """Whether it is made from the field."""
-        return self.kind not in (SERIES, COVARIATES)
-
-    @property
     def columns(self) -> Floats:
         """The columns that have entered."""
         return self.make(self.size)
 
+    @property
+    def present(self) -> Bools:
+        """Which samples have it."""
+        return ~np.isnan(self.make(self.sizes[0]).sum(axis=1))
 
-def complete(blocks: list[Block], samples: int) -> Bools:
-    """Tell which samples have all the columns of the blocks."""
-    sums = (block.columns.sum(axis=1) for block in blocks if block.is_past)
-    return ~np.isnan(sum(sums, np.zeros(samples)))
+    def entered(self) -> "Candidate":
+        """Let it enter untested."""
+        fitting = [size for size in self.sizes if size <= GIVEN_SIZE]
+        return replace(self, size=max([self.sizes[0], *fitting]))
 
 
 def depth(samples: int) -> int:
@@ -118,103 +106,87 @@ def depth(samples: int) -> int:
     return min(round(samples ** (1 / 3)), MOST_STEPS)
 
 
-def tiers(most: int, separate: bool) -> tuple[int, ...]:
-    """Return the numbers of components to try. ``separate`` sources come in no useful order."""
-    smaller = () if separate else (size for size in TIERS if size < most)
-    return (*smaller, most if separate else min(most, TIERS[-1])) if most else ()
-
-
-def index_weights(series: Floats, components: Floats, energy: Floats, samples: Samples) -> Floats:
-    """Return the weights on the components that best predict each series.
-
-    Each coefficient is shrunk as far as its variance suggests, which is fitted as a power of the
-    component's energy. The components themselves are adjusted for, so functions of these
-    predictions are valid controls, as in Tukey's test for additivity.
-    """
-    rest = residual(series, samples.controls)
-    slopes = components.T @ rest
-    spare = samples.dof - len(slopes)
-    noise = np.sum((rest - components @ slopes) ** 2, axis=0) / spare
-    powers, sizes = np.array([0, 0.5, 1, 1.5]), np.logspace(-1, 7, 33)
-    signal = (sizes[:, None, None] * (energy / energy[0]) ** powers[:, None]).reshape(
-        -1, len(slopes)
-    )
-    deviance = np.log1p(signal).sum(axis=1)[:, None] + 1 / (1 + signal) @ (slopes**2 / noise)
-    best = signal[deviance.argmin(axis=0)].T
-    weights = slopes * best / (1 + best)
-    return weights / (components @ weights).std(axis=0)
-
-
-def past_blocks(
-    past: Past, steps: int, sizes: tuple[int, ...], weights: Floats | None
-) -> list[Block]:
-    """Offer, for each step back, the series, the covariates, the components and the indices."""
-    blocks = []
+def offer_past(past: Past, steps: int, spectrum: Spectrum, rank: int) -> list[Candidate]:
+    """Offer, for each step back, the series, the covariates and up to ``rank`` PCs."""
+    offered = []
     for step in range(1, steps + 1):
-        blocks += [Block.of(SERIES, step, past.series(step))]
-        blocks += [Block.of(COVARIATES, step, past.covariates(step))]
-        if not sizes or step > steps - past.field_leads:
-            continue
-        if np.isnan(past.field(step, 1)).mean() > 1 - KEPT_SAMPLES:
-            continue
-        blocks.append(Block(FIELD, step, _earlier(past, step), sizes, of_components=True))
-        if weights is not None:
-            blocks.append(Block.of(FIELD, step, past.field(step, len(weights)) @ weights))
-    return [block for block in blocks if block.sizes[-1]]
+        offered.append(Candidate.of(SERIES, step, past.series(step)))
+        offered.append(Candidate.of(COVARIATES, step, past.covariates(step)))
+        if rank and step <= steps - past.field_leads:
+            field = Candidate(FIELD, step, partial(past.field, step), _tiers(spectrum, rank))
+            offered += [field] * bool(field.present.mean() >= KEPT_SAMPLES)
+    return [each for each in offered if each.sizes[-1]]
 
 
-def _earlier(past: Past, step: int) -> Callable[[int], Floats]:
-    return lambda size: past.field(step, size)
+def _tiers(spectrum: Spectrum, most: int) -> tuple[int, ...]:
+    """Return the numbers of PCs to try. Sources above a gap come in no useful order."""
+    if spectrum.closed:
+        return (most,)
+    return (*(size for size in TIERS[:-1] if size < most), min(most, TIERS[-1]))
 
 
-def shape_blocks(
-    samples: Samples,
-    components: Floats,
-    indices: Floats,
-    phase: Floats | None,
-    sizes: tuple[int, ...],
-    bend: bool,
-) -> list[Block]:
-    """Offer a driver whose strength follows the season, and one whose action bends.
-
-    The components are anomalies, but a driver acts with its trend and seasonal cycle too.
-    """
-    blocks, trend = [], standardize(samples.steps[:, None].astype(float))
-    angles = [] if phase is None else [2 * np.pi * k * phase for k in range(1, HARMONICS + 1)]
-    for harmonic, angle in enumerate(angles, 1):
+def offer_season(design: Design, spectrum: Spectrum, phase: Floats | None) -> list[Candidate]:
+    """Offer a driver whose strength follows the season. It acts with its trend, too."""
+    if phase is None or not design.components.size:
+        return []
+    offered, trend = [], standardize(design.steps[:, None].astype(float))
+    for harmonic in range(1, HARMONICS + 1):
         # A record of a few months has fewer distinct waves.
+        angle = 2 * np.pi * harmonic * phase
         waves = np.c_[np.cos(angle), np.sin(angle)]
         waves = orthonormal((waves - waves.mean(axis=0)).round(10))
         if waves.size:
-            blocks.append(Block.of(SEASON, harmonic, _products(indices, waves)))
-            blocks.append(_scaled(SEASON, harmonic, (trend, components), waves, sizes))
-    if bend:
-        hinges = [np.abs(indices - knot) for knot in (-1, 1)]
-        shapes = np.hstack([indices**2, np.abs(indices), *hinges, indices.prod(axis=1)[:, None]])
-        blocks.append(Block.of(BEND, 1, shapes, 2 * indices.shape[1]))
-        blocks.append(Block.of(BEND, 2, components[:, :SQUARED] ** 2))
-        # To first order, this mends the error of the index within the bend.
-        side = np.tanh(SHARPNESS * indices[:, :1])
-        blocks.append(_scaled(BEND, 1, (samples.controls, components), side, sizes))
-    return [replace(block, make=_absorbing(samples, block.make)) for block in blocks]
+            offered.append(_scaled(SEASON, harmonic, trend, design.components, waves, spectrum))
+    return offered
 
 
-def _absorbing(samples: Samples, make: Callable[[int], Floats]) -> Callable[[int], Floats]:
-    return lambda size: samples.absorbed.remove(make(size))
+def offer_bends(design: Design, spectrum: Spectrum, series: Floats) -> list[Candidate]:
+    """Offer a driver whose action bends, as functions of the field's predictions of ``series``.
+
+    The PCs themselves are adjusted for, so such functions are valid controls, as in Tukey's test
+    for additivity.
+    """
+    components = design.components
+    if not components.size:
+        return []
+    indices = _indices(design, spectrum.energy[: components.shape[1]], series)
+    hinges = [np.abs(indices - knot) for knot in (-1, 1)]
+    shapes = np.hstack([indices**2, np.abs(indices), *hinges, indices.prod(axis=1)[:, None]])
+    # To first order, this mends the error of the index within the bend.
+    side = np.tanh(SHARPNESS * indices[:, :1])
+    return [
+        Candidate.of(BEND, 1, shapes, 2 * indices.shape[1]),
+        Candidate.of(BEND, 2, components[:, :SQUARED] ** 2),
+        _scaled(BEND, 1, design.controls, components, side, spectrum),
+    ]
+
+
+def _indices(design: Design, energy: Floats, series: Floats) -> Floats:
+    """Return the PCs' best prediction of each series, standardised.
+
+    Each coefficient is shrunk as far as its variance suggests, which is fitted as a power of the
+    PC's energy.
+    """
+    components, without = design.components, design.given(None)
+    rest = without.residuals(series)
+    slopes = components.T @ rest
+    noise = np.sum(residual(rest, components) ** 2, axis=0) / (without.dof - len(slopes))
+    powers, sizes = np.array([0, 0.5, 1, 1.5]), np.logspace(-1, 7, 33)
+    signal = np.concatenate(sizes[:, None, None] * (energy / energy[0]) ** powers[:, None])
+    deviance = np.log1p(signal).sum(axis=1)[:, None] + 1 / (1 + signal) @ (slopes**2 / noise)
+    best = signal[deviance.argmin(axis=0)].T
+    return standardize(components @ (slopes * best / (1 + best)))
 
 
 def _scaled(
-    kind: str, step: int, parts: tuple[Floats, Floats], by: Floats, sizes: tuple[int, ...]
-) -> Block:
-    """Offer some fixed columns and then the components, each times each of ``by``."""
-    (fixed, components), width = parts, by.shape[1]
+    kind: str, step: int, first: Floats, components: Floats, by: Floats, spectrum: Spectrum
+) -> Candidate:
+    """Offer some ``first`` columns and then the PCs, each times each of ``by``."""
+    width, count = by.shape[1], first.shape[1]
 
     def make(size: int) -> Floats:
-        return _products(np.hstack([fixed, components[:, : size // width - fixed.shape[1]]]), by)
+        columns = np.hstack([first, components[:, : size // width - count]])
+        return (columns[:, :, None] * by[:, None]).reshape(len(by), -1)
 
-    widths = tuple(width * (fixed.shape[1] + size) for size in sizes)
-    return Block(kind, step, make, widths, of_components=True)
-
-
-def _products(left: Floats, right: Floats) -> Floats:
-    return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+    tiers = _tiers(spectrum, components.shape[1])
+    return Candidate(kind, step, make, tuple(width * (count + size) for size in tiers))

@@ -1,20 +1,29 @@
-"""The one least-squares solver: several treatments, many outcomes, and a sandwich covariance."""
+"""The only least squares: several treatments, many outcomes, instruments, and their influence."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from xpcf.core.arrays import Floats, residual
+from xpcf.core.arrays import Bools, Floats
+from xpcf.core.regression.design import Design
+from xpcf.core.regression.projection import MOST_NOISE, Projection, Split, product
 
 _TINY = np.finfo(float).tiny
+# Added to each regressor's sum of squares, as a share, so that one may repeat the others.
+RIDGE = 1e-11
+# A series of which less than this share of the sum of squares is left has no variation.
+NOTHING = 1e-8
 # A sample whose leverage leaves less than this says too little of its own noise to restore it.
 LEAST_FREEDOM = 0.2
 # Each fitted lag of the noise adds this over the spare samples to the variance, as a share: half
 # is real, and half is missed by the estimate (Kackar and Harville 1984).
 LAG_COST = 4
-MOST_ABSORBED = 0.9
+# Residuals show less memory than the noise has: they lose about so many of the record's
+# independent samples. Tuned for coverage on autoregressions.
+LOST_SAMPLES = 12
 
 
 @dataclass(frozen=True)
@@ -56,55 +65,208 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Solution:
-    """Fitted coefficients. The axes ``p`` of treatments and ``m`` of outcomes may be absent.
+    """Coefficients, and what each sample adds to their errors.
+
+    Sums and differences of solutions on the same samples are solutions too, so any contrast
+    across outcomes, lags or treatments has an interval.
 
     Attributes
     ----------
-    value : ndarray, shape (p, m)
-        ``weights.T @ outcomes``.
-    weights : ndarray, shape (n, p)
-    residuals : ndarray, shape (n, m)
-    leverage : ndarray, shape (n,)
-        The diagonal of the hat matrix, which shrinks each residual.
+    value, dof : ndarray, shape (outcomes, treatments)
+        Either axis may be absent. The value is NaN where nothing is left to estimate it from.
+    influence : ndarray, shape (outcomes, treatments, samples)
+        Uncorrelated between samples, so that its squares sum to the variance.
+    further : float
+        Any variance that comes from no sample, such as doubt about the model.
     """
 
     value: Any
-    weights: Floats
-    residuals: Floats
-    leverage: Floats
+    dof: Any
+    influence: Floats
+    further: float = 0.0
 
     @property
-    def errors(self) -> Floats:
-        """The residuals, restored to the size of the noise."""
-        return (self.residuals.T / np.sqrt(np.maximum(1 - self.leverage, 1e-8))).T
+    def estimate(self) -> Estimate:
+        """The coefficients with their standard errors."""
+        variance = np.vecdot(self.influence, self.influence) + self.further
+        return Estimate(self.value, np.sqrt(variance) + 0 * self.value, self.dof + 0 * self.value)
 
-    def covariance(self) -> Floats:
-        """Return the HC2 covariance of each outcome's coefficients, of shape (p, p, m)."""
-        weights = self.weights.reshape(len(self.weights), -1)
-        return np.tensordot(weights[:, :, None] * weights[:, None], self.errors**2, (0, 0))
+    def __getitem__(self, index: Any) -> "Solution":
+        return Solution(self.value[index], self.dof[index], self.influence[index], self.further)
 
-    def estimate(self, memory: int = 0) -> Estimate:
-        """Attach a sandwich error, after whitening by a model with ``memory`` fitted lags."""
-        weights, n = self.weights.T, len(self.leverage)
-        weights = weights[:, None] if weights.ndim == self.residuals.ndim == 2 else weights
-        variance, dof = sandwich(weights, self.residuals.T, self.leverage, n)
-        spare = max(n - self.leverage.sum(), 1)
-        return Estimate(self.value, np.sqrt(variance * (1 + LAG_COST * memory / spare)), dof)
+    def __add__(self, other: "Solution") -> "Solution":
+        dof, further = np.minimum(self.dof, other.dof), self.further + other.further
+        return Solution(self.value + other.value, dof, self.influence + other.influence, further)
+
+    def __sub__(self, other: "Solution") -> "Solution":
+        return self + Solution(-other.value, other.dof, -other.influence, other.further)
+
+    def among(self, rows: Bools) -> "Solution":
+        """Place its samples at some ``rows`` of a longer record."""
+        if rows.all():
+            return self
+        influence = np.zeros((*self.influence.shape[:-1], len(rows)))
+        influence[..., rows] = self.influence
+        return Solution(self.value, self.dof, influence, self.further)
 
 
-def sandwich(weights: Floats, residuals: Floats, leverage: Floats, n: Any) -> tuple[Any, Any]:
-    """Return the variance of ``weights @ noise`` and its degrees of freedom.
+def solve(
+    design: Design,
+    treatments: Floats,
+    outcomes: Floats,
+    instruments: Floats | None = None,
+    *,
+    own: Floats | None = None,
+    present: Bools | None = None,
+) -> Solution:
+    """Regress each outcome on all the treatments, given a design.
 
-    The samples, of which ``n`` count, lie along the last axis; the other axes broadcast.
+    Parameters
+    ----------
+    design : Design
+    treatments : ndarray, shape (n,) or (n, p)
+    outcomes : ndarray, shape (n,) or (n, m)
+    instruments : ndarray, shape (n,) or (n, i), optional
+        At least as many as the treatments, for two-stage least squares.
+    own : ndarray, shape (n, k, m), optional
+        Further controls of each outcome, such as its own past.
+    present : ndarray of bool, shape (n, m), optional
+        The samples that each outcome has; see `Projection.of`.
     """
-    squares, raw, freedom = weights**2, residuals**2, np.maximum(1 - leverage, 1e-8)
-    noise, used = raw / freedom, leverage.sum(axis=-1)
-    # HC2 is exact for even noise. With many regressors each residual also borrows noise from
-    # the others, which hides part of any excess at the samples that weigh most; restore it.
+    projection = Projection.of(design, None if present is None else present.T)
+    x, y = projection.split(_rows(treatments)), projection.split(_rows(outcomes).swapaxes(0, 1))
+    z = x if instruments is None else projection.split(_rows(instruments))
+    count = x.left.shape[1]
+    if own is not None and own.size:
+        further = projection.split(own.T)
+        x = _joined(x, further)
+        z = x if instruments is None else _joined(z, further)
+    if instruments is not None:
+        z = z.mixed(x.left @ z.left.mT @ np.linalg.inv(_gram(z)))
+    found = _regress(projection, x, y, z, count, treatments if instruments is None else instruments)
+    return found[tuple(slice(None) if each.ndim > 1 else 0 for each in (outcomes, treatments))]
+
+
+def by_rank(design: Design, treatment: Floats, outcome: Floats) -> Iterator[Estimate]:
+    """Yield what `solve` would give with the first 0, 1, 2, ... of the design's PCs."""
+    whole, first = Projection.of(design), design.basis.shape[1] - design.components.shape[1]
+    left, along = whole.split(_rows(np.c_[treatment, outcome]))
+    left += along[..., first:] @ whole.rows[:, first:]
+    leverage = np.einsum("gqn,gqn->gn", whole.rows[:, :first], whole.rows[:, :first])
+    for size in range(first, design.basis.shape[1] + 1):
+        if size > first:
+            left -= along[..., size - 1, None] * whole.rows[:, size - 1]
+            leverage += whole.rows[:, size - 1] ** 2
+        rows, root = whole.rows[:, :size], whole.noise_root[:, :size]
+        x, y = (Split(left[:, i : i + 1], along[:, i : i + 1, :size]) for i in (0, 1))
+        projection = Projection(design, whole.present, rows, leverage, root)
+        yield _regress(projection, x, y, x, 1, treatment)[0, 0].estimate
+
+
+def _rows(columns: Floats) -> Floats:
+    """Centre some columns, whose offset may dwarf their spread, and put the samples last."""
+    rows = columns.reshape(len(columns), -1).T
+    return (rows - rows.mean(axis=1, keepdims=True))[None]
+
+
+def _joined(shared: Split, own: Split) -> Split:
+    repeated = (np.broadcast_to(each, (len(own.left), *each.shape[1:])) for each in shared)
+    return Split(*(np.concatenate(pair, axis=1) for pair in zip(repeated, own, strict=True)))
+
+
+def _gram(z: Split) -> Floats:
+    gram = z.left @ z.left.mT
+    sizes = np.einsum("gii->gi", gram) + np.vecdot(z.along, z.along)
+    return gram + np.eye(gram.shape[1]) * (RIDGE * sizes + 1e-100)[:, None]
+
+
+def _regress(
+    projection: Projection, x: Split, y: Split, z: Split, count: int, causes: Floats
+) -> Solution:
+    """Solve for the first ``count`` regressors ``x``, which the instruments predict as ``z``."""
+    design, gram = projection.design, _gram(z)
+    root = np.linalg.inv(np.linalg.cholesky(gram))
+    basis = root @ z.left
+    if projection.noise_root.size:
+        value, weights, residuals = _with_errors_in_variables(projection, x, y, z, gram, count)
+    else:
+        value = np.vecdot(root.mT, np.vecdot(basis, y.left)[:, None])
+        weights, residuals = root.mT[:, :count] @ basis, y.left - value[:, None] @ x.left
+
+    # A treatment varies if enough of it is left beside the other regressors.
+    left, sizes = 1 / np.vecdot(root.mT, root.mT)[:, :count], x.size[:, :count]
+    valid = (left > NOTHING * sizes) & (sizes > 0) & (np.vecdot(y.left, y.left) > NOTHING * y.size)
+    leverage = projection.leverage + np.einsum("gpn,gpn->gn", basis, basis)
+    leverage = design.fixed_effects.added_to(leverage)[:, None]
+    samples = projection.present.sum(axis=-1)[:, None]
+    influence, dof = _influence(design, weights, residuals, leverage, samples, causes)
+    return Solution(np.where(valid, value[:, :count], np.nan), dof, influence)
+
+
+def _with_errors_in_variables(
+    projection: Projection, x: Split, y: Split, z: Split, gram: Floats, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """Return the coefficients, their weights on the outcome, and the residuals, given exact PCs."""
+    missed = projection.missed()
+    from_z = product(z.along, missed)
+    shares = np.linalg.solve(gram, from_z @ x.along.mT)
+    # This bounds the largest share, at far less cost than an eigenvalue for each series.
+    bound = np.sqrt(np.abs(np.einsum("gij,gji->g", shares, shares)))[:, None, None]
+    taken = MOST_NOISE / np.maximum(bound, MOST_NOISE)
+    inverse = np.linalg.inv(gram - taken * from_z @ x.along.mT)
+    moments = np.vecdot(z.left, y.left) - np.vecdot(taken * from_z, y.along)
+    value = np.vecdot(inverse, moments[:, None])
+
+    def corrected(left: Floats, along: Floats) -> Floats:
+        return left - product(taken * product(along, missed), projection.rows)
+
+    fitted = x.mixed(value[:, None])
+    residuals = corrected(y.left - fitted.left, y.along - fitted.along)
+    return value, corrected(*z.mixed(inverse[:, :count])), residuals
+
+
+def _influence(
+    design: Design, weights: Floats, residuals: Floats, leverage: Floats, n: Any, causes: Floats
+) -> tuple[Floats, Floats]:
+    """Return each sample's part in the error of ``weights @ noise``, and the degrees of freedom."""
+    freedom, used = np.maximum(1 - leverage, 1e-8), leverage.sum(axis=-1)
+    errors, squares = residuals / np.sqrt(freedom), weights**2
+    noise, spare = errors**2, np.maximum(n - used, 1)
+    # This much is HC2, which is exact for even noise. With many regressors each residual also
+    # borrows noise from the others, which hides part of any excess at the samples that weigh most.
     borrowed = squares * (leverage / np.maximum(freedom, LEAST_FREEDOM))
-    even = raw.sum(axis=-1) / np.maximum(n - used, 1)
-    hidden = np.vecdot(borrowed, noise) - even * borrowed.sum(axis=-1)
-    return np.vecdot(squares, noise) + np.maximum(hidden, 0), sandwich_dof(squares, noise, used, n)
+    even = np.vecdot(residuals, residuals) / spare
+    hidden = np.maximum(np.vecdot(borrowed, noise) - even * borrowed.sum(axis=-1), 0)
+    variance = (np.vecdot(squares, noise) + hidden) * (1 + LAG_COST * design.order / spare)
+    influence, dof = weights * errors, sandwich_dof(squares, noise, used, n)
+
+    if any(each.partial.size for each in design.persistence):
+        influence, inflation, independent = _by_innovation(design, causes, errors)
+        variance, dof = variance * inflation, np.minimum(dof, independent)
+    if fixed := design.fixed_effects:
+        variance = variance * fixed.clustering(influence)
+        dof = np.minimum(dof, np.maximum(1 / _concentration(fixed.by_period(squares)) - 1, 1))
+    influence *= np.sqrt(variance / np.vecdot(influence, influence).clip(_TINY))[..., None]
+    return influence, dof
+
+
+def _by_innovation(design: Design, causes: Floats, errors: Floats) -> tuple[Floats, Floats, Floats]:
+    """Share the error out among the innovations of persistent treatments, which are uncorrelated.
+
+    One model of each treatment so serves any number of outcomes. Also return by what factor the
+    memory raises the variance, and how many samples are independent.
+    """
+    weights = np.linalg.pinv(design.residuals(_rows(causes)[0].T))
+    parts, independent = [], np.empty(len(weights))
+    for i, (memory, each) in enumerate(zip(design.persistence, weights, strict=True)):
+        innovations = replace(design, whitening=memory).residuals(each)
+        parts.append(innovations * memory.innovation_weights(errors[:, 0].T).T)
+        spread = memory.innovation_weights(each)
+        independent[i] = max(len(each) * (each @ each) / max(spread @ spread, _TINY), 3)
+    influence = np.stack(parts, axis=1)
+    inflation = np.vecdot(influence, influence) / np.vecdot(weights**2, errors**2).clip(_TINY)
+    lost = LOST_SAMPLES * (inflation - 1).clip(0) / errors.shape[-1]
+    return influence, inflation * (1 + lost), independent
 
 
 def sandwich_dof(squares: Floats, noise: Floats, used: Any, n: Any) -> Any:
@@ -121,36 +283,3 @@ def _concentration(terms: Floats) -> Any:
     """Return one over the effective number of terms in a sum."""
     shares = terms * (1 / np.maximum(terms.sum(axis=-1, keepdims=True), _TINY))
     return np.vecdot(shares, shares)
-
-
-def with_absorbed(leverage: Floats, absorbed: Any) -> Floats:
-    """Add the leverage of an ensemble's absorbed terms. It is not exact, so it never takes all."""
-    return leverage + np.minimum(absorbed, MOST_ABSORBED * (1 - leverage).clip(0))
-
-
-def solve(treatments: Floats, outcomes: Floats, basis: Floats, absorbed: Any = 0.0) -> Solution:
-    """Regress each outcome on all the treatments, given an orthonormal ``basis`` of controls.
-
-    ``absorbed`` is the leverage of any terms that all of them have lost already.
-    """
-    x, y = residual(treatments, basis), residual(outcomes, basis)
-    return solve_partialled(
-        x, y, with_absorbed(np.einsum("ij,ij->i", basis, basis), absorbed), x, y
-    )
-
-
-def solve_partialled(
-    x: Floats, y: Floats, leverage: Floats, treatments: Floats, outcomes: Floats
-) -> Solution:
-    """Solve with ``x`` and ``y``, what controls of that ``leverage`` leave of the series.
-
-    After a correction for noisy controls that is no projection, so the series are needed too.
-    """
-    columns, original = x.reshape(len(x), -1), treatments.reshape(len(x), -1)
-    weights = columns @ np.linalg.inv(columns.T @ original)
-    value = weights.T @ outcomes
-    own = np.einsum("ij,ij->i", columns @ np.linalg.inv(columns.T @ columns), columns)
-    shape = x.shape[1:] + y.shape[1:]
-    return Solution(
-        value.reshape(shape)[()], weights.reshape(x.shape), y - columns @ value, leverage + own
-    )

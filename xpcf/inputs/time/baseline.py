@@ -58,7 +58,8 @@ class Baseline:
         models = self.forced(axis)
         shared = models if not models.size else _model_periods(axis, models)
         return Background(
-            np.ones((len(axis), 1)), FixedEffects(self.design(axis), axis.runs, shared)
+            np.ones((len(axis), 1)),
+            FixedEffects(self.design(axis), axis.runs, shared, axis.periods[1]),
         )
 
     def forced(self, axis: TimeAxis) -> Ints:

@@ -8,19 +8,24 @@ import scipy
 from scipy import sparse
 from scipy.linalg import lapack
 
-from xpcf.core.arrays import SLAB, Floats, Ints, autoregress, orthonormal, residual
+from xpcf.core.arrays import SLAB, Floats, Ints, autoregress, residual
 
-MAX_ORDER = 24
+# Two years of months; a short record affords one lag to so many degrees of freedom.
+MAX_ORDER, DOF_PER_LAG = 24, 12
 # Deviance that the first lag, and each later one, must save. White noise should stay white,
 # but once there is memory, an order too few costs coverage and one too many costs little.
 FIRST_PENALTY, LATER_PENALTY = 4.0, 2.0
 # Steps beyond which two samples count as independent.
 HORIZON = 4000
+# Most partial autocorrelations lie within this of zero, where the deviance is a parabola.
 NEAR_ZERO = 0.1
+# With so many samples to a regressor, plain likelihood on the residuals is as good as the
+# restricted one. It is used if that would take more multiplications than this for each trial.
+SAMPLES_PER_REGRESSOR, CHEAP_WORK = 20, 1e7
 
 
 @dataclass(frozen=True)
-class Noise:
+class Autoregression:
     """A stationary autoregression, as the filter that turns it into white noise.
 
     Attributes
@@ -35,17 +40,13 @@ class Noise:
     filter: sparse.csr_array
 
     @classmethod
-    def at(cls, partial: Floats, steps: Ints) -> "Noise":
+    def at(cls, partial: Floats, steps: Ints) -> "Autoregression":
         """Lay a model with these partial autocorrelations over increasing time ``steps``."""
         return _Neighbours(steps, len(partial)).noise(partial)
 
     def whiten(self, values: Floats) -> Floats:
         """Filter samples (rows) so that the noise in them is uncorrelated."""
         return self.filter @ values
-
-    def basis(self, *groups: Floats) -> Floats:
-        """Return an orthonormal basis of some groups of columns, once whitened."""
-        return orthonormal(*groups, through=self.whiten)
 
     def colour(self, innovations: Floats) -> Floats:
         """Undo `whiten`."""
@@ -67,26 +68,24 @@ class Noise:
         )
 
 
-def fit_noise(response: Floats, design: Floats | tuple[Floats, ...], steps: Ints) -> Noise:
+def fit_autoregression(series: Floats, basis: Floats, steps: Ints) -> Autoregression:
     """Model the noise of a regression by restricted maximum likelihood, choosing the order.
 
     Parameters
     ----------
-    response : ndarray, shape (n,)
-    design : ndarray of shape (n, q), or a tuple of them
-        The regressors, constant included. They may be collinear.
+    series : ndarray, shape (n,)
+    basis : ndarray, shape (n, q)
+        An orthonormal basis of the regressors, constant included.
     steps : ndarray of int, shape (n,)
         Increasing positions in time; consecutive samples differ by 1.
     """
-    basis = orthonormal(*(design if isinstance(design, tuple) else (design,)))
-    rest = residual(response, basis)
-    if np.linalg.norm(rest) <= 1e-10 * np.linalg.norm(response):
-        return Noise.at(np.empty(0), steps)
+    rest = residual(series, basis)
+    if np.linalg.norm(rest) <= 1e-10 * np.linalg.norm(series):
+        return Autoregression.at(np.empty(0), steps)
     rest = rest / rest.std()
     n, q = basis.shape
-    if n < 20 * q or n * q**2 < 1e7:
+    if n < SAMPLES_PER_REGRESSOR * q or n * q**2 < CHEAP_WORK:
         return _select_order(np.column_stack([basis, rest]), steps)
-    # With so many samples to a regressor, plain likelihood on the residuals is as good and cheap.
     for _ in range(2):
         noise = _select_order(rest[:, None], steps)
         gram, products = np.zeros((q, q)), np.zeros(q)
@@ -99,17 +98,17 @@ def fit_noise(response: Floats, design: Floats | tuple[Floats, ...], steps: Ints
     return _select_order(rest[:, None], steps)
 
 
-def _select_order(columns: Floats, steps: Ints) -> Noise:
+def _select_order(columns: Floats, steps: Ints) -> Autoregression:
     """Add one partial autocorrelation at a time; they are nearly orthogonal parameters."""
     dof = columns.shape[0] - columns.shape[1] + 1
-    best = Noise.at(np.empty(0), steps)
+    best = Autoregression.at(np.empty(0), steps)
     partial, best_score = best.partial, _deviance(best, columns)
     deviance = best_score
-    for order in range(1, min(MAX_ORDER, dof // 12) + 1):
+    for order in range(1, min(MAX_ORDER, dof // DOF_PER_LAG) + 1):
         partial, deviance = _extend(partial, deviance, columns, steps)
         score = deviance + FIRST_PENALTY + LATER_PENALTY * (order - 1)
         if score < best_score:
-            best, best_score = Noise.at(partial, steps), score
+            best, best_score = Autoregression.at(partial, steps), score
         elif order >= len(best.partial) + 2:
             break
     return best
@@ -122,7 +121,6 @@ def _extend(partial: Floats, current: float, columns: Floats, steps: Ints) -> tu
     def deviance(z: float) -> float:
         return _deviance(neighbours.noise(np.append(partial, np.tanh(z))), columns)
 
-    # Most lags are near zero, where a parabola through three points is as good as a search.
     below, above = deviance(-NEAR_ZERO), deviance(NEAR_ZERO)
     slope, curvature = (above - below) / 2, above + below - 2 * current
     if abs(slope) < curvature:
@@ -132,7 +130,7 @@ def _extend(partial: Floats, current: float, columns: Floats, steps: Ints) -> tu
     return np.append(partial, np.tanh(found.x)), found.fun
 
 
-def _deviance(noise: Noise, columns: Floats) -> float:
+def _deviance(noise: Autoregression, columns: Floats) -> float:
     """Return -2 log restricted likelihood of the last column, given the others."""
     white = noise.whiten(columns)
     try:
@@ -164,7 +162,7 @@ class _Neighbours:
         times = patterns.cumsum(axis=1)
         self.lags = np.minimum(np.abs(times[:, :, None] - times[:, None, :]), HORIZON)
 
-    def noise(self, partial: Floats) -> Noise:
+    def noise(self, partial: Floats) -> Autoregression:
         correlation = _autocorrelation(partial)[self.lags]
         last = np.zeros((*correlation.shape[:2], 1))
         last[:, -1] = 1
@@ -172,7 +170,9 @@ class _Neighbours:
         rows = precision / np.sqrt(np.abs(precision[:, -1:]))
         data = rows[self.pattern][self.exists]
         n = len(self.pattern)
-        return Noise(partial, sparse.csr_array((data, self.indices, self.indptr), shape=(n, n)))
+        return Autoregression(
+            partial, sparse.csr_array((data, self.indices, self.indptr), shape=(n, n))
+        )
 
 
 def _autocorrelation(partial: Floats) -> Floats:

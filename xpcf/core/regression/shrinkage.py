@@ -1,7 +1,8 @@
-"""The effect in a short record, from two-trait variance components in the field's eigenbasis.
+"""The effect in a record too short to span its field: every PC is adjusted for in part.
 
-The treatment and ``outcome - effect * treatment`` are each their own white noise, plus a part from
-the field whose variance follows a power of the eigenvalue. Only the field's parts are correlated.
+The model is one of two-trait variance components in the field's eigenbasis. The treatment and
+``outcome - effect * treatment`` are each their own white noise, plus a part from the field whose
+variance follows a power of the eigenvalue. Only the field's parts are correlated.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from xpcf.core.arrays import Floats
+from xpcf.core.regression.design import Design
+from xpcf.core.regression.solver import LAG_COST, Estimate, Solution, sandwich_dof
+from xpcf.core.spectrum import RESOLVED, Spectrum
 
 # The grid and its prior weights, tuned for coverage and error on drivers planted in real fields.
 # A series' variance from the field, over its own. The two ends stand for "none" and "all".
@@ -45,8 +50,6 @@ class Weighing:
         ``weights @ outcome`` is the effect, and ``weights @ treatment`` is 1.
     treatment_kept, outcome_kept : ndarray, shape (nu,)
         The share of each coordinate's variance that is the series' own noise.
-    treatment_spread, outcome_spread : float
-        Standard deviations of the own noises.
     """
 
     value: Floats
@@ -55,8 +58,6 @@ class Weighing:
     weights: Floats
     treatment_kept: Floats
     outcome_kept: Floats
-    treatment_spread: float
-    outcome_spread: float
 
 
 class _Grid(NamedTuple):
@@ -67,6 +68,48 @@ class _Grid(NamedTuple):
     y_variance: Floats
     confounding: Floats  # The slope of y on x that the field alone produces.
     precision: Floats  # Of y given x.
+
+
+def shrunk_effect(
+    design: Design, treatment: Floats, outcome: Floats, spectrum: Spectrum
+) -> tuple[Solution, Estimate, Floats, float]:
+    """Estimate the effect by `weigh`, on what whitening and the controls leave of the field.
+
+    Also return the effect by rank, the PCs that were discounted most, and the sum of the discounts.
+    """
+    vectors, fixed = spectrum.vectors[design.rows], design.fixed_effects
+    terms = fixed.columns(len(vectors))
+    terms = design.whitening.whiten(terms) if design.whitening else terms
+    free = linalg.null_space(np.c_[design.given(None).basis, terms].T, RESOLVED**0.5)
+    white = free.T @ design.prepare(vectors)
+    rotation, singular, _ = np.linalg.svd(white * np.sqrt(spectrum.energy))
+    energy = np.append(singular**2, np.zeros(len(rotation) - len(singular)))
+    energy[energy < RESOLVED * energy[0]] = 0
+    axes = free @ rotation
+    x, y = design.prepare(np.c_[treatment - treatment.mean(), outcome - outcome.mean()]).T @ axes
+    found = weigh(x, y, energy)
+
+    # The model takes the noise to be even. The sandwich says how far that understates the error.
+    weights, kept = axes @ found.weights, found.outcome_kept
+    errors = axes @ (kept * (y - found.value[-1] * x)) / np.sqrt(np.maximum(axes**2 @ kept, 1e-8))
+    squares, even = weights**2, max(np.mean(errors**2), np.finfo(float).tiny)
+    from_noise = min(even * squares.sum() / max(found.stderr[-1] ** 2, np.finfo(float).tiny), 1)
+    influence = weights * errors
+    influence *= np.sqrt(fixed.clustering(influence)) if fixed else 1
+    factor = 1 + from_noise * (influence @ influence / (even * squares.sum()) - 1)
+    factor *= 1 + LAG_COST * design.order / len(x)
+    dof = sandwich_dof(squares, errors**2, len(errors) - len(x) + 1, len(errors))
+    dof /= max(from_noise, 1e-3) ** 2
+    path = Estimate(found.value, found.stderr * np.sqrt(factor), np.minimum(found.dof, dof))
+    effect = path[-1]
+    influence *= min(effect.stderr / max(np.linalg.norm(influence), np.finfo(float).tiny), 1)
+    further = max(effect.stderr**2 - influence @ influence, 0)
+
+    discount = 1 - np.minimum(found.treatment_kept, kept)
+    shares = (rotation.T @ white) ** 2
+    order = np.argsort(-(discount @ shares) / np.maximum(shares.sum(axis=0), RESOLVED))
+    most = vectors[:, np.sort(order[: min(round(discount.sum()), len(x) // 2)])]
+    return Solution(effect.value, effect.dof, influence, further), path, most, float(discount.sum())
 
 
 def weigh(treatment: Floats, outcome: Floats, energy: Floats) -> Weighing:
@@ -100,8 +143,6 @@ def weigh(treatment: Floats, outcome: Floats, energy: Floats) -> Weighing:
         weights=regular * fits.weights(grid, x, y) / x_scale,
         treatment_kept=np.minimum(regular * fits.final_mean(1 / grid.x_variance), 1),
         outcome_kept=np.minimum(regular * fits.final_mean(1 / grid.y_variance), 1),
-        treatment_spread=float(x_scale * fits.mean(fits.x_spread)[-1]),
-        outcome_spread=float(y_scale * fits.mean(fits.y_spread)[-1]),
     )
 
 

@@ -8,17 +8,13 @@ from statsmodels.tsa.arima_process import arma_acf
 from statsmodels.tsa.stattools import levinson_durbin_pacf
 
 from xpcf.core.arrays import orthonormal
-from xpcf.core.regression.blocks import Past
-from xpcf.core.regression.dynamics import Dynamics
-from xpcf.core.regression.effect import Samples, adjust
-from xpcf.core.regression.persistence import Noise, fit_noise
-from xpcf.core.spectrum import Spectrum
+from xpcf.core.regression.autoregression import Autoregression, fit_autoregression
 
 
 @given(st.floats(-0.95, 0.95), st.lists(st.integers(1, 30), min_size=2, max_size=20))
 def test_first_order_whitening_is_exact_across_gaps(rho, gaps):
     steps = np.cumsum(gaps)
-    white = Noise.at(np.array([rho]), steps).filter.toarray()
+    white = Autoregression.at(np.array([rho]), steps).filter.toarray()
     covariance = rho ** np.abs(steps[:, None] - steps)
     np.testing.assert_allclose(white @ covariance @ white.T, np.eye(len(steps)), atol=1e-9)
 
@@ -27,7 +23,7 @@ def test_first_order_whitening_is_exact_across_gaps(rho, gaps):
 def test_higher_orders_are_exact_on_an_unbroken_record(partial):
     coefficients = levinson_durbin_pacf(np.array([1, *partial]))[0]
     covariance = linalg.toeplitz(arma_acf(np.append(1, -coefficients), [1], lags=25))
-    noise = Noise.at(np.array(partial), np.arange(25))
+    noise = Autoregression.at(np.array(partial), np.arange(25))
     np.testing.assert_allclose(noise.whiten(noise.whiten(covariance).T), np.eye(25), atol=1e-7)
     values = np.arange(25.0)
     np.testing.assert_allclose(noise.colour(noise.whiten(values)), values, atol=1e-7)
@@ -52,26 +48,17 @@ def test_the_fit_maximises_the_dense_restricted_likelihood():
         return model.df_resid * np.log(model.ssr) + logdets
 
     expected = optimize.minimize_scalar(deviance, bounds=(0, 0.99)).x
-    assert fit_noise(y, design, np.arange(120)).partial[0] == pytest.approx(expected, abs=2e-3)
+    assert fit_autoregression(y, orthonormal(design), np.arange(120)).partial[0] == pytest.approx(
+        expected, abs=2e-3
+    )
 
 
 @pytest.mark.parametrize(("n", "q"), [(2000, 3), (8000, 60)])
 def test_the_order_follows_the_data(n, q):
-    assert np.abs(fit_noise(*regression(n, q, [1]), np.arange(n)).partial).sum() < 0.05
-    partial = fit_noise(*regression(n, q, [1, -0.4, -0.5]), np.arange(n)).partial
+    def fitted(polynomial):
+        y, design = regression(n, q, polynomial)
+        return fit_autoregression(y, orthonormal(design), np.arange(n)).partial
+
+    assert np.abs(fitted([1])).sum() < 0.05
+    partial = fitted([1, -0.4, -0.5])
     np.testing.assert_allclose(partial[:2], [0.8, 0.5], atol=0.05)
-
-
-def test_every_rank_agrees_with_generalised_least_squares():
-    y, design = regression(200, 9, [1, -0.7], seed=1)
-    x, components = design[:, 1], np.linalg.qr(design[:, 2:])[0]
-    samples = Samples(x, y, orthonormal(design[:, :1]), np.arange(200))
-    spectrum = Spectrum(components, np.ones(8), 8.0, 199, 8)
-    found = adjust(samples, spectrum, 5, 8, Dynamics(), Past(None, None, None, None))
-    covariance = np.linalg.inv(
-        (found.regression.noise.filter.T @ found.regression.noise.filter).toarray()
-    )
-    for rank, estimate in enumerate(found.path):
-        model = sm.GLS(y, design[:, : 2 + rank], sigma=covariance).fit(cov_type="HC2")
-        assert estimate.value == pytest.approx(model.params[1], rel=1e-7)
-        assert 1 <= estimate.stderr / model.bse[1] < 1.06

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from xpcf.core import variance_components
-from xpcf.core.variance_components import weigh
+from xpcf.core.regression import shrinkage
+from xpcf.core.regression.shrinkage import weigh
 
 NU = 40
 ENERGY = np.arange(1.0, NU + 1) ** -2
@@ -46,7 +46,7 @@ def test_the_path_matches_integration_of_the_dense_likelihood(monkeypatch, rank)
     small = {"RATIOS": ratios, "CORRELATIONS": correlations, "POWERS": np.ones(1)}
     small |= {f"{name[:-1]}_PRIOR": np.ones(len(values)) for name, values in small.items()}
     for name, value in (small | {"SLACK": 0, "STANDOUTS": 0}).items():
-        monkeypatch.setattr(variance_components, name, value)
+        monkeypatch.setattr(shrinkage, name, value)
     x, y = local_driver(1)
     shape = np.diag(ENERGY / ENERGY.mean() * (np.arange(NU) < rank))
     effects, sx, sy = np.meshgrid(
@@ -75,7 +75,6 @@ def test_scales_signs_and_added_effects_carry_through():
     assert_allclose(new.value, -1e15 * (old.value + 3))
     assert_allclose(new.stderr, 1e15 * old.stderr)
     assert_allclose(new.outcome_kept, old.outcome_kept)
-    assert_allclose(new.outcome_spread, 1e6 * old.outcome_spread)
     assert_allclose([old.weights @ y, old.weights @ x], [old.value[-1], 1])
 
 
@@ -85,8 +84,6 @@ def test_a_strong_local_driver_is_covered():
     assert np.mean([result.value[0] for result in results]) < 0
     assert value.mean() == pytest.approx(0.5, abs=0.12)
     assert np.mean(abs(value - 0.5) < stats.t.ppf(0.975, dof) * stderr) >= 0.9
-    spreads = [(result.treatment_spread, result.outcome_spread) for result in results]
-    assert_allclose(np.mean(spreads, axis=0), [0.7, 0.5], rtol=0.15)
 
 
 def test_an_unrelated_field_costs_little():

@@ -1,0 +1,185 @@
+"""The design of a regression: its samples, what it adjusts for, and how it treats memory."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas
+
+from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual, side_by_side
+from xpcf.core.fixed_effects import FixedEffects
+from xpcf.core.regression.autoregression import Autoregression, fit_autoregression
+
+# Added to each control's sum of squares, as a share, so that one may repeat others.
+RIDGE = 1e-12
+
+
+class Adjustment(Enum):
+    """How the field's PCs are adjusted for."""
+
+    FULL = auto()
+    #: In full, and corrected for their noise as in errors-in-variables regression.
+    CORRECTED = auto()
+    #: Each in part, since the record is too short to pay for all of them.
+    SHRUNK = auto()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The earlier steps, harmonics and bends that entered, and how many steps were tried."""
+
+    series: tuple[int, ...] = ()
+    covariates: tuple[int, ...] = ()
+    field: tuple[int, ...] = ()
+    season: tuple[int, ...] = ()
+    bend: tuple[int, ...] = ()
+    steps_tried: int = 0
+
+    def __bool__(self) -> bool:
+        return any((self.series, self.covariates, self.field, self.season, self.bend))
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """All of a regression but its treatments and outcomes. Every column is on its own samples.
+
+    Memory is treated in at most one of three ways: the controls hold the past, everything is
+    whitened (generalised least squares), or only the errors allow for it.
+
+    Attributes
+    ----------
+    rows : ndarray of bool
+        Which of a study's samples it uses.
+    steps : ndarray of int, shape (n,)
+        Their increasing positions in time.
+    fixed_effects : FixedEffects
+    controls : ndarray, shape (n, q)
+        The constant, trend, season, covariates and ``terms``. They may be collinear.
+    earlier : ndarray, shape (n, e)
+        Earlier PCs whose noise is corrected for. Any others are among the ``controls``.
+    components : ndarray, shape (n, r)
+        The PCs at the field's own time.
+    noise : ndarray
+        The sum of squares that is noise, in each of ``earlier`` and then the first ``components``.
+    holds_past : bool
+    whitening : Autoregression or None
+    persistence : tuple of Autoregression
+        If only the errors allow for memory, that of each treatment.
+    adjustment : Adjustment
+    terms : Terms
+    """
+
+    rows: Bools
+    steps: Ints
+    fixed_effects: FixedEffects
+    controls: Floats
+    earlier: Floats
+    components: Floats
+    noise: Floats
+    holds_past: bool = False
+    whitening: Autoregression | None = None
+    persistence: tuple[Autoregression, ...] = ()
+    adjustment: Adjustment = Adjustment.FULL
+    terms: Terms = Terms()
+
+    @classmethod
+    def of(cls, controls: Floats, steps: Ints, fixed: FixedEffects | None = None) -> "Design":
+        """Adjust for some ``controls``, the constant among them, and nothing else."""
+        rows, none = np.ones(len(steps), bool), np.empty((len(steps), 0))
+        return cls(rows, steps, fixed or FixedEffects(), controls, none, none, np.empty(0))
+
+    def take(self, kept: Bools) -> "Design":
+        """Keep some of its samples."""
+        if kept.all():
+            return self
+        rows, steps = self.rows.copy(), self.steps[kept]
+        rows[self.rows] = kept
+        return replace(
+            self,
+            rows=rows,
+            steps=steps,
+            fixed_effects=self.fixed_effects.take(kept),
+            controls=self.controls[kept],
+            earlier=self.earlier[kept],
+            components=self.components[kept],
+            noise=self.noise * kept.mean(),
+            whitening=self.whitening and Autoregression.at(self.whitening.partial, steps),
+            persistence=tuple(Autoregression.at(each.partial, steps) for each in self.persistence),
+        )
+
+    def adding(self, *columns: Floats) -> "Design":
+        """Adjust for further controls."""
+        return replace(self, controls=np.column_stack([self.controls, *columns]))
+
+    def given(self, components: Floats | None) -> "Design":
+        """Put other columns, or none, in the place of the PCs, and take all as free of noise."""
+        controls = np.hstack([self.controls, self.earlier])
+        none, exact = self.earlier[:, :0], self.noise[:0]
+        components = none if components is None else components
+        return replace(self, controls=controls, earlier=none, components=components, noise=exact)
+
+    def whitened_for(self, series: Floats, *causes: Floats) -> "Design":
+        """Whiten by a model of what the design and some ``causes`` leave of a series."""
+        return replace(self, whitening=self._memory_of(series, *causes))
+
+    def with_persistence_of(self, treatments: Floats) -> "Design":
+        """Let the errors allow for each treatment's memory, given the other treatments."""
+        x = treatments.reshape(len(treatments), -1)
+        found = (self._memory_of(each, np.delete(x, i, axis=1)) for i, each in enumerate(x.T))
+        return replace(self, persistence=tuple(found))
+
+    def _memory_of(self, series: Floats, *causes: Floats) -> Autoregression:
+        remove, groups = self.fixed_effects.remove, (self.controls, self.earlier, self.components)
+        basis = orthonormal(*groups, *causes, through=remove)
+        return fit_autoregression(remove(series), basis, self.steps)
+
+    @property
+    def order(self) -> int:
+        """How many lags the whitening has."""
+        return len(self.whitening.partial) if self.whitening else 0
+
+    def prepare(self, columns: Floats) -> Floats:
+        """Return any columns as they enter the regression: less the fixed effects, and whitened."""
+        columns = self.fixed_effects.remove(columns)
+        return self.whitening.whiten(columns) if self.whitening and self.order else columns
+
+    def residuals(self, columns: Floats) -> Floats:
+        """Return what the design leaves of some columns, once prepared."""
+        return residual(self.prepare(columns), self.basis)
+
+    def variance(self, columns: Floats) -> Floats:
+        """Return the variance of the `residuals`, per degree of freedom."""
+        return np.sum(self.residuals(columns) ** 2, axis=0) / max(self.dof, 1)
+
+    @property
+    def basis(self) -> Floats:
+        """The prepared controls and PCs, made orthonormal in order. A repeated one is zero."""
+        return self._factors[0]
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """That of the `basis` at each sample."""
+        return np.einsum("ij,ij->i", self.basis, self.basis)
+
+    @property
+    def dof(self) -> int:
+        """Samples, less all that is adjusted for."""
+        return round(len(self.steps) - self.leverage.sum()) - self.fixed_effects.rank
+
+    @cached_property
+    def noise_root(self) -> Floats:
+        """``A`` such that noise adds ``A @ A.T`` to the products of the `basis`."""
+        triangle, first = self._factors[1], self.controls.shape[1]
+        sizes = np.sqrt(self.noise[: len(triangle) - first])
+        placed = np.eye(len(triangle), len(sizes), -first) * sizes
+        return linalg.solve_triangular(triangle, placed[:, sizes > 0], trans="T")
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Floats]:
+        # Unlike a QR with pivots, Cholesky's keeps the order, so each rank is a leading part.
+        columns = side_by_side(self.controls, self.earlier, self.components, through=self.prepare)
+        gram = columns.T @ columns
+        triangle = linalg.cholesky(gram + np.diag(RIDGE * gram.diagonal() + 1e-100))
+        return blas.dtrsm(1.0, triangle, columns, side=1, overwrite_b=True), triangle

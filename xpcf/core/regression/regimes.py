@@ -1,0 +1,265 @@
+"""Choose the design that a record gets: its controls, and how its memory and PCs are treated.
+
+Where persistence sits in the noise alone, whitening the static regression is right and efficient.
+Where it sits in the state, the regression must hold the past instead: it is then a lag-augmented
+local projection (Jordà 2005; Montiel Olea and Plagborg-Møller 2021).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from xpcf.core.arrays import Floats, fill, lagged_products, orthonormal, residual
+from xpcf.core.regression.blocks import (
+    BEND,
+    COVARIATES,
+    FIELD,
+    SEASON,
+    SERIES,
+    TIERS,
+    Candidate,
+    Past,
+    depth,
+    offer_bends,
+    offer_past,
+    offer_season,
+)
+from xpcf.core.regression.design import Adjustment, Design, Terms
+from xpcf.core.regression.selection import CHEAP, FEWEST_DOF, log_pvalue, select
+from xpcf.core.spectrum import Spectrum
+from xpcf.errors import InputError
+
+# So many PCs stand for a field that is not adjusted for in full, but at most one for every so many
+# degrees of freedom: while a short record's controls are chosen, and untested in a response.
+LEADING, DOF_PER_LEADING, DOF_PER_UNTESTED = 10, 5, 12
+# This many PCs below a gap show how whitening amplifies the noise of the cells.
+NOISE_SAMPLE = 50
+# The level of the second tests. They use no more samples than this, to bound their memory.
+RETEST_LEVEL, MOST_RETESTED = 0.01, 12_000
+
+
+def design_for_effect(
+    base: Design,
+    causes: Floats,
+    outcome: Floats,
+    spectrum: Spectrum,
+    rank: int | None,
+    past: Past,
+    history: int | None,
+    bends: bool = True,
+) -> Design:
+    """Choose the design for one outcome. Without a ``rank``, the PCs are to be shrunk.
+
+    ``causes`` holds the treatment, and then any functions of it through which it may act.
+    """
+    if rank is None:
+        rank = min(LEADING, base.dof // DOF_PER_LEADING, len(spectrum))
+        base = replace(base, adjustment=Adjustment.SHRUNK)
+    design, chosen = base.given(spectrum.vectors[:, :rank]), []
+    steps = depth(len(outcome)) if history is None else history
+    if steps:
+        offered = _offer_past(design, past, steps, spectrum, rank, history, int(past.horizon > 0))
+        # The errors of a later outcome overlap, and would let in controls that only fit them.
+        tested = None if past.horizon else outcome
+        chosen = _select_for_effect(design, causes, tested, spectrum, past, offered, bends)
+    if not (steps and (history or past.horizon)):
+        static = _with(design, [each for each in chosen if not each.is_past], spectrum, steps)
+        static = static.whitened_for(outcome, causes)
+        earlier = [each for each in chosen if each.is_past]
+        if not earlier or (static.order and _whitening_suffices(static, causes, outcome, earlier)):
+            return _with_noise(static, [], spectrum)
+    design = replace(_with(design, chosen, spectrum, steps), holds_past=True)
+    return _with_noise(design, chosen, spectrum)
+
+
+def design_for_response(
+    base: Design,
+    treatments: Floats,
+    spectrum: Spectrum,
+    most: int,
+    exact: bool,
+    past: Past,
+    history: int | None,
+) -> Design:
+    """Choose what all outcomes share, from what predicts the treatments.
+
+    It has the ``most`` PCs if that is ``exact``, or if they stand above a gap.
+    """
+    vectors, (n, count) = spectrum.vectors, treatments.shape
+    least = most if exact or spectrum.closed else min(most, LEADING, base.dof // DOF_PER_UNTESTED)
+    design, steps = base.given(vectors[:, :least]), depth(n) if history is None else history
+    offered = _offer_past(design, past, steps, spectrum, most, history, own_steps(n, history))
+    if sizes := tuple(size - least for size in sorted({*TIERS, most}) if least < size <= most):
+        offered.append(Candidate("rank", 1, lambda size: vectors[:, least : least + size], sizes))
+    chosen = select(design, treatments, count, False, offered)
+    design = base.given(vectors[:, : least + sum(c.size for c in chosen if c.kind == "rank")])
+    chosen = [replace(each, sizes=(each.size,)) for each in chosen if each.kind != "rank"]
+    if steps:
+        # Only now, since they may hold no PC that is not adjusted for.
+        chosen += offer_season(design, spectrum, past.phase)
+        chosen += offer_bends(design, spectrum, treatments)
+        chosen = select(design, treatments, count, False, chosen)
+    design = _with_noise(_with(design, chosen, spectrum, steps), chosen, spectrum)
+    if design.terms.series:
+        return replace(design, holds_past=True)
+    return design.with_persistence_of(treatments[design.rows])
+
+
+def own_steps(samples: int, history: int | None) -> int:
+    """Return how many earlier steps of a response's treatments and outcome enter untested."""
+    return -(-depth(samples) // 2) if history is None else history
+
+
+def _offer_past(
+    design: Design,
+    past: Past,
+    steps: int,
+    spectrum: Spectrum,
+    rank: int,
+    history: int | None,
+    untested: int,
+) -> list[Candidate]:
+    """Offer the past. All of a given ``history`` enters, and ``untested`` steps of the series.
+
+    Errors at a lag rest on a treatment that its past leaves white, and those steps cost little.
+    """
+    n = len(design.steps)
+    offered = offer_past(past, min(steps, n), spectrum, rank)
+    for i, each in enumerate(offered):
+        cheap = each.step == 1 or each.present.mean() >= 1 - CHEAP
+        if history or (each.kind == SERIES and each.step <= untested and cheap):
+            offered[i] = each.entered()
+    if history:
+        complete = int(np.logical_and.reduce([design.rows, *(c.present for c in offered)]).sum())
+        spent = n - design.dof + sum(each.size for each in offered)
+        if complete - spent < FEWEST_DOF // 2:
+            raise InputError(
+                f"history={history} asks for too much: {complete} of the {n} samples have that "
+                f"much of a past, and the regression has {spent} terms. Lower history= or rank=, "
+                "or leave them out."
+            )
+    return offered
+
+
+def _with(design: Design, chosen: list[Candidate], spectrum: Spectrum, steps: int) -> Design:
+    """Add candidates, on the samples that have them. Earlier PCs are kept apart if noisy."""
+    noisy = [each for each in chosen if _is_noisy(each, spectrum)]
+    design = design.adding(*(each.columns for each in chosen if not _is_noisy(each, spectrum)))
+    entered = {
+        kind: tuple(sorted({each.step for each in chosen if each.kind == kind}))
+        for kind in (SERIES, COVARIATES, FIELD, SEASON, BEND)
+    }
+    earlier = np.hstack([design.earlier, *(each.columns for each in noisy)])
+    design = replace(design, earlier=earlier, terms=Terms(**entered, steps_tried=steps))
+    return design.take(np.logical_and.reduce([design.rows, *(each.present for each in chosen)]))
+
+
+def _is_noisy(candidate: Candidate, spectrum: Spectrum) -> bool:
+    return candidate.kind == FIELD and spectrum.gap > 0
+
+
+def _with_noise(design: Design, chosen: list[Candidate], spectrum: Spectrum) -> Design:
+    """Say how much of each PC is noise. That leaves part of a driver unadjusted; a gap shows it."""
+    if not (spectrum.gap and design.components.size):
+        return design
+    below = spectrum.vectors[design.rows, spectrum.gap : spectrum.gap + NOISE_SAMPLE]
+    noise = spectrum.noise_share * np.sum(design.prepare(below) ** 2) / below.shape[1]
+    padded = np.append(noise, np.zeros(len(spectrum)))
+    earlier = [padded[: each.size] for each in chosen if _is_noisy(each, spectrum)]
+    return replace(design, noise=np.concatenate([*earlier, noise]), adjustment=Adjustment.CORRECTED)
+
+
+def _select_for_effect(
+    design: Design,
+    causes: Floats,
+    outcome: Floats | None,
+    spectrum: Spectrum,
+    past: Past,
+    offered: list[Candidate],
+    bends: bool,
+) -> list[Candidate]:
+    """Select among the past, seasons and bends, and look for a plainer cause of the last two."""
+    series, pair = causes, causes[:, :1]
+    if outcome is not None:
+        x, y = design.residuals(np.c_[causes[:, 0], outcome]).T
+        series, pair = np.c_[causes, outcome], np.c_[pair, outcome - x @ y / (x @ x) * pair[:, 0]]
+    offered = offered + offer_season(design, spectrum, past.phase)
+    offered += offer_bends(design, spectrum, pair) if bends else []
+    chosen = select(design, series, 1, outcome is not None, offered)
+    kinds = _shapes_in_white_noise(design, causes, outcome, [c for c in chosen if not c.is_past])
+    chosen = [each for each in chosen if each.is_past or each.kind in kinds]
+    straight = [each for each in chosen if each.kind != BEND]
+    if spectrum.gap and len(straight) < len(chosen):
+        pair = causes[:, :1] if outcome is None else np.c_[causes[:, 0], outcome]
+        return chosen if _bends_beyond_noise(design, pair, spectrum, straight, chosen) else straight
+    return chosen
+
+
+def _latest(design: Design) -> tuple[Design, slice]:
+    n = len(design.steps)
+    return design.take(np.arange(n) >= n - MOST_RETESTED), slice(-MOST_RETESTED, None)
+
+
+def _shapes_in_white_noise(
+    design: Design, causes: Floats, outcome: Floats | None, shapes: list[Candidate]
+) -> set[str]:
+    """Return the kinds of seasonal or bent driver that still predict a series once it is whitened.
+
+    Any slow control seems to predict persistent noise, even beside the series' own past.
+    """
+    (design, last), kinds = _latest(design), set[str]()
+    questions = [(design, causes[last, 0])]
+    if outcome is not None:
+        questions.append((design.adding(causes[last]), outcome[last]))
+    for given, series in questions:
+        if doubted := [each for each in shapes if each.kind not in kinds]:
+            white = given.whitened_for(series)
+            for each in doubted:
+                rest, columns = white.residuals(series), white.residuals(each.columns[last])
+                log = log_pvalue(rest, columns, [each.sizes[0], each.size], white.dof)
+                kinds |= {each.kind} if log < np.log(RETEST_LEVEL / len(shapes)) else set()
+    return kinds
+
+
+def _bends_beyond_noise(
+    design: Design,
+    series: Floats,
+    spectrum: Spectrum,
+    straight: list[Candidate],
+    bent: list[Candidate],
+) -> bool:
+    """Tell whether the bends explain more of either series than noise in the PCs could.
+
+    Noisy PCs of skewed sources predict a straight driver along a bend. That noise is corrected for
+    later, and to adjust for its bend too would correct for it twice.
+    """
+    designs = (_with(design, chosen, spectrum, 0) for chosen in (straight, bent))
+    before, after = (each.variance(series[each.rows]) for each in designs)
+    shares = spectrum.noise_share[: design.components.shape[1]]
+    slopes = design.components[:, : len(shares)].T @ design.given(None).residuals(series)
+    return bool((before - after > shares @ slopes**2 / design.dof).any())
+
+
+def _whitening_suffices(
+    static: Design, causes: Floats, outcome: Floats, earlier: list[Candidate]
+) -> bool:
+    """Test that whitening leaves the past nothing to explain, in either series.
+
+    A series is not tested against its own past, with which the controls give it a small false
+    link. In its place, the two must have kept the same autocorrelation.
+    """
+    design, last = _latest(static)
+    causes, outcome = design.residuals(causes[last]), design.residuals(outcome[last])
+    slopes, x, given = np.linalg.lstsq(causes, outcome)[0], causes[:, 0], orthonormal(causes)
+    y = residual(outcome, given)
+    pair = np.array([x / np.linalg.norm(x), y / np.linalg.norm(y)])
+    apart = np.ptp(lagged_products(pair, design.steps, 1)) * np.sqrt(design.dof / 2)
+    logs = [np.log(2) + special.log_ndtr(-apart)]
+    for each in earlier:
+        for_x = for_y = residual(fill(each.columns[last]), design.basis)
+        if each.kind == SERIES and each.size == len(slopes) + 1:
+            for_x, for_y = for_x[:, -1:] - for_x[:, :-1] @ slopes[:, None], for_y[:, :-1]
+        for series, columns in ((x, for_x), (y, residual(for_y, given))):
+            logs.append(log_pvalue(series, columns, [columns.shape[1]], design.dof))
+    return bool(min(logs) > np.log(RETEST_LEVEL))
