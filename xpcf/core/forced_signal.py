@@ -12,7 +12,7 @@ _TINY = np.finfo(float).tiny
 # Forced signals are mostly slow, so they show best in means over this many stretches of time.
 STRETCHES = 24
 # Standard errors by which a finer grouping must leave less variance. It costs samples, no more.
-FINER_BY = 3.0
+FINER_BY = 2.5
 # Up to so many shared signals are sought. Each must pass what chance gives by this factor.
 MOST_SIGNALS, MARGIN = 3, 1.3
 # In a random walk, each direction between members holds about twice the variance of the next.
@@ -29,7 +29,8 @@ def score(left: Floats, groups: Ints) -> float:
     # nothing. That overstates the variance by a known factor.
     variance = np.sum(variances**2, axis=1) / variances.sum(axis=1).clip(_TINY)
     variance /= 1 + 2 / (members - count)
-    chance = 2 * (count - 1) / (members - 1) / (members - count) / variances.size
+    stretches = np.mean(variances.sum(axis=1) / variance.clip(_TINY)).clip(1)
+    chance = 2 * (count - 1) / (members - 1) / (members - count) / stretches
     return float(np.log(variance.clip(_TINY)).mean() + FINER_BY * np.sqrt(chance))
 
 
