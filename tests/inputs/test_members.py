@@ -61,6 +61,32 @@ def test_series_of_another_run_are_refused(ds):
         ds.assign_coords(model="A").pcf.fit("treatment", ds.outcome.assign_coords(model="B"))
 
 
+def test_several_fields_pair_by_plain_coordinates(ds):
+    ds = ds.drop_vars("member").assign_coords(IDS).rename(member="draw")
+    wind = (ds.field**2).rename("wind")
+    fits = [
+        xpcf.fit([ds.field, each], ds.treatment, ds.outcome, method="pca")
+        for each in (wind, wind[ORDER])
+    ]
+    assert shift(*fits) < 1e-9
+
+
+def test_whatever_is_paired_must_be_of_the_fields_run(ds, tmp_path):
+    a, b = ds.isel(member=0), ds.isel(member=1)
+    wind = (b.field**2).rename("wind")
+    a.field.pcf.proxies().to_netcdf(tmp_path / "p.nc")
+    for call in (
+        lambda: xpcf.fit([a.field, wind], a.treatment, a.outcome),
+        lambda: xpcf.fit(ds.field[[0]], b.treatment, b.outcome),
+        lambda: xpcf.response(a.field, a.treatment, wind),
+        lambda: xpcf.dose_response(a, "treatment", "outcome", second_proxy=wind, method="kpv"),
+        lambda: fit(a).effect_by(b.treatment > 0),
+        lambda: xpcf.open_result(tmp_path / "p.nc").fit(b.treatment, b.outcome),
+    ):
+        with pytest.raises(xpcf.InputError, match="The runs differ"):
+            call()
+
+
 class TestFiles:
     @pytest.fixture(autouse=True)
     def folder(self, tmp_path, monkeypatch):

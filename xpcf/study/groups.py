@@ -12,6 +12,7 @@ from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_series
 from xpcf.inputs.space.grids import clean
+from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
 from xpcf.inputs.time.calendars import DAY
 from xpcf.inputs.time.matching import match
@@ -105,6 +106,7 @@ def _by_labels(given: xr.DataArray | pd.Series, axis: TimeAxis, shift: int) -> G
         coded = as_series(pd.Series(codes, given.index), xr.Dataset(), "labels")
     else:
         coded = xr.DataArray(codes.reshape(given.shape), given.coords, given.dims, name)
+        coded = tidied(coded.where(coded >= 0)).fillna(-1)
     if (members := axis.members) and set(coded.dims) <= set(members.dims):
         places = members.among(coded, "the grouping")[axis.runs]
         stored = coded.transpose(*members.dims, missing_dims="ignore").values.ravel()

@@ -10,6 +10,7 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.axes import is_ensemble, is_position, units_of
 from xpcf.inputs.collection.records import Record
+from xpcf.inputs.members import Members
 from xpcf.inputs.space.renaming import set_apart
 
 
@@ -89,15 +90,17 @@ def _same(a: xr.DataArray, b: xr.DataArray) -> bool:
 def _same_members(record: Record, records: list[Record]) -> Record:
     """Put the members of an ensemble in the order of the first record that has them."""
     ds = record.ds
-    for dim in (d for d in ds.dims if d != record.dim and ds.sizes[d] > 1 and is_ensemble(ds, d)):
-        first = next(other for other in records if other.ds.sizes.get(dim, 0) > 1)
-        ours, theirs = ds.get_index(dim), first.ds.get_index(dim)
-        if ours.equals(theirs):
+    for dim in [d for d in ds.dims if d != record.dim and ds.sizes[d] > 1]:
+        if not any(is_ensemble(ds, name) for name in (dim, *ds[dim].coords) if ds[name].ndim):
             continue
-        if not (ours.is_unique and ours.sort_values().equals(theirs.sort_values())):
+        first = next(other for other in records if other.ds.sizes.get(dim, 0) > 1)
+        members = Members.of(first.ds, [dim])
+        assert members is not None
+        places = members.among(ds[dim], repr(record.label))
+        if places.min() < 0 or len(places) != ds.sizes[dim]:
             raise InputError(
                 f"{first.label!r} and {record.label!r} have different members along {dim!r}; "
                 "select the same ones from both."
             )
-        ds = ds.isel({dim: ours.get_indexer(theirs)})
+        ds = ds.isel({dim: places}) if (places[1:] < places[:-1]).any() else ds
     return replace(record, ds=ds)

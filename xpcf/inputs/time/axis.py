@@ -10,7 +10,7 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Labelled, link
-from xpcf.inputs.members import Members
+from xpcf.inputs.members import Members, run_labels
 from xpcf.inputs.time.bounds import NO_ORIGIN, START, Bounds, Origin, find_bounds
 from xpcf.inputs.time.calendars import DAY, Dates, locate
 from xpcf.inputs.time.dates import interpret, time_coordinate
@@ -240,7 +240,7 @@ def read_axis(
     """Work out the periods along ``dim``. ``expect`` serves if there are too few to tell."""
     if obj.sizes[dim] == 0:
         raise InputError(f"Too few samples: {owner} has none along {dim!r}; check its selection.")
-    coord = time_coordinate(obj, dim)
+    coord = time_coordinate(obj, dim).assign_coords(run_labels(obj))
     known = expect if obj.sizes[dim] < 3 else None
     values = interpret(coord, owner)
     if isinstance(values, Dates):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.members import Members
+from xpcf.inputs.members import Members, run_labels
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.time.axis import YEARLY, Frequency, TimeAxis
 from xpcf.inputs.time.bounds import END, START, Origin
@@ -57,6 +57,7 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
     attrs |= {f"origin_{key}": value for key, value in asdict(axis.origin).items() if value}
     attrs |= {key: str(value) for key in ("season", "doubt") if (value := getattr(axis, key))}
     ds = xr.Dataset({"period_number": (dim, axis.count, attrs)}, time_coords(axis))
+    ds = ds.assign_coords(run_labels(axis.coord))
     if axis.dates is not None:
         calendar = {"counted_in": axis.dates.calendar or "numpy"}
         ds["period_instant"] = dim, axis.dates.seconds, calendar

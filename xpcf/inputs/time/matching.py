@@ -6,6 +6,7 @@ import numpy as np
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
+from xpcf.inputs.members import require_same_run
 from xpcf.inputs.time.axis import MONTHLY, YEARLY, Frequency, TimeAxis
 from xpcf.inputs.time.calendars import DAY
 from xpcf.inputs.time.end_stamps import for_pandas, move
@@ -29,6 +30,7 @@ class Pairing:
 
 def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> Pairing:
     """Pair two records, which must overlap when the series is taken ``shift`` steps later."""
+    require_same_run(field.coord, series.coord, field.owner, series.owner)
     given = field, series
     field, series, notes = _reconcile(*settle(field.periods[0], series.periods[0]))
     if field.frequency == YEARLY:
