@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import time
+import warnings
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,9 @@ import xarray as xr
 from common import WORK, arguments, each, in_child, run_parts, table
 from planted import default_effect
 from scale import peak_memory
-from worlds import WORLDS, sources, true_response
+from worlds import WORLDS, related, sources, true_response
 
-import xpcf  # noqa: F401  (registers .pcf)
+import xpcf
 
 # Steps, their frequency, and the world of each member.
 RECORDS = {
@@ -37,6 +38,13 @@ GROUPS: dict[str, tuple[int, int, str, dict[str, Any]]] = {
     "31-year windows of 150 years": (1, 150, "YS", {"window": 31}),
 }
 GROUP_WORLDS = ("static", "feedback", "winter driver")
+RELATED = ("independent", "a shared history", "hindcast leads", "three experiments", "single runs")
+# Steps, their frequency, and whether the field's eigenvalues have a gap.
+RELATED_RECORDS = {
+    "120 months": (120, "MS", True),
+    "40 years": (40, "YS", True),
+    "40 years, red spectrum": (40, "YS", False),
+}
 LARGE_MEMBERS, LARGE_MONTHS, LARGE_GRID = (10, 20, 40), 1980, (50, 100)
 PATTERNS = 1500
 
@@ -88,6 +96,30 @@ def report_pooled(draws: pd.DataFrame) -> None:
         for record, group in draws.groupby("record", sort=False)
     ]
     table(["bias, coverage, RMSE × √members", *(f"{n} members" for n in MEMBERS)], rows)
+
+
+def related_draw(case: str, record: str, seed: int) -> dict[str, Any]:
+    warnings.simplefilter("ignore", xpcf.OverlapWarning)
+    ds, row = related(case, *RELATED_RECORDS[record], seed), {"case": case, "record": record}
+    try:
+        effect = ds.pcf.fit("x", "y", method="pca", progress=False).effect
+    except xpcf.InputError as error:
+        return row | {"refused": 1.0, "why": str(error)[:30], "error": np.nan, "covered": np.nan}
+    covered = float(effect.lower <= 0.5 <= effect.upper)
+    return row | {
+        "refused": 0.0,
+        "error": float(effect.estimate) - 0.5,
+        "covered": covered,
+        "se": float(effect.stderr),
+    }
+
+
+def report_related(draws: pd.DataFrame) -> None:
+    means = draws.groupby(["case", "record"])[["error", "covered", "refused"]].mean()
+    cells = means.error.map("{:+.3f}".format) + means.covered.map(", {:.0%}".format)
+    cells = cells.where(means.refused < 1, "") + means.refused.map(" ({:.0%})".format)
+    rows = [[case, *cells[case].reindex(list(RELATED_RECORDS))] for case in RELATED]
+    table(["bias, coverage (refused)", *RELATED_RECORDS], rows)
 
 
 def group_draw(case: str, world: str, seed: int) -> dict[str, Any]:
@@ -157,10 +189,11 @@ def main() -> None:
     if sys.argv[1:2] == ["--child"]:
         path, members = Path(sys.argv[2]), int(sys.argv[3])
         return measure_large(path, members) if members else write_large(path)
-    args, seeds = arguments(__doc__, ["pooled", "groups", "large"])
+    args, seeds = arguments(__doc__, ["pooled", "related", "groups", "large"])
     by_group = [(c, w) for c in GROUPS for w in GROUP_WORLDS if "month" in c or "winter" not in w]
     plans = {
         "pooled": (pooled_draw, each(product(RECORDS, MEMBERS), seeds), report_pooled),
+        "related": (related_draw, each(product(RELATED, RELATED_RECORDS), seeds), report_related),
         "groups": (group_draw, each(by_group, seeds), report_groups),
     }
     run_parts("ensembles", args, plans, large=report_large)

@@ -7,6 +7,7 @@ found by running it again, with the treatment pushed by 1 for one step.
 from collections.abc import Callable
 
 import numpy as np
+import xarray as xr
 from scipy import signal
 
 Series = np.ndarray
@@ -122,3 +123,40 @@ def sources(
     latents = np.sqrt(1 - memory**2) * remembered(white, memory)[50:]
     field = latents @ rng.standard_normal((10, cells)) + rng.standard_normal((n, cells))
     return field, latents[:, 0]
+
+
+ONE_DIMENSION, RED_PATTERNS = ("hindcast leads", "single runs"), 400
+
+
+def related(case: str, steps: int, freq: str, gap: bool, seed: int) -> xr.Dataset:
+    """Make 12 members that share weather, or that differ in their forced signal."""
+    rng, (outer, inner) = np.random.default_rng([seed, steps]), (3, 4)
+    count = 10 if gap else RED_PATTERNS
+    weather = remembered(rng.standard_normal((steps + 24, outer, inner, count + 2)), 0.5)[24:]
+    cells = rng.standard_normal((steps, outer, inner, 200 if gap else 0))
+    weather = np.concatenate([weather, cells], axis=-1)
+    share = np.linspace(0, 1, steps)[:, None, None]
+    warming = 6 * share**3 - 4 * np.exp(-12 * ((share - 0.4) % 1))
+    forced = warming * np.ones((outer, inner))
+    if case == "hindcast leads":
+        weather = weather.reshape(steps, outer * inner, -1).swapaxes(0, 1)
+        weather = remembered(weather * np.r_[1, [0.19**0.5] * 11][:, None, None], 0.9)
+        weather = weather.swapaxes(0, 1).reshape(steps, outer, inner, -1)
+    elif case == "a shared history":
+        weather[: 2 * steps // 3] = weather[: 2 * steps // 3, :1]
+        forced = forced + 12 * (share - 2 / 3).clip(0) * np.arange(outer)[:, None]
+    elif case == "three experiments":
+        forced = forced * np.array([0, 1, 2])[:, None]
+    elif case == "single runs":
+        forced = forced * rng.uniform(0, 3, (outer, inner))
+    latents, (e, f) = weather[..., :count], np.moveaxis(weather[..., count : count + 2], -1, 0)
+    sizes = 1 if gap else np.arange(1, count + 1)[:, None] ** -0.8
+    field = latents @ (sizes * rng.standard_normal((count, 200 if gap else count)))
+    x = latents[..., 2] + e + forced
+    y = 0.5 * x - latents[..., 2] + f + forced
+    dims = "time", "exp", "ic"
+    field = field + weather[..., count + 2 :] if gap else field
+    ds = xr.Dataset({"field": ((*dims, "cell"), field), "x": (dims, x), "y": (dims, y)})
+    ds = ds.assign_coords(time=xr.date_range("1850", periods=steps, freq=freq))
+    ds = ds - ds.mean("time")
+    return ds.stack(member=dims[1:], create_index=False) if case in ONE_DIMENSION else ds

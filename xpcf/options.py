@@ -43,6 +43,7 @@ class FieldOptions(Options):
     variables: Names | None = None
     dim: str | None = None
     members: Names | None = None
+    forced: Names | None = None
     exclude: Exclude | None = None
     weights: Weights | None = "area"
     detrend: bool = True
@@ -56,6 +57,15 @@ class FieldOptions(Options):
 
     def __post_init__(self) -> None:
         check_integer("n_components", self.n_components, 1, optional=True)
+        names = (
+            [self.forced]
+            if isinstance(self.forced, str)
+            else []
+            if self.forced is None
+            else self.forced
+        )
+        if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+            raise InputError(f"forced={self.forced!r:.60} cannot be used; pass a name or a list.")
         check_integer("buckets", self.buckets, 16, optional=True)
         if self.max_gaps != 0:
             _check_fraction("max_gaps", self.max_gaps)

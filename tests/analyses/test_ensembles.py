@@ -74,7 +74,7 @@ def test_estimate_and_error_are_those_with_dummy_variables(change, members):
 @pytest.mark.filterwarnings("ignore:.*rank")
 def test_each_model_has_its_own_forced_signal(ds):
     models = as_models(ds)
-    models["outcome"] = models.outcome + models.forced * (models.model == "B")
+    models["outcome"] = models.outcome + 3 * models.forced * (models.model == "B")
     models = models.where((models.model == "A") | (models.run != "r3"))
     result = fit(models.transpose("time", "lon", "run", "lat", "model", ...))
     assert result.confounders.dims == ("model", "run", "time", "confounder")

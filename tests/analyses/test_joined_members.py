@@ -117,7 +117,7 @@ def test_files_of_several_models_keep_their_model(ds, tmp_path):
     for i in range(4):
         labels = {"source_id": "AB"[i // 2], "variant_label": f"r{i % 2}"}
         ds.isel(member=i, drop=True).assign_attrs(labels).to_netcdf(tmp_path / f"{i}.nc")
-    result = fit(open_fields([str(tmp_path / "*.nc")]))
+    result = fit(open_fields([str(tmp_path / "*.nc")]), forced="source_id")
     assert result.report["ensemble"]["forced"] == 2
     assert result.confounders.simulation.values.tolist() == ["A r0", "A r1", "B r0", "B r1"]
 

@@ -41,7 +41,7 @@ def test_a_curve_comes_back_whole(result, tmp_path, writer):
 def test_xarray_alone_reads_it(result, tmp_path):
     result.to_netcdf(tmp_path / "r.nc")
     with xr.open_datatree(tmp_path / "r.nc") as tree:
-        assert tree.attrs["xpcf_format"] == 2
+        assert tree.attrs["xpcf_format"] == 3
         xr.testing.assert_equal(tree["loadings/field"], result.loadings.field)
 
 
@@ -76,7 +76,7 @@ def test_other_files_are_refused(result, grid, tmp_path):
     grid.to_netcdf(tmp_path / "field.nc")
     (tmp_path / "text.nc").write_text("hello")
     tree = result.to_datatree()
-    tree.attrs["xpcf_format"] = 3
+    tree.attrs["xpcf_format"] = 4
     tree.to_netcdf(tmp_path / "future.nc")
     cases = {
         "field": "not an xpcf result",

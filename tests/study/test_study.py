@@ -50,3 +50,33 @@ def test_each_reason_for_dropping_samples_is_counted(grid):
     result = grid.pcf.fit(grid.treatment[12:], outcome, rank=0, method="pca")
     assert result.report["dropped"]["outside the record of treatment"] == 12
     assert result.report["dropped"]["missing in rain"] == 12
+
+
+@pytest.mark.parametrize("verb", ["fit", "dose_response", "response"])
+def test_a_few_samples_that_carry_the_estimate_are_named_first(grid, verb):
+    flow = grid.outcome.rename("flow").copy()
+    flow[[17, 100, 201]] += [400, 900, 600]
+    result = getattr(grid.pcf, verb)("treatment", flow)
+    for text in (repr(result).split("\n\n")[1], result.methods_text()):
+        assert "rests on 3 extreme samples" in " ".join(text.split())
+        assert "flow: 1981-06; 1988-05; 1996-10" in " ".join(text.split())
+    assert "extreme" not in repr(getattr(grid.pcf, verb)("treatment", "outcome"))
+
+
+@pytest.mark.parametrize("detrend", [True, False])
+def test_time_itself_is_no_treatment(grid, detrend):
+    days = (grid.time - grid.time[0]).dt.days.astype(float)
+    for clock in (days, grid.time.dt.year, grid.time.dt.year + (grid.time.dt.month - 1) / 12):
+        with pytest.raises(xpcf.InputError, match="time itself"):
+            grid.pcf.fit(clock.rename("t"), "outcome", detrend=detrend)
+
+
+def test_a_treatment_that_its_past_determines_is_refused(grid):
+    squared = grid.treatment.copy(data=np.arange(240.0) ** 2)
+    with pytest.raises(xpcf.InputError, match="determine the treatment"):
+        grid.pcf.fit(squared, "outcome")
+
+
+def test_a_coordinate_named_like_a_result_is_refused_by_name(grid):
+    with pytest.raises(xpcf.InputError, match="the name 'counts'"):
+        grid.pcf.response("treatment", grid.field.assign_coords(counts=grid.lat))

@@ -68,7 +68,10 @@ def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
 
 def compare(fit: FitFindings, series: xr.DataArray) -> xr.Dataset:
     """Correlate an index with the confounders, both less the same trend and season."""
-    timing = Timing.of(fit._study.whole, Question(season=fit.settings.get("season")))
+    timing = Timing.of(
+        fit._study.whole,
+        Question(season=fit.settings.get("season"), screen=fit.settings.get("screen", True)),
+    )
     confounders, index = fit.confounders, timing.term(series, fit._study.whole, "index")
     study = fit._study.adding([index])
     rows, background = study.rows, study.background

@@ -15,8 +15,9 @@ from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.time.order import require_causal_order
 from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
-from xpcf.proxy.fields import EMPTY, UnreadField
+from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
+from xpcf.study.forced import with_forced_signal
 from xpcf.study.past import rows_of_past
 from xpcf.study.report import study_report
 from xpcf.study.study import Study
@@ -48,7 +49,8 @@ def line_up(
 def study_of(field: Field, terms: list[Term]) -> Study:
     """Keep the field's samples at which every term has a value."""
     dropped = field.dropped if isinstance(field, ReducedField) else {}
-    return Study.of(field.axis, field.baseline, terms, dropped)
+    study = Study.of(field.axis, field.baseline, terms, dropped)
+    return with_forced_signal(study, field.settings.get("forced"))
 
 
 def pose(
@@ -65,9 +67,10 @@ def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Co
     earlier = rows_of_past(study, question.history)
     if isinstance(field, UnreadField):
         check_components("rank", question.rank, study.dof, sum(field.buckets(len(study.rows))))
-        field = field.reduce(study.rows, earlier)
-        study = study.keep(field.reduction.kept, EMPTY)
-    return study, Components.of(field, study.whole, study.rows, earlier, study.dof, question.rank)
+        reason, field = field.gap, field.reduce(study.rows, earlier, study.baseline)
+        study = study.keep(field.reduction.kept, reason)
+    samples = study.whole, study.baseline, study.rows, earlier
+    return study, Components.of(field, *samples, study.dof, question.rank)
 
 
 def field_report(study: Study, components: Components, question: Question) -> dict[str, Any]:

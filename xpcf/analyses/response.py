@@ -29,7 +29,7 @@ from xpcf.results.response import ResponseResult
 from xpcf.study.outcomes import Outcome, as_outcome
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import past_of
-from xpcf.study.report import study_report
+from xpcf.study.report import dominant_samples, study_report
 from xpcf.study.study import NOTHING_LEFT, Study
 
 # A running mean of monthly values leaves less than this to each step; a plain index leaves more.
@@ -125,6 +125,9 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     report["periods"][outcome.name] = describe(
         outcome.pairing.series, table[own + offset + lags[0] :].ravel()
     )
+    if outcome.grid.ndim == 0 and not outcome.ds.chunks:
+        series = outcome.as_term(study.whole, timing.shift("outcome") + lags[0])
+        report["dominant"] += dominant_samples(study, series)
     report |= design_report(design)
     report["dynamics"]["own"] = len(adjusted.earlier)
     report |= {

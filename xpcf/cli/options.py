@@ -110,6 +110,12 @@ _OPTIONS = [
         doc="A dimension to pool; may repeat.  [default: those of the treatment]",
     ),
     _option(
+        "--forced",
+        metavar="NAME,...",
+        doc="Labels whose members share a forced signal; '' if all do.  [default: found]",
+        callback=lambda _, __, text: None if text is None else re.findall(r"[^,]+", text),
+    ),
+    _option(
         "--season",
         type=Seasons(),
         doc="Average over a season, or over several, as in field=MAM,treatment=OND,outcome=JFM.",

@@ -5,7 +5,7 @@ are two-way fixed effects. They are projected out of every series and control, w
 coefficients as fitting them (Frisch, Waugh and Lovell), and their degrees of freedom are counted.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -75,6 +75,10 @@ class FixedEffects:
             part[:, np.einsum("ij,ij->j", part, part) <= ROUNDING**2 * size] = 0
             left[:, start : start + width] = part + mean
         return out
+
+    def forced_part(self, series: Floats) -> Floats:
+        """Return what the shared means take of a series, beyond each member's own terms."""
+        return replace(self, shared=self.shared[:0]).remove(series) - self.remove(series)
 
     def columns(self, samples: int) -> Floats:
         """Return columns that span the terms; only for few ``samples``."""

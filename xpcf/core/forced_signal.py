@@ -21,17 +21,12 @@ DROP = 2
 UNLIKE = 4.0
 
 
-def score(left: Floats, groups: Ints) -> float:
-    """Rate a grouping by the variance that it leaves, and by what it costs; less is better."""
-    means, members, count = _stretches(left), len(groups), len(np.unique(groups))
-    variances = np.nansum(means**2, axis=2) / np.isfinite(means).sum(axis=2).clip(1)
-    # Each stretch counts by its own variance, so that a history which members share counts for
-    # nothing. That overstates the variance by a known factor.
-    variance = np.sum(variances**2, axis=1) / variances.sum(axis=1).clip(_TINY)
-    variance /= 1 + 2 / (members - count)
-    stretches = np.mean(variances.sum(axis=1) / variance.clip(_TINY)).clip(1)
-    chance = 2 * (count - 1) / (members - 1) / (members - count) / stretches
-    return float(np.log(variance.clip(_TINY)).mean() + FINER_BY * np.sqrt(chance))
+def gain(joint: Floats, left: Floats, groups: Ints) -> float:
+    """Return by how much more than chance a grouping leaves less than the ``joint`` mean does."""
+    members, count = len(groups), len(np.unique(groups))
+    before, after = (np.nanmean(_stretches(each) ** 2, axis=(1, 2)) for each in (joint, left))
+    chance = 2 * (count - 1) / (members - 1) / (members - count) / min(left.shape[1], STRETCHES)
+    return float(np.log(before.clip(_TINY) / after.clip(_TINY)).max() - FINER_BY * np.sqrt(chance))
 
 
 def holds_forced_signal(left: Floats, groups: Ints) -> bool:

@@ -39,6 +39,7 @@ def fit(
     variables: Names | None = None,
     dim: str | None = None,
     members: Names | None = None,
+    forced: Names | None = None,
     method: str = "auto",
     n_components: int | None = None,
     n_confounders: int | None = None,
@@ -80,6 +81,9 @@ def fit(
     members : str or list of str, optional
         The dimensions of an ensemble, which are pooled. By default those besides time and space
         that field and treatment share.
+    forced : str or list of str, optional
+        The dimensions or coordinates of the members, such as ``"model"``, within whose groups the
+        forced signal is shared; ``[]`` if all share one. By default found from the series.
     method : {"auto", "pca", "pls", "ica", "shared", "sobi", "varimax", "gd"}
         How confounders are named. It never changes the effect.
     n_components : int, optional
@@ -167,6 +171,7 @@ def dose_response(
     variables: Names | None = None,
     dim: str | None = None,
     members: Names | None = None,
+    forced: Names | None = None,
     rank: int | None = None,
     covariates: ManySeries | None = None,
     season: SeasonNames | None = None,
@@ -210,7 +215,7 @@ def dose_response(
         The largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
     max_rank : int
         The most features for one kernel; it takes precedence over ``tolerance``.
-    variables, dim, members, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
+    variables, dim, members, forced, rank, covariates, season, lag, field_lag, history, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -240,6 +245,7 @@ def response(
     variables: Names | None = None,
     dim: str | None = None,
     members: Names | None = None,
+    forced: Names | None = None,
     rank: int | None = None,
     covariates: ManySeries | None = None,
     season: SeasonNames | None = None,
@@ -279,7 +285,7 @@ def response(
         spectrum; else up to ten, and more if they predict the treatment.
     field_lag : int
         Steps by which the field leads the treatment.
-    variables, dim, members, covariates, season, history, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
+    variables, dim, members, forced, covariates, season, history, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
     Returns
@@ -305,6 +311,7 @@ def proxies(
     variables: Names | None = None,
     dim: str | None = None,
     members: Names | None = None,
+    forced: Names | None = None,
     n_components: int | None = None,
     season: str | None = None,
     exclude: Exclude | None = None,
@@ -327,7 +334,7 @@ def proxies(
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
     season : str, optional
         Reduce the means over this season. Later questions take it too, unless they name others.
-    variables, dim, members, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
+    variables, dim, members, forced, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
     Returns

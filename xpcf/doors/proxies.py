@@ -31,7 +31,7 @@ from xpcf.study.report import study_report
 from xpcf.study.study import Study
 
 _FIXED = (
-    *("variables", "dim", "members", "exclude", "weights"),
+    *("variables", "dim", "members", "forced", "exclude", "weights"),
     *("detrend", "deseason", "buckets", "max_gaps"),
 )
 
@@ -51,7 +51,8 @@ class Proxies(Result):
         field = Timing.of(unread.axis, Question(season=season)).reduced(unread)
         field = replace(field, settings=field.settings | {"season": season})
         study = Study.of(field.axis, field.baseline, [], field.dropped)
-        components = Components.of(field, field.axis, study.rows, study.rows[:0], study.dof, None)
+        samples = field.axis, field.baseline, study.rows, study.rows[:0]
+        components = Components.of(field, *samples, study.dof, None)
         meta = metadata(field.settings, study_report(study) | components.report())
         return cls(meta, {"series": unread.series()}, field)
 

@@ -14,7 +14,7 @@ from xpcf.field.evidence import Scan
 from xpcf.field.graph import Pass, cluster
 from xpcf.field.layout import assemble
 from xpcf.field.passes import Reader
-from xpcf.field.screening import Screened, screen
+from xpcf.field.screening import scanned, screen
 
 Kernel = Callable[[Floats], Floats]
 TITLE = "analysing"
@@ -46,17 +46,13 @@ def over_cells(reader: Reader, kernel: Kernel) -> tuple[Floats, list[str]]:
         values, screened = screen(records.joined(reader), partial(_apply_and_scan, kernel))
     elif not reader.source.local and (client := cluster()):
         with records.on_workers(reader, client) as held:
-            screened = _screen(held)
+            screened = scanned(held)
             values = _apply(kernel, records.shuffled(screened.reader))
     else:
         with records.transposed(reader) as (held, cells):
-            screened = _screen(held)
+            screened = scanned(held)
             values = _apply(kernel, screened.reader)[:, cells]
     return values, screened.notes
-
-
-def _screen(reader: Reader) -> Screened:
-    return screen(reader, lambda each: (None, each.scan()))[1]
 
 
 def _apply(kernel: Kernel, reader: Reader) -> Floats:

@@ -26,7 +26,7 @@ from xpcf.inputs.axes import (
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.space.levels import is_vertical
 
-# Members that differ in a label with such a name do not share a forced signal.
+# Results have a dimension with such a name before that of the runs.
 _MODEL_WORDS = re.compile(
     r"(^|_)(model|source|[gr]cm|esm|experiment|scenario|ssp|rcp)s?(_|$)", re.I
 )
@@ -76,7 +76,7 @@ class Members:
         if not dims:
             return None
         dims = sorted(
-            dims, key=lambda d: (not _names_models(d), is_ensemble(obj, d), obj.sizes[d], str(d))
+            dims, key=lambda d: (not names_models(d), is_ensemble(obj, d), obj.sizes[d], str(d))
         )
         return cls._along_dims(obj, dims)
 
@@ -119,11 +119,9 @@ class Members:
         return variable.set_dims(self.grid.sizes).values.ravel()
 
     @property
-    def models(self) -> Ints:
-        """Number the groups of members that have one model and one scenario."""
-        labels = [self.along(name) for name in self.grid.coords if _names_models(name)]
-        outer = np.arange(len(self)) // self.grid.shape[-1]
-        return pd.MultiIndex.from_arrays([outer, *labels]).factorize()[0]
+    def labels(self) -> dict[str, np.ndarray]:
+        """Each member's place along every dimension, and its value of every coordinate."""
+        return {str(name): self.along(name) for name in (*self.dims, *self.grid.coords)}
 
     def label(self, member: int) -> str:
         """Name one member."""
@@ -181,7 +179,8 @@ class Members:
         )
 
 
-def _names_models(name: Hashable) -> bool:
+def names_models(name: Hashable) -> bool:
+    """Tell whether a label is named like a model or a scenario."""
     return bool(_MODEL_WORDS.search(str(name)))
 
 

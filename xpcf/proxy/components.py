@@ -10,6 +10,7 @@ from xpcf.core.arrays import Floats, Ints
 from xpcf.core.spectrum import SPARE_DOF, Spectrum, check_components, restrict
 from xpcf.inputs.space.grids import restore
 from xpcf.inputs.time.axis import TimeAxis
+from xpcf.inputs.time.baseline import Baseline
 from xpcf.proxy.reduced import ReducedField
 
 
@@ -68,6 +69,7 @@ class Components:
         cls,
         field: ReducedField,
         whole: TimeAxis,
+        baseline: Baseline,
         rows: Ints,
         earlier: Ints,
         dof: int,
@@ -82,8 +84,8 @@ class Components:
         spectrum, k, others = reduction.spectrum, reduction.offsets.shape[1], reduction.earlier
         modes = replace(spectrum, vectors=spectrum.vectors[:, :k], energy=spectrum.energy[:k])
         own, mixing = np.arange(len(rows)), np.eye(k)
-        if len(rows) < len(field.axis):
-            own, background = rows, field.baseline.background(whole.take(rows))
+        if len(rows) < len(field.axis) or baseline != field.baseline:
+            own, background = rows, baseline.background(whole.take(rows))
             modes, mixing = restrict(modes, rows, background)
             same = k == len(spectrum)
             spectrum, weights = (modes, mixing) if same else restrict(spectrum, rows, background)
@@ -95,7 +97,7 @@ class Components:
         places[known] = np.arange(len(known))
         if earlier.size:
             # The earlier steps may lie in other seasons.
-            record = field.baseline.background(whole.take(known)).remove(record)
+            record = baseline.background(whole.take(known)).remove(record)
         else:
             record = spectrum.vectors
         check_components("rank", rank, dof, len(spectrum))
@@ -124,7 +126,7 @@ class Components:
 
     def leading_maps(self, count: int) -> list[np.ndarray]:
         """Return the maps of the first `modes` up to one factor, without a copy if possible."""
-        if len(self.rows) == len(self.field.axis):
+        if np.array_equal(self.mixing, np.eye(len(self.mixing))):
             return [cells.maps[:count] for cells in self.field.reduction.variables]
         return self.maps(np.eye(len(self.modes), count))
 

@@ -93,7 +93,9 @@ class UnreadField:
         """The keywords, with what they left open filled in."""
         members = [str(dim) for dim in self.axis.members.dims] if self.axis.members else []
         names = [str(name) for name in self.names]
-        return record(self.options) | {"dim": self.dim, "variables": names, "members": members}
+        settings = record(self.options) | {"dim": self.dim, "variables": names, "members": members}
+        forced = self.options.forced
+        return settings | {"forced": [forced] if isinstance(forced, str) else settings["forced"]}
 
     @property
     def grids(self) -> list[xr.DataArray]:
@@ -126,13 +128,23 @@ class UnreadField:
             readers.append(Reader(source, places[rows], season, options.progress))
         return readers, origins
 
-    def reduce(self, rows: Ints | None = None, earlier: Ints | None = None) -> ReducedField:
+    def reduce(
+        self,
+        rows: Ints | None = None,
+        earlier: Ints | None = None,
+        baseline: Baseline | None = None,
+    ) -> ReducedField:
         """Read the samples at ``rows``, which are in order; by default all of them.
 
         The ``earlier`` samples get scores too, in the same reads.
         """
         rows, options = self.axis.in_order() if rows is None else rows, self.options
-        axis, baseline, wanted = self.axis.take(rows), self.baseline, options.n_components
+        axis, wanted = self.axis.take(rows), options.n_components
+        if baseline is None and (names := self.settings["forced"]) is not None:
+            baseline = self.baseline.grouped(
+                axis, axis.members.labels if axis.members else {}, names
+            )
+        baseline = baseline or self.baseline
         buckets, fitted = self.buckets(len(rows)), baseline.background(axis).rank
         require_samples(len(rows), fitted, "are in the field")
         check_components("n_components", wanted, len(rows) - fitted, sum(buckets))

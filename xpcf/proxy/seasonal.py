@@ -35,6 +35,7 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
         return _named(field, season)
     axis, members, lost = _seasons(field.axis, season)
     baseline, old = Baseline.of(axis, field.baseline.trend, False), field.reduction
+    baseline = replace(baseline, forced=field.baseline.forced, groups=field.baseline.groups)
     background, average = baseline.background(axis), partial(_average, members)
     design, k = background.design, old.offsets.shape[1]
     require_samples(len(axis), background.rank, f"complete {season} seasons are in the field")

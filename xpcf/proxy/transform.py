@@ -47,7 +47,7 @@ def transform(
     """
     weights, offsets, baseline = fitted.patterns.weights, fitted.patterns.offsets, fitted.baseline
     ds, dim = as_new_data(data, fitted)
-    axis = read_axis(ds, dim, "the new data", baseline.frequency)
+    axis = read_axis(ds, dim, "the new data", fitted.axis.frequency)
     _check_times(axis, fitted.axis, baseline)
     require_known_periods(axis, like=fitted.axis.periods[0])
     axis = axis.pooled(_members(ds[next(iter(weights))], dim, fitted))
@@ -58,7 +58,7 @@ def transform(
         scores -= baseline.design(axis) @ offsets.values
     elif offsets.size:
         rows = np.flatnonzero(~np.isnan(scores[:, 0]))
-        own = baseline.background(axis.take(rows))
+        own = _regrouped(fitted, axis).background(axis.take(rows))
         require_samples(len(rows), own.rank if rows.size else 0, "are in the new data")
         scores[rows] = own.remove(scores[rows])
     coords = time_coords(axis) | {"confounder": offsets.confounder}
@@ -89,6 +89,16 @@ def _members(field: xr.DataArray, dim: str, fitted: Fitted) -> Members | None:
     if pooled and grid <= set(field.dims):
         pooled = tuple(set(further) - set(spatial_dims(field, dim)))
     return Members.of(field, [d for d in further if d in pooled or is_ensemble(field, d)])
+
+
+def _regrouped(fitted: Fitted, axis: TimeAxis) -> Baseline:
+    """Group other members than the fitted ones by the same labels, as far as they have them."""
+    old, new, baseline = fitted.axis.members, axis.members, fitted.baseline
+    if not (old and new and baseline.groups) or old.grid.equals(new.grid):
+        return baseline
+    names = [name for name in baseline.forced if name in new.labels]
+    grouped = baseline.grouped(axis, new.labels, names, strict=False)
+    return grouped if np.bincount(grouped.groups).min() > 1 else replace(baseline, groups=())
 
 
 def _check_times(axis: TimeAxis, fitted: TimeAxis, baseline: Baseline) -> None:

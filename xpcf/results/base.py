@@ -51,11 +51,15 @@ class Result:
     def _summary(self) -> Summary:
         raise NotImplementedError
 
+    def _whole_summary(self) -> Summary:
+        summary, dominant = self._summary(), self._meta["report"].get("dominant", [])
+        return replace(summary, blocks=[*dominant, *summary.blocks])
+
     def __repr__(self) -> str:
-        return self._summary().text()
+        return self._whole_summary().text()
 
     def _repr_html_(self) -> str:
-        return self._summary().html()
+        return self._whole_summary().html()
 
     @property
     def settings(self) -> dict[str, Any]:

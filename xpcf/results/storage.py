@@ -16,7 +16,9 @@ from xpcf.core.regression.effect import Regression
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
+from xpcf.inputs.members import names_models
 from xpcf.inputs.space.grids import grid_of, restore
+from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.dims import holds_dates
 from xpcf.inputs.time.labels import axis_dataset, gathered, read_axis_dataset, spread
@@ -27,7 +29,7 @@ from xpcf.results.files import PathLike, read_tree
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 
-FORMAT = 2
+FORMAT = 3
 Groups = dict[str, xr.Dataset]
 Meta = Mapping[str, dict[str, Any]]
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][\w.+-]*", re.ASCII)
@@ -88,9 +90,28 @@ def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
     ]
     for i, name in enumerate(report["covariates"]):
         terms.append(Term("covariate", name, "", gathered(axis, ds.covariates)[:, i], pairing))
-    study = Study.of(axis, Baseline(**report["baseline"]), terms, report["dropped"])
+    study = Study(
+        axis, _read_baseline(report, axis), np.arange(len(axis)), tuple(terms), report["dropped"]
+    )
     maps = groups.pop("patterns"), groups.pop("climatology"), groups.pop("offsets").offsets
     return study, _read_regression(groups, report, study), Patterns(*maps)
+
+
+def _read_baseline(report: dict[str, Any], axis: TimeAxis) -> Baseline:
+    saved: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in report["baseline"].items()
+    }
+    baseline, members = Baseline(**saved), axis.members
+    if "groups" in saved or members is None or not baseline.trend:
+        return baseline
+    # Format 2 grouped by outer dimensions and by names. Single runs went together, or a lone one
+    # with the largest group.
+    names = [n for n in members.labels if n in members.dims[:-1] or names_models(n)]
+    groups = np.array(baseline.grouped(axis, members.labels, names, strict=False).groups)
+    sizes = np.bincount(groups[np.unique(axis.runs)], minlength=groups.max() + 1)
+    joined = len(sizes) if (sizes == 1).sum() > 1 else sizes.argmax()
+    groups = np.where(sizes[groups] == 1, joined, groups)
+    return replace(baseline, forced=tuple(names), groups=tuple(groups.tolist()))
 
 
 def _read_regression(groups: Groups, report: dict[str, Any], study: Study) -> Regression:
@@ -146,7 +167,8 @@ def _write_proxies(field: ReducedField) -> Groups:
 def _read_proxies(groups: Groups, meta: Meta) -> tuple[ReducedField]:
     group, report = groups.pop("spectrum"), meta["report"]
     numbers = float(group.attrs["total"]), int(group.attrs["dof"]), int(group.attrs["columns"])
-    axis, baseline = read_axis_dataset(group), Baseline(**report["baseline"])
+    axis = read_axis_dataset(group)
+    baseline = _read_baseline(report, axis)
     spectrum = Spectrum(gathered(axis, group.vectors), group.energy.values, *numbers)
     grids, variables = [], []
     for i, (name, counts) in enumerate(report["fields"].items()):

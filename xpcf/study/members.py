@@ -12,24 +12,31 @@ from xpcf.inputs.time.axis import TimeAxis
 
 # So many steps in a row show a record's spread and, if most of them differ, that it is a copy.
 STRETCH = 12
+# Changes agree if they do so to this share of a large one, which rounding does not reach.
+ALIKE = 0.002
 # Models differ in variability by less than the first factor. The second takes other units.
 UNEVEN, OTHER_UNITS = 5, 30
 
 
-def repeats(values: Floats, member: Ints) -> Bools:
-    """Find the rows that an earlier member has too, at any time.
+def repeats(values: Floats, member: Ints, cycle: int) -> Bools:
+    """Find the rows that an earlier member has too, at any time and up to a climatology.
 
-    Scenarios share their history, and the segments of a control run may overlap.
+    Scenarios share their history, and the segments of a control run may overlap. Clustered errors
+    allow for the first, but in a short record the PCs would use up the samples that are distinct.
     """
-    if len(values) < STRETCH:
+    if len(values) < STRETCH + cycle:
         return np.zeros(len(values), bool)
-    stretches = sliding_window_view(values, STRETCH, axis=0)
+    changes = values[cycle:] - values[:-cycle]
+    grain = ALIKE * np.quantile(abs(changes), 0.9, axis=0)
+    stretches = sliding_window_view(
+        np.rint(changes / np.where(grain, grain, 1)) + 0, STRETCH, axis=0
+    )
     # Categories and the zeros of rain agree by chance.
     distinct = np.count_nonzero(np.diff(np.sort(stretches), axis=2), axis=2).max(axis=1) + 1
     rows = stretches.reshape(len(stretches), -1)
     _, first, same = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     copied = (member[first[same]] < member[: len(rows)]) & (distinct > STRETCH // 2)
-    return np.convolve(copied, np.ones(STRETCH)) > 0
+    return np.convolve(copied, np.ones(STRETCH + cycle)) > 0
 
 
 def check_spreads(record: Floats, axis: TimeAxis, owner: str) -> list[str]:

@@ -31,7 +31,10 @@ from xpcf.study.terms import Term, pooled_like
 PLACE = "outcome"
 # The attribute of such a stack that holds each series' own attributes and packing.
 _OWN = "xpcf_series"
-_RESERVED = ("lag", "treatment", "estimate", "stderr", "lower", "upper", "pvalue", "significant")
+_RESERVED = (
+    *("lag", "treatment", "counts"),
+    *("estimate", "stderr", "lower", "upper", "pvalue", "significant"),
+)
 
 
 def as_outcome(given: Any, ds: xr.Dataset) -> tuple[xr.Dataset, str]:

@@ -1,6 +1,6 @@
 """The samples that the field and every series share, and why the others were dropped."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -37,6 +37,8 @@ class Study:
     terms : tuple of Term
     dropped : dict
         How many of the field's samples went, by reason.
+    notes : tuple of str
+        What the reader should know about how the series were read.
     """
 
     whole: TimeAxis
@@ -44,27 +46,33 @@ class Study:
     rows: Ints
     terms: tuple[Term, ...]
     dropped: dict[str, int]
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls, axis: TimeAxis, baseline: Baseline, terms: Iterable[Term], dropped: dict[str, int]
+        cls, axis: TimeAxis, baseline: Baseline, terms: Sequence[Term], dropped: dict[str, int]
     ) -> "Study":
         """Keep the samples at which every term has a value."""
-        study = cls(axis, baseline, axis.in_order(), tuple(terms), dropped)
+        notes = dict.fromkeys(note for term in terms for note in term.notes)
+        study = cls(axis, baseline, axis.in_order(), tuple(terms), dropped, tuple(notes))
         for term in study.terms:
             study = study._requiring(term)
         return study._unrepeated()._informative() if study.terms else study
 
     def _unrepeated(self) -> "Study":
-        """Count once what several members have in common, value for value."""
+        """Count once what several members have in common."""
         if self.whole.members is None:
             return self
         values = np.hstack([self.columns("treatment"), self.columns("outcome")])
-        copies = repeats(values, member := self.index.member)
+        copies = repeats(values, member := self.index.member, self.baseline.seasons)
         # A treatment that is prescribed in every member is refused later, with better advice.
         if not self.playing("outcome") and copies[member > member[0]].all():
             return self
         return self.keep(~copies, "repeats of another member")
+
+    def under(self, baseline: Baseline) -> "Study":
+        """Remove another baseline."""
+        return replace(self, baseline=baseline)._informative()
 
     def _informative(self) -> "Study":
         """Drop the samples of which an ensemble's own terms leave next to nothing."""
@@ -95,7 +103,7 @@ class Study:
             )
         return study
 
-    def adding(self, terms: Iterable[Term]) -> "Study":
+    def adding(self, terms: Sequence[Term]) -> "Study":
         """Ask a further question of the samples of a `detached` study."""
         return Study.of(self.whole, self.baseline, (*self.terms, *terms), self.dropped)
 
@@ -170,11 +178,6 @@ class Study:
         columns = self.columns("covariate")
         return columns - columns.mean(axis=0)
 
-    @property
-    def notes(self) -> list[str]:
-        """What the reader should know about how the series were read."""
-        return list(dict.fromkeys(note for term in self.terms for note in term.notes))
-
     @cached_property
     def plain_design(self) -> Design:
         """The regression that adjusts for the baseline alone."""
@@ -202,6 +205,11 @@ class Study:
 
     def _check(self, term: Term) -> None:
         """Refuse a treatment or outcome of which the baseline, or another term, leaves nothing."""
+        if term.pairing.series.is_clock(term.record):
+            raise InputError(
+                f"{term.name!r} is time itself, whose effect cannot be told from the trend or from "
+                "its own past. Pass a series that varies; for a trend, use .polyfit()."
+            )
         values, plain = term.values[self.rows], self.plain_design
         rounding = 1e-7 * np.linalg.norm(values)
         # Even where the forced signal is kept, its copies are no further samples.

@@ -1,6 +1,6 @@
 """A series with the part that it plays, and its place in time against the field."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,8 @@ class Term:
         The box of which it is the mean, if it says so.
     gap : {"missing", "incomplete"}
         What a period within the record is if it has no value.
+    member_labels : dict
+        What it says of each of the field's members.
     """
 
     role: str
@@ -48,6 +50,7 @@ class Term:
     notes: list[str] = field(default_factory=list)
     box: dict[str, Range] | None = None
     gap: str = "missing"
+    member_labels: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -64,9 +67,13 @@ class Term:
         sound, damage = sound_series(series, str(series.dims[-1]), screening, owner, own.label)
         record = sound.values.ravel()
         notes = pairing.notes + damage + check_labels(series, axis, owner)
-        if role in ("treatment", "outcome"):
-            notes += check_spreads(record[stored], own, owner)
-        return cls(role, name, units, record[stored], pairing, shift, notes, source_box(series))
+        term = cls(role, name, units, record[stored], pairing, shift, notes, source_box(series))
+        if axis.members is None or role not in ("treatment", "outcome"):
+            return term
+        places, theirs = axis.members.among(series, owner), axis.members.labelled_by(series)
+        labels = {name: values[places] for name, values in theirs.labels.items()}
+        notes += check_spreads(term.record, own, owner)
+        return replace(term, notes=notes, member_labels=labels)
 
     def at(self, later: int) -> Floats:
         """Return, for each sample of the field, the value so many steps after `values`, or NaN."""

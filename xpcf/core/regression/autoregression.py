@@ -104,7 +104,9 @@ def _select_order(columns: Floats, steps: Ints) -> Autoregression:
     best = Autoregression.at(np.empty(0), steps)
     partial, best_score = best.partial, _deviance(best, columns)
     deviance = best_score
-    for order in range(1, min(MAX_ORDER, dof // DOF_PER_LAG) + 1):
+    # Each member of an ensemble has lost its own trend, which mimics further lags in a short one.
+    members, most = 1 + np.count_nonzero(np.diff(steps) >= HORIZON), dof // DOF_PER_LAG
+    for order in range(1, min(MAX_ORDER, -(-most // members)) + 1):
         partial, deviance = _extend(partial, deviance, columns, steps)
         score = deviance + FIRST_PENALTY + LATER_PENALTY * (order - 1)
         if score < best_score:

@@ -21,7 +21,10 @@ SHARPNESS = 3
 MOST_STEPS = 12
 # The past may not cost more of the samples than leaves this share.
 KEPT_SAMPLES = 0.25
-SERIES, COVARIATES, FIELD, SEASON, BEND = "series", "covariates", "field", "season", "bend"
+# Two members cannot show their own sensitivities, and very many are seldom of different models.
+FEWEST_MEMBERS, MOST_MEMBERS = 3, 100
+KINDS = "series", "covariates", "field", "season", "bend", "sensitivity"
+SERIES, COVARIATES, FIELD, SEASON, BEND, SENSITIVITY = KINDS
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,16 @@ def offer_season(design: Design, spectrum: Spectrum, phase: Floats | None) -> li
         if waves.size:
             offered.append(_scaled(SEASON, harmonic, trend, design.components, waves, spectrum))
     return offered
+
+
+def offer_sensitivities(design: Design, treatment: Floats) -> list[Candidate]:
+    """Offer each member of an ensemble its own slope on the treatment's forced signal."""
+    fixed = design.fixed_effects
+    members = np.unique(fixed.member)
+    if not (fixed.shared.size and FEWEST_MEMBERS <= len(members) <= MOST_MEMBERS):
+        return []
+    columns = (fixed.member[:, None] == members[1:]) * fixed.forced_part(treatment)[:, None]
+    return [Candidate.of(SENSITIVITY, 1, columns)]
 
 
 def offer_bends(design: Design, spectrum: Spectrum, series: Floats) -> list[Candidate]:

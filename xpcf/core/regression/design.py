@@ -28,17 +28,20 @@ class Adjustment(Enum):
 
 @dataclass(frozen=True)
 class Terms:
-    """The earlier steps, harmonics and bends that entered, and how many steps were tried."""
+    """The steps of each kind of `Candidate` that entered, and how many earlier ones were tried."""
 
     series: tuple[int, ...] = ()
     covariates: tuple[int, ...] = ()
     field: tuple[int, ...] = ()
     season: tuple[int, ...] = ()
     bend: tuple[int, ...] = ()
+    sensitivity: tuple[int, ...] = ()
     steps_tried: int = 0
 
     def __bool__(self) -> bool:
-        return any((self.series, self.covariates, self.field, self.season, self.bend))
+        return any(
+            (self.series, self.covariates, self.field, self.season, self.bend, self.sensitivity)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from xpcf.core.regression.projection import Projection
 from xpcf.core.regression.shrinkage import shrunk_effect
 from xpcf.core.regression.solver import Estimate, Solution, by_rank, solve
 from xpcf.core.spectrum import SPARE_DOF, Spectrum
+from xpcf.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,11 @@ def estimate_effect(regression: Regression, spectrum: Spectrum, last: int | None
         return Effect(regression.given(components), solution, ranks, len(ranks.value) - 1, parts)
     # A copy, since a result should not keep the basis of a long record.
     solution, rank = solve(replace(design), x, y), design.components.shape[1]
+    if np.isnan(solution.value):
+        raise InputError(
+            "The field and the other controls leave nothing of the treatment or of the outcome. "
+            "Pass series with variation of their own, or lower rank= or history=."
+        )
     path = [solution.estimate]
     if last is not None:
         room = design.given(None).dof - 2 * SPARE_DOF

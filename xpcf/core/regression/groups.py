@@ -1,7 +1,5 @@
 """The effect in groups of samples that share one adjustment, and a test that it is the same."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import special
 
@@ -39,12 +37,11 @@ class Groups:
         left = design.residuals(series)
         left = design.whitening.colour(left) if design.whitening else left
         predicted = background.remove(series - left)
-        own = replace(background, absorbed=replace(background.absorbed, shared=np.empty(0, int)))
-        self.treatment = own.remove(x)
+        forced = design.fixed_effects.forced_part(x)
+        self.treatment = background.remove(x) + forced
         columns = [np.ones(len(x)), *predicted.T]
         # Members may follow the forced signal more or less strongly. Two are too few to tell.
         if design.fixed_effects.shared.size:
-            forced = self.treatment - background.remove(x)
             columns.append(forced * (design.fixed_effects.sharing < 0.5))
         self.controls = np.transpose(columns)
 

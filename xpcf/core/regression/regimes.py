@@ -13,8 +13,8 @@ from scipy import special
 from xpcf.core.arrays import Floats, fill, lagged_products, orthonormal, residual
 from xpcf.core.regression.blocks import (
     BEND,
-    COVARIATES,
     FIELD,
+    KINDS,
     SEASON,
     SERIES,
     TIERS,
@@ -24,6 +24,7 @@ from xpcf.core.regression.blocks import (
     offer_bends,
     offer_past,
     offer_season,
+    offer_sensitivities,
 )
 from xpcf.core.regression.design import Adjustment, Design, Terms
 from xpcf.core.regression.selection import CHEAP, FEWEST_DOF, log_pvalue, select
@@ -98,6 +99,7 @@ def design_for_response(
     if steps:
         # Only now, since they may hold no PC that is not adjusted for.
         chosen += offer_season(design, spectrum, past.phase)
+        chosen += offer_sensitivities(design, treatments[:, 0])
         chosen += offer_bends(design, spectrum, treatments)
         chosen = select(design, treatments, count, False, chosen)
     design = _with_noise(_with(design, chosen, spectrum, steps), chosen, spectrum)
@@ -147,8 +149,7 @@ def _with(design: Design, chosen: list[Candidate], spectrum: Spectrum, steps: in
     noisy = [each for each in chosen if _is_noisy(each, spectrum)]
     design = design.adding(*(each.columns for each in chosen if not _is_noisy(each, spectrum)))
     entered = {
-        kind: tuple(sorted({each.step for each in chosen if each.kind == kind}))
-        for kind in (SERIES, COVARIATES, FIELD, SEASON, BEND)
+        kind: tuple(sorted({each.step for each in chosen if each.kind == kind})) for kind in KINDS
     }
     earlier = np.hstack([design.earlier, *(each.columns for each in noisy)])
     design = replace(design, earlier=earlier, terms=Terms(**entered, steps_tried=steps))
@@ -185,10 +186,12 @@ def _select_for_effect(
         x, y = design.residuals(np.c_[causes[:, 0], outcome]).T
         series, pair = np.c_[causes, outcome], np.c_[pair, outcome - x @ y / (x @ x) * pair[:, 0]]
     offered = offered + offer_season(design, spectrum, past.phase)
+    offered += offer_sensitivities(design, causes[:, 0])
     offered += offer_bends(design, spectrum, pair) if bends else []
     chosen = select(design, series, 1, outcome is not None, offered)
-    kinds = _shapes_in_white_noise(design, causes, outcome, [c for c in chosen if not c.is_past])
-    chosen = [each for each in chosen if each.is_past or each.kind in kinds]
+    shapes = [each for each in chosen if each.kind in (SEASON, BEND)]
+    spurious = {SEASON, BEND} - _shapes_in_white_noise(design, causes, outcome, shapes)
+    chosen = [each for each in chosen if each.kind not in spurious]
     straight = [each for each in chosen if each.kind != BEND]
     if spectrum.gap and len(straight) < len(chosen):
         pair = causes[:, :1] if outcome is None else np.c_[causes[:, 0], outcome]

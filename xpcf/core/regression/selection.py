@@ -13,6 +13,8 @@ from scipy.linalg import lapack
 from xpcf.core.arrays import Bools, Floats, Ints, fill, orthonormal, residual
 from xpcf.core.regression.blocks import KEPT_SAMPLES, Candidate
 from xpcf.core.regression.design import Design
+from xpcf.core.regression.solver import NOTHING
+from xpcf.errors import InputError
 
 # The level of the test of a first step or harmonic; it falls in proportion for later ones.
 LEVEL = 0.02
@@ -46,6 +48,7 @@ def select(
     fewest = KEPT_SAMPLES * rows.sum()
     level = np.log(LEVEL * min(len(rows) / FULL_LEVEL_FROM, 1) ** 2)
     given = [known for each, known in zip(offered, present, strict=True) if each.size]
+    spread = np.var(design.prepare(series[:, :treatments]), axis=0)
     products = _Products(design, series, np.logical_and.reduce([rows, *given]), candidates)
 
     def trial(i: int) -> tuple[float, int, int]:
@@ -61,8 +64,15 @@ def select(
         bar = (level - np.log(each.step)) * (2 if lost > CHEAP * len(products.left) else 1)
         return float(logs.min() + np.log(len(sizes)) - bar), int(sizes[logs.argmin()]), i
 
-    while (best := min(map(trial, range(len(candidates))), default=(0, 0, 0)))[0] < 0:
-        _, size, i = best
+    while True:
+        if (np.var(products.left[:, :treatments], axis=0) < NOTHING * spread).any():
+            raise InputError(
+                "The past and the controls determine the treatment, so nothing is left to show its "
+                "effect. Pass a series with variation of its own, and not a formula of time."
+            )
+        margin, size, i = min(map(trial, range(len(candidates))), default=(0, 0, 0))
+        if margin >= 0:
+            break
         candidates[i] = replace(candidates[i], size=size)
         if present[i][products.rows].all():
             products.enter(i, size)

@@ -1,12 +1,16 @@
 """The mean, trend and seasonal cycle, as columns of a regression."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.fixed_effects import Background, FixedEffects
-from xpcf.inputs.time.axis import Frequency, TimeAxis
+from xpcf.errors import InputError
+from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.calendars import DAY
 
 ANNUAL_HARMONICS, DAILY_HARMONICS = 4, 3
@@ -26,6 +30,10 @@ class Baseline:
         The time at which the trend is zero.
     trend, season : bool
         In an ensemble each member has its own, and the forced signal goes with the trend.
+    forced : tuple of str
+        The labels that tell which members share a forced signal.
+    groups : tuple of int
+        The group that they give each member. If it is empty, all share one so far.
     """
 
     unit: str
@@ -33,6 +41,8 @@ class Baseline:
     origin: float
     trend: bool
     season: bool
+    forced: tuple[str, ...] = ()
+    groups: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, axis: TimeAxis, detrend: bool, deseason: bool) -> "Baseline":
@@ -40,11 +50,6 @@ class Baseline:
         unit, stride = axis.frequency.unit, axis.frequency.stride
         season = bool(deseason) and unit in ("month", "second")
         return cls(unit, stride, float(axis.time.mean()), bool(detrend), season)
-
-    @property
-    def frequency(self) -> Frequency:
-        """The frequency of the record."""
-        return Frequency(self.unit, self.stride)
 
     @property
     def seasons(self) -> int:
@@ -55,24 +60,37 @@ class Baseline:
         """Return all that is removed from these samples."""
         if axis.members is None:
             return Background(self.design(axis))
-        models = self.forced(axis)
-        shared = models if not models.size else _model_periods(axis, models)
-        return Background(
-            np.ones((len(axis), 1)),
-            FixedEffects(self.design(axis), axis.runs, shared, axis.periods[1]),
-        )
+        fixed = FixedEffects(self.design(axis), axis.runs, self.sharing(axis), axis.periods[1])
+        return Background(np.ones((len(axis), 1)), fixed)
 
-    def forced(self, axis: TimeAxis) -> Ints:
-        """Return for each sample whose forced signal it loses; empty if none is removed."""
+    def sharing(self, axis: TimeAxis) -> Ints:
+        """Give the samples that share a forced signal one number; empty if none is removed."""
         if axis.members is None or not self.trend:
             return np.empty(0, np.int64)
-        models, present = axis.members.models, np.unique(axis.runs)
-        sizes = np.bincount(models[present], minlength=models.max() + 1)
-        # One run cannot tell its forced signal from its own weather, so such models go together.
-        alone = sizes[models] == 1
-        models = np.where(alone, len(sizes) if (sizes == 1).sum() > 1 else sizes.argmax(), models)
-        shared = _model_periods(axis, models := models[axis.runs])
-        return models if np.mean(np.bincount(shared)[shared] > 1) >= LEAST_SHARED else models[:0]
+        periods, shared = axis.periods
+        if self.groups:
+            shared = np.array(self.groups)[axis.runs] * len(periods) + shared
+        return shared if np.mean(np.bincount(shared)[shared] > 1) >= LEAST_SHARED else shared[:0]
+
+    def grouped(
+        self, axis: TimeAxis, labels: Mapping[str, Any], names: Sequence[str], strict: bool = True
+    ) -> "Baseline":
+        """Let members share a forced signal if they agree in the ``labels`` with these names."""
+        if axis.members is None or not self.trend or any(name not in labels for name in names):
+            raise InputError(
+                f"forced={list(names)} cannot be used: it needs an ensemble, detrend=True, and "
+                f"dimensions or coordinates of the members, which are {list(labels)}."
+            )
+        keys = [np.zeros(len(axis.members)), *(labels[name] for name in names)]
+        groups = tuple(pd.MultiIndex.from_arrays(keys).factorize()[0].tolist())
+        grouped = replace(self, forced=tuple(names), groups=groups)
+        if strict and not grouped.sharing(axis).size:
+            raise InputError(
+                f"With forced={list(names)}, most samples have no other member in their group at "
+                "their time, and one run cannot tell its forced signal from its weather. Select "
+                "the groups with several runs, or pass forced=[] if all members share one signal."
+            )
+        return grouped
 
     def design(self, axis: TimeAxis) -> Floats:
         """Return the constant, then the trend, then the season. They may be collinear."""
@@ -89,11 +107,6 @@ class Baseline:
                 day = _harmonics(axis.keys() % DAY / DAY, DAILY_HARMONICS)
                 columns += [day, day * year[:, :1], day * year[:, 1:2]]
         return np.hstack(columns)
-
-
-def _model_periods(axis: TimeAxis, models: Ints) -> Ints:
-    periods, inverse = axis.periods
-    return models * len(periods) + inverse
 
 
 def _harmonics(phase: Floats, count: int) -> Floats:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xpcf.core.regression.blocks import BEND, COVARIATES, FIELD, SEASON, SERIES
+from xpcf.core.regression.blocks import BEND, COVARIATES, FIELD, SEASON, SENSITIVITY, SERIES
 from xpcf.results.summaries.layout import Meta, Summary, count, listed
 
 ASSUMPTION = (
@@ -73,19 +73,22 @@ def members(ensemble: dict[str, Any]) -> str:
     return count(ensemble["members"], "member") + f" ({shape})" * (len(ensemble["dims"]) > 1)
 
 
-def forced_signal(ensemble: dict[str, Any], settings: dict[str, Any]) -> str:
+def forced_signal(report: dict[str, Any], settings: dict[str, Any]) -> str:
     """Say how the forced signal was removed, or why it was not."""
-    if not ensemble["forced"]:
+    if not (groups := report["ensemble"]["forced"]):
         why = "the members share too few periods" if settings["detrend"] else "detrend=False"
         return f"not removed{' beyond a linear trend' * settings['detrend']} ({why})"
-    whole = ensemble["forced"] == len(ensemble["dims"]) == 1
-    groups = "" if whole else f", within {count(ensemble['forced'], 'group')} of members (models)"
-    return f"removed as the ensemble mean at each step{groups}"
+    by = listed(report["baseline"].get("forced") or ["models"])
+    within = f", within {groups} groups of members ({by})" * (groups > 1)
+    own = ", with a strength of its own in each member" * bool(
+        report.get("dynamics", {}).get(SENSITIVITY)
+    )
+    return f"removed as the ensemble mean at each step{within}{own}"
 
 
 def _ensemble(report: dict[str, Any], settings: dict[str, Any]) -> str:
     own = listed(["mean", *(term for term in ("trend", "season") if report["baseline"][term])])
-    forced = forced_signal(report["ensemble"], settings)
+    forced = forced_signal(report, settings)
     return f"{members(report['ensemble'])}, each with its own {own}; forced signal {forced}"
 
 

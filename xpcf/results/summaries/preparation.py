@@ -40,7 +40,7 @@ def data(meta: Meta) -> list[str]:
     whose, verb = "Each member's own" if ensemble else "The", "were" if removed[1:] else "was"
     said.append(f"{whose} {listed(removed)} {verb} removed.")
     if ensemble:
-        said.append(f"The forced signal was {forced_signal(ensemble, settings)}.")
+        said.append(f"The forced signal was {forced_signal(report, settings)}.")
     return said
 
 
@@ -53,7 +53,7 @@ def _left_out(report: Report) -> list[str]:
     said = [note for note in notes if any(w in note for w in (LEFT_OUT, FILLED, TOO_GAPPY))]
     if dropped := [f"{count(n, 'sample')} {why}" for why, n in report["dropped"].items()]:
         said.append(f"We left out {listed(dropped)}.")
-    return said
+    return said + report.get("dominant", [])
 
 
 def eofs(meta: Meta) -> list[str]:
