@@ -5,8 +5,8 @@ from functools import cache
 import xarray as xr
 
 import xpcf
+from xpcf.analyses.alignment import gather, pose
 from xpcf.analyses.effect import effect_of
-from xpcf.analyses.posing import gather, pose
 from xpcf.core.regression.solver import Estimate
 from xpcf.datasets import data_folder
 from xpcf.options import PairQuestion

@@ -33,7 +33,9 @@ def _close_figures():
 @pytest.fixture
 def exact_pcs(monkeypatch):
     """Take the PCs to be free of noise, as the oracles do."""
-    monkeypatch.setattr(Spectrum, "noise_share", property(lambda spectrum: np.zeros(spectrum.gap)))
+    monkeypatch.setattr(
+        Spectrum, "noise_share", property(lambda spectrum: np.zeros(spectrum.eigengap))
+    )
 
 
 @pytest.fixture(scope="session")

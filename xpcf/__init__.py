@@ -6,15 +6,15 @@ Importing xpcf adds the accessor ``.pcf`` to xarray's Dataset and DataArray.
 from importlib.metadata import version
 
 from xpcf import datasets, metrics
-from xpcf.core.naming.gradient import GradientSettings
-from xpcf.doors.accessor import PCFAccessor
-from xpcf.doors.fit_result import FitResult
-from xpcf.doors.functions import dose_response, fit, open_result, proxies, response
-from xpcf.doors.proxies import Proxies
+from xpcf.core.separation.gradient import GradientSettings
 from xpcf.errors import InputError, OverlapWarning
 from xpcf.inputs.series_files import read_series
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.time.seasons import seasonal_mean
+from xpcf.interface.accessor import PCFAccessor
+from xpcf.interface.fit_result import FitResult
+from xpcf.interface.functions import dose_response, fit, open_result, proxies, response
+from xpcf.interface.proxies import Proxies
 from xpcf.results.curve import CurveResult
 from xpcf.results.frames import table
 from xpcf.results.response import ResponseResult

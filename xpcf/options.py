@@ -11,9 +11,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xpcf.core import kernels, naming
+from xpcf.core import kernels, separation
 from xpcf.core.damage import Screening
-from xpcf.core.naming import GradientSettings
+from xpcf.core.separation import GradientSettings
 from xpcf.errors import InputError
 from xpcf.field.coverage import MAX_CELL_GAPS
 from xpcf.inputs.fields import Exclude, Names, Weights
@@ -28,11 +28,11 @@ MAX_LAG = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Some of the keywords of a door."""
+    """Some of the keywords of a call."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """Pick these options from all the keywords of a door, such as its ``locals()``."""
+        """Pick these options from all the keywords of a call, such as its ``locals()``."""
         return cls(**{f.name: keywords[f.name] for f in fields(cls) if f.name in keywords})
 
 
@@ -159,11 +159,11 @@ class FitOptions(PairQuestion):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_choice("method", self.method, naming.CHOICES)
-        _check_choice("selection", self.selection, naming.RULES)
+        _check_choice("method", self.method, separation.CHOICES)
+        _check_choice("selection", self.selection, separation.RULES)
         check_integer("n_components", self.n_components, 1, optional=True)
         check_integer("n_confounders", self.n_confounders, 0, optional=True)
-        method = naming.METHODS.get(self.method)
+        method = separation.METHODS.get(self.method)
         most = min(self.n_components or np.inf, (method and method.most) or np.inf)
         if (self.n_confounders or 0) > most:
             raise InputError(

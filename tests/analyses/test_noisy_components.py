@@ -65,14 +65,14 @@ def test_an_index_that_repeats_a_component_keeps_a_narrow_interval():
     assert found.stderr.item() < 1.3 * exact.stderr.item()
 
 
-@pytest.mark.parametrize("door", ["field", "fit", "saved fit"])
-def test_a_curve_has_the_true_slope(door, tmp_path):
+@pytest.mark.parametrize("interface", ["field", "fit", "saved fit"])
+def test_a_curve_has_the_true_slope(interface, tmp_path):
     ds = climate(2400)
     fit = ds.pcf.fit("x", "y")
-    if door == "saved fit":
+    if interface == "saved fit":
         fit.to_netcdf(tmp_path / "fit.nc")
         fit = xpcf.open_result(tmp_path / "fit.nc")
-    curve = ds.pcf.dose_response("x", "y") if door == "field" else fit.dose_response()
+    curve = ds.pcf.dose_response("x", "y") if interface == "field" else fit.dose_response()
     contrast = curve.contrast(1.5, -1.5)
     assert contrast.lower < 1.5 < contrast.upper
     assert abs(contrast.estimate / 3 - fit.effect.estimate) < fit.effect.stderr

@@ -193,7 +193,7 @@ class TestSeasons:
     @pytest.mark.parametrize(
         ("verb", "member"), [("fit", "effect"), ("response", "effect"), ("dose_response", "curve")]
     )
-    def test_every_door_takes_them(self, verb, member):
+    def test_every_interface_takes_them(self, verb, member):
         grid = xpcf.datasets.simulate_grid(720, shape=(6, 8))
         options = {"season": "DJF", "field_lag": 1}
         direct = getattr(grid.pcf, verb)("treatment", "outcome", **options)

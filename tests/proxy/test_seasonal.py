@@ -34,7 +34,7 @@ def scores_from(field, means):
     """Apply the patterns and offsets to seasonal means, as transform does."""
     reduction = field.reduction
     patterns = reduction.variables[0].patterns(np.eye(reduction.offsets.shape[1]))
-    baseline = field.baseline.design(field.axis) @ reduction.offsets
+    baseline = field.baseline.columns(field.axis) @ reduction.offsets
     return np.nan_to_num(means.values) @ patterns.T - baseline
 
 

@@ -4,7 +4,6 @@ import xarray as xr
 from helpers import anomalies, fit
 
 import xpcf
-from xpcf.analyses.orient import orient
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +51,13 @@ def test_only_a_confounder_can_be_turned(two, which):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_oriented_confounders_rise_with_the_index(grid, two, sign):
     index = sign * grid.confounder
-    assert (orient(two, index).compare(index).correlation > 0).all()
+    assert (two.orient(index).compare(index).correlation > 0).all()
 
 
 def test_the_best_candidate_is_turned_if_there_is_no_confounder(grid):
     none = fit(grid, n_confounders=0)
     best = none.to_datatree()["best_candidate"]
     series = none.components.scores.sel(component=best.component.item(), drop=True)
-    turned = orient(none, -series)
+    turned = none.orient(-series)
     np.testing.assert_array_equal(turned.to_datatree()["best_candidate"].field, -best.field)
     np.testing.assert_array_equal(turned.components.scores[:, best.component.item()], -series)

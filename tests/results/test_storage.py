@@ -120,3 +120,11 @@ def test_files_of_format_2_still_open_and_answer():
     assert (abs(again.effect.estimate - response.effect.estimate) < response.effect.stderr).all()
     for each in (result, curve, response, proxies):
         assert "3 members" in each._repr_html_()
+
+
+def test_format_2_keeps_the_groups_that_it_took_from_the_names():
+    """Three runs of model A, and single runs of B and C, which lost their joint mean."""
+    result = xpcf.open_result(Path(__file__).parent / "format_2" / "models.nc")
+    estimates = result.effect_by("model").estimate
+    np.testing.assert_allclose(estimates, [0.71127961, 0.34048591, 0.51888472], atol=1e-7)
+    assert result.sensitivity().robustness_value == pytest.approx(0.44178988)

@@ -8,7 +8,7 @@ import pytest
 from helpers import fit
 
 import xpcf
-from xpcf.core import kernels, naming
+from xpcf.core import kernels, separation
 from xpcf.results.summaries import methods
 
 
@@ -23,7 +23,7 @@ def assert_cites_what_it_lists(text):
 
 
 def test_every_method_has_its_words():
-    assert set(methods._NAMING) == set(naming.METHODS)
+    assert set(methods._NAMING) == set(separation.METHODS)
     assert set(methods._CURVES) == set(kernels.METHODS)
 
 

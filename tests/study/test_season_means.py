@@ -149,8 +149,8 @@ def test_a_day_without_a_field_costs_no_season():
     time, rng = pd.date_range("1980", "1999-12-31"), np.random.default_rng(0)
     x, y, *cells = (xr.DataArray(v, {"time": time}) for v in rng.normal(size=(7, len(time))))
     field, x = xr.concat(cells, "cell").drop_isel(time=range(0, len(time), 50)), clouded(x, 0.02)
-    for door in (field.pcf, field.pcf.proxies()):
-        result = door.fit(x, y, season="JJA", method="pca")
+    for interface in (field.pcf, field.pcf.proxies()):
+        result = interface.fit(x, y, season="JJA", method="pca")
         assert result.report["samples"] == 20
         assert "In the treatment, 1" in result.methods_text()
         assert "filled from the seasonal cycle" in result.report["fields"]["field"]["notes"][0]

@@ -1,4 +1,6 @@
-"""The checks on a fit. None of them reads the field."""
+"""The further questions that can be put to a fit. None of them reads the field."""
+
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -7,17 +9,22 @@ from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import orthonormal, residual, standardize
 from xpcf.core.regression.design import Adjustment
 from xpcf.core.regression.diagnostics import Sensitivity, placebo_effects
+from xpcf.core.regression.groups import FEWEST, Groups
+from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
+from xpcf.errors import InputError
 from xpcf.inputs.time.labels import gathered, spread
-from xpcf.options import Question
-from xpcf.results.fit import FitFindings
+from xpcf.options import Question, check_integer
+from xpcf.results import tables
+from xpcf.study.groups import Grouping, windows
+from xpcf.study.study import FittedModel
 
 
-def sensitivity(fit: FitFindings) -> xr.Dataset:
+def sensitivity(fit: FittedModel, confounders: xr.DataArray, confidence: float) -> xr.Dataset:
     """Tabulate the effect against the strength of a missed confounder."""
-    model, confidence = Sensitivity(fit._regression, fit._estimate), fit.settings["confidence"]
-    confounders = gathered(fit._study.whole, fit.confounders)[fit._regression.design.rows]
-    found = [model.benchmark(each) for each in confounders.T]
+    model = Sensitivity(fit.regression, fit.effect)
+    series = gathered(fit.study.whole, confounders)[fit.regression.design.rows]
+    found = [model.benchmark(each) for each in series.T]
     strongest = max(found, key=np.prod, default=(np.nan, np.nan))
     shares = np.linspace(0, 0.95, 96)
     value = model.effect.value
@@ -46,13 +53,13 @@ def sensitivity(fit: FitFindings) -> xr.Dataset:
     )
 
 
-def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
+def placebo(fit: FittedModel, table: xr.Dataset, draws: int, seed: int) -> xr.Dataset:
     """Set the estimate beside the effects of surrogate treatments."""
-    effects, estimate = placebo_effects(fit._regression, draws, seed), fit.effect.estimate
-    if fit._regression.design.adjustment is Adjustment.SHRUNK:
-        # The surrogates take the components as given, and miss the doubt about which ones matter.
-        effects *= max(float(fit.effect.stderr) / np.sqrt(np.mean(effects**2)), 1)
-    confidence = fit.settings["confidence"]
+    effects, estimate = placebo_effects(fit.regression, draws, seed), table.estimate
+    if fit.regression.design.adjustment is Adjustment.SHRUNK:
+        # The surrogates take the components as given, and do not ask which ones matter.
+        effects *= max(fit.effect.stderr / np.sqrt(np.mean(effects**2)), 1)
+    confidence = table.attrs["confidence"]
     extreme = np.count_nonzero(np.abs(effects) >= abs(float(estimate)))
     lower, upper = np.quantile(effects, [(1 - confidence) / 2, (1 + confidence) / 2])
     return xr.Dataset(
@@ -66,14 +73,12 @@ def placebo(fit: FitFindings, draws: int, seed: int) -> xr.Dataset:
     )
 
 
-def compare(fit: FitFindings, series: xr.DataArray) -> xr.Dataset:
+def compare(
+    fit: FittedModel, confounders: xr.DataArray, series: xr.DataArray, question: Question
+) -> xr.Dataset:
     """Correlate an index with the confounders, both less the same trend and season."""
-    timing = Timing.of(
-        fit._study.whole,
-        Question(season=fit.settings.get("season"), screen=fit.settings.get("screen", True)),
-    )
-    confounders, index = fit.confounders, timing.term(series, fit._study.whole, "index")
-    study = fit._study.adding([index])
+    index = Timing.of(fit.study.whole, question).term(series, fit.study.whole, "index")
+    study = fit.study.adding([index])
     rows, background = study.rows, study.background
     require_samples(len(rows), background.rank, f"are shared with {index.name!r}")
     known = standardize(background.remove(index.values[rows]))
@@ -89,4 +94,36 @@ def compare(fit: FitFindings, series: xr.DataArray) -> xr.Dataset:
         },
         confounders.coords,
         {"notes": " ".join(index.notes)} if index.notes else {},
+    )
+
+
+def effect_by(
+    fit: FittedModel, given: Any, window: int | None, question: Question, confidence: float
+) -> xr.Dataset:
+    """Tabulate the effect by group, with the p-value of there being no difference."""
+    if (given is None) == (window is None):
+        raise InputError("Pass either a group, as in effect_by('season'), or window=.")
+    check_integer("window", window, 2, optional=True)
+    study, rows = fit.study, fit.regression.design.rows
+    model = Groups(fit.regression, fit.effect, study.background.take(rows))
+    shift = Timing.of(study.whole, question).field_shift
+    if window is None:
+        grouping = Grouping.of(given, study.axis, shift)
+        group, grid = grouping.group[rows], grouping.grid
+        estimates, homogeneity = model.estimate(group, grid.size)
+        counts = np.bincount(group[group >= 0], minlength=grid.size)
+    else:
+        outside, grid, stretches = windows(study.axis, window, shift)
+        estimates = Estimate.stack([model.estimate(each[rows], 2)[0][0] for each in outside])
+        homogeneity = model.estimate(stretches[rows], int(stretches.max()) + 1)[1]
+        counts = np.array([np.count_nonzero(each[rows] == 0) for each in outside])
+    if np.isnan(estimates.value).all():
+        raise InputError(
+            f"No group has an effect: each needs {FEWEST} samples in which the treatment varies, "
+            f"and the largest has {counts.max(initial=0)}. Use fewer groups, or a longer window."
+        )
+    table = tables.effects_on(grid, estimates, study, confidence)
+    test = {"long_name": "p-value for equal effects"}
+    return table.assign(
+        samples=grid.copy(data=counts.reshape(grid.shape)), homogeneity=((), homogeneity, test)
     )

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Ints, standardize
-from xpcf.core.naming import Candidates, Search, bias_shares
+from xpcf.core.separation import Candidates, Search, bias_shares
 from xpcf.core.spectrum import SPARE_DOF, check_components
 from xpcf.errors import InputError
 from xpcf.field.reduction import OVERSAMPLING
@@ -45,7 +45,7 @@ def pose_search(
         energy=modes.energy / n,
         patterns=patterns,
         n_components=count,
-        closed=components.spectrum.closed and count == components.spectrum.gap,
+        closed=components.spectrum.closed and count == components.spectrum.eigengap,
         treatment=x,
         outcome=y,
         remainder=remainder,
@@ -70,8 +70,8 @@ def candidate_table(
     columns = {
         "treatment_coefficient": (x @ free / energy, study.treatment.labels),
         "outcome_coefficient": (remainder @ free / energy, study.outcome.labels),
-        "treatment_pvalue": (np.exp(found.evidence.treatment), {}),
-        "outcome_pvalue": (np.exp(found.evidence.outcome), {}),
+        "treatment_pvalue": (np.exp(found.logs.treatment), {}),
+        "outcome_pvalue": (np.exp(found.logs.outcome), {}),
         "pvalue": (found.pvalue, {}),
         "bias_share": (bias_shares(search, found.weights), {}),
         "variance_share": (n * search.energy @ found.weights**2 / components.spectrum.total, {}),

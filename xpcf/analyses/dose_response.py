@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpcf.analyses.alignment import decompose, design_report, effect_report, field_report, line_up
 from xpcf.analyses.effect import field_past, rank_of
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
-from xpcf.analyses.posing import decompose, design_report, effect_report, field_report, line_up
 from xpcf.analyses.timing import Field, Timing
-from xpcf.core import kernels, naming, spectrum
+from xpcf.core import kernels, separation, spectrum
 from xpcf.core.arrays import Floats, orthonormal, residual, standardize
 from xpcf.core.kernels.posing import MIN_SAMPLES
 from xpcf.core.regression.design import Adjustment, Design
@@ -31,7 +31,7 @@ from xpcf.results.summaries.layout import count
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import past_of
 from xpcf.study.report import study_report
-from xpcf.study.study import Study
+from xpcf.study.study import FittedModel, Study
 
 GRID_POINTS = 101
 # In a short record, a curve's bends are adjusted for one PC to every so many degrees of freedom.
@@ -132,9 +132,9 @@ def _from_series(study: Study, options: CurveOptions, settings: dict[str, Any]) 
     return _estimate(study, proxy, regression, Correction(), report, options, settings)
 
 
-def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
+def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) -> CurveResult:
     """Estimate a curve on the samples of a fit, with its confounders as the proxy."""
-    axis, method, estimator = fit._study.whole, naming.METHODS[fit.method], options.estimator
+    axis, method, estimator = model.study.whole, separation.METHODS[fit.method], options.estimator
     found = gathered(axis, fit.confounders)
     if found.shape[1] == 0 and estimator.instrument:
         raise InputError(
@@ -143,9 +143,9 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
         )
     timing = Timing.of(axis, options)
     second = second_proxy(options.second_proxy, xr.Dataset(), axis, fit.settings, timing)
-    study = fit._study.adding(second)
+    study = model.study.adding(second)
     adjusted = gathered(axis, fit.samples.principal_components)[study.rows]
-    design = fit._regression.design
+    design = model.regression.design
     in_part = design.adjustment is Adjustment.SHRUNK
     kept = ["fields", "gap", "overlap", "notes", "periods"]
     kept += ["field_share"] * estimator.adjusts
@@ -154,13 +154,13 @@ def curve_of_fit(fit: FitFindings, options: CurveOptions) -> CurveResult:
     regression, correction = None, Correction()
     if estimator.back_door or (estimator.adjusts and options.history):
         # A second proxy may lack some of the samples.
-        regression, kept = fit._regression.within(study.rows), [*kept, "dynamics"]
+        regression, kept = model.regression.within(study.rows), [*kept, "dynamics"]
     if estimator.back_door and in_part:
         adjusted = adjusted[:, : _affordable(design)]
     fitted = method.fitted and not method.descends
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
     if regression and estimator.back_door and design.adjustment is not Adjustment.FULL:
-        correction = _correction(regression, fit._estimate, proxy)
+        correction = _correction(regression, model.effect, proxy)
     report = {key: value for key, value in fit.report.items() if key in kept}
     report["proxy"] = f"the {count(found.shape[1], 'confounder')} of a fit"
     return _estimate(study, proxy, regression, correction, report, options, fit.settings)
@@ -176,7 +176,7 @@ def _estimate(
     settings: dict[str, Any],
 ) -> CurveResult:
     """Fit the adjusted curve, and those to compare it with."""
-    design, second, columns = study.design, study.playing(SECOND), study.background.design
+    design, second, columns = study.design, study.playing(SECOND), study.background.columns
     nuisance = orthonormal(residual(columns, orthonormal(columns[:, :1])).round(10))
     static = data = kernels.CurveData(
         treatment=study.pair[0],
@@ -226,5 +226,5 @@ def _estimate(
     }
     if options.estimator.single_proxy:
         report |= {"residual_share": model.residual_share, "noise_bound": model.noise_bound}
-    members = {"curve": curve, "samples": tables.samples(study)}
-    return CurveResult(metadata(settings | record(options), report), members, model)
+    datasets = {"curve": curve, "samples": tables.samples(study)}
+    return CurveResult(metadata(settings | record(options), report), datasets, model)

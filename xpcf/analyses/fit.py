@@ -5,19 +5,20 @@ from dataclasses import asdict
 import numpy as np
 import xarray as xr
 
+from xpcf.analyses.alignment import design_report, effect_report, field_report, pose
 from xpcf.analyses.confounders import candidate_count, candidate_table, pose_search
 from xpcf.analyses.effect import effect_given_past, effect_of
-from xpcf.analyses.posing import design_report, effect_report, field_report, pose
 from xpcf.analyses.timing import Field
-from xpcf.core.naming import METHODS, GradientSettings, Namer, Tester
 from xpcf.core.regression.diagnostics import confounding_pvalue, field_pvalue
 from xpcf.core.regression.effect import Regression, least_squares
 from xpcf.core.regression.solver import Estimate
+from xpcf.core.separation import METHODS, ConfounderFinder, GradientSettings, Tester
 from xpcf.options import FitOptions, record
 from xpcf.results import tables
 from xpcf.results.base import metadata
 from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
+from xpcf.study.study import FittedModel
 
 # The test of the effect is a second chance to name a confounder, so it must pass by this factor.
 SECOND_CHANCE = 10
@@ -44,7 +45,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     search = pose_search(study, components, effect.value, k, options.random_state, with_maps)
     tester, wanted = Tester(static, effect.value, options.selection), options.n_confounders
     gradient = options.gradient or GradientSettings()
-    found = Namer(
+    found = ConfounderFinder(
         search, tester, confounding, options.threshold, options.selection, wanted, gradient
     ).candidates(options.method)
     chosen = found.order[found.passed[found.order]] if wanted is None else found.order[:wanted]
@@ -55,7 +56,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     effects = {"none": plain, "selected": selected, "all": effect}
     rows, level = Estimate.stack([*effects.values()]), options.confidence
     ranks = range(len(adjusted.by_rank.value))
-    members = {
+    datasets = {
         "effects": tables.effects(rows, study, level, {"adjustment": [*effects]}),
         "effect_by_rank": tables.effects(adjusted.by_rank, study, level, {"rank": ranks}),
         "components": candidate_table(study, components, search, found, chosen, effect.value),
@@ -67,15 +68,15 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     if not chosen.size:
         best = found.order[:1]
         maps = components.loadings(found.weights[:, best])
-        members["best_candidate"] = maps.assign_coords(component=("confounder", best))
+        datasets["best_candidate"] = maps.assign_coords(component=("confounder", best))
     report = field_report(study, components, options)
     if report["field_share"] and (other := effect_given_past(study, components, options)):
         table = tables.effects(other.solution.estimate, study, level)
-        members["effect_given_past"] = table.assign_attrs(quantity=tables.GIVEN_PAST)
+        datasets["effect_given_past"] = table.assign_attrs(quantity=tables.GIVEN_PAST)
     settings = components.field.settings | record(options)
     if found.descent is not None:
         loss = ("step", found.descent.loss, {"converged": int(found.descent.converged)})
-        members["descent"], settings["gradient"] = xr.Dataset({"loss": loss}), asdict(gradient)
+        datasets["descent"], settings["gradient"] = xr.Dataset({"loss": loss}), asdict(gradient)
         if not found.descent.converged:
             notes.append("The descent had not converged; raise steps in xpcf.GradientSettings.")
     spreads = study.plain_design.residuals(np.column_stack(study.pair)).std(axis=0)
@@ -90,7 +91,10 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "notes": notes,
     }
     report |= design_report(design) | effect_report(adjusted)
-    members["samples"] = tables.samples(study, components.adjusted)
-    patterns = components.patterns(weights, study.background.design)
-    meta = metadata(settings, report)
-    return FitFindings(meta, members, study.detached(), adjusted.regression, patterns)
+    datasets["samples"] = tables.samples(study, components.adjusted)
+    patterns = components.patterns(weights, study.background.columns)
+    meta, model = (
+        metadata(settings, report),
+        FittedModel(study.detached(), adjusted.regression, effect),
+    )
+    return FitFindings(meta, datasets, model, patterns)

@@ -11,7 +11,7 @@ from xpcf.analyses.confounders import pose_search
 from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.kernels.posing import FEW_DIMENSIONS
-from xpcf.core.naming.methods import shared
+from xpcf.core.separation.methods import shared
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, sample_dim, series_names
 from xpcf.inputs.members import member_dims, require_members

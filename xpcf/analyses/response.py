@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xpcf.analyses.alignment import decompose, design_report, study_of
 from xpcf.analyses.effect import field_past
-from xpcf.analyses.posing import decompose, design_report, study_of
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.arrays import Ints
-from xpcf.core.regression.blocks import KEPT_SAMPLES, depth
+from xpcf.core.regression.candidates import KEPT_SAMPLES, depth
 from xpcf.core.regression.cells import LocalProjection, Responses
 from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.regimes import design_for_response, own_steps
@@ -37,7 +37,7 @@ SMOOTH = 0.02
 
 
 @dataclass(frozen=True)
-class Given:
+class ResponseSeries:
     """The series of a call, not yet loaded. ``several`` treatments get a dimension, if only one."""
 
     treatments: list[xr.DataArray]
@@ -47,7 +47,7 @@ class Given:
     several: bool
 
     @classmethod
-    def of(cls, ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> "Given":
+    def of(cls, ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> "ResponseSeries":
         """Look up what is given by name in ``ds``."""
         treatments = as_many(treatment, ds, "treatment")
         names = [str(each.name) for each in treatments]
@@ -71,7 +71,7 @@ class Given:
         ]
 
 
-def response(field: Field, given: Given, options: ResponseOptions) -> ResponseResult:
+def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> ResponseResult:
     """Estimate the response of every cell of the outcome, at every lag."""
     timing = Timing.of(field.axis, options)
     field, lags = timing.field(field), options.lags
@@ -110,11 +110,11 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
     places = np.where(table >= 0, positions.searchsorted(table), -1)
     adjusted, plain = _projections(study, design, places[own:], places[:own][::-1], options)
     record_of = study.baseline.background(outcome.pairing.series.take(positions))
-    baseline = Design.of(record_of.basis, positions, record_of.absorbed)
+    baseline = Design.of(record_of.basis, positions, record_of.fixed_effects)
     model = Responses(baseline, adjusted, plain, [offset + lag for lag in lags], max(offset, 0))
     found, left_out = outcome.over_cells(model, positions, options.progress)
-    members = tables.responses(*model.unpack(found), study, outcome, options, given.several)
-    if members["effect"].estimate.isnull().all():
+    datasets = tables.responses(*model.unpack(found), study, outcome, options, given.several)
+    if datasets["effect"].estimate.isnull().all():
         raise InputError(
             f"No cell of the outcome {outcome.name!r} has a response: each is empty or constant, "
             f"or has too few samples for {design.basis.shape[1] + own} controls. Check its "
@@ -136,7 +136,7 @@ def response(field: Field, given: Given, options: ResponseOptions) -> ResponseRe
         "notes": [*dict.fromkeys(notes), *left_out],
     }
     settings = components.field.settings | record(options)
-    return ResponseResult(metadata(settings, report), members)
+    return ResponseResult(metadata(settings, report), datasets)
 
 
 def _within_record(study: Study, outcome: Outcome, shift: int, first_lag: int) -> Study:

@@ -57,8 +57,8 @@ class Timing:
         season = (seasons | {"outcome": self.seasons.outcome}).get(role, self.seasons.field)
         means, notes = series_in_season(series, season, self.screening, owner_of(series, role))
         term = Term.of(means, axis, role, shift, Screening.DECLARED)
-        gap = "missing" if means.shape == series.shape else "incomplete"
-        return replace(term, notes=notes + term.notes, gap=gap)
+        absence = "missing" if means.shape == series.shape else "incomplete"
+        return replace(term, notes=notes + term.notes, absence=absence)
 
     def outcome(self, ds: xr.Dataset, name: str, axis: TimeAxis, lag: int) -> Outcome:
         """Pair the outcome of a response with the field's ``axis``."""

@@ -12,11 +12,12 @@ from typing import Any
 
 import click
 
-from xpcf import api, datasets
+from xpcf import datasets
 from xpcf.cli import reading, writing
 from xpcf.cli.options import PAIR, PUSH, data_options, group_options
-from xpcf.core import kernels, naming
+from xpcf.core import kernels, separation
 from xpcf.errors import InputError, OverlapWarning
+from xpcf.interface import functions
 from xpcf.results.files import located
 
 output_option = click.option("--output", type=writing.PATH, help="Save the result: .nc or .zarr.")
@@ -63,12 +64,15 @@ cli.command_class = _Command
 @cli.command()
 @data_options(PAIR)
 @click.option(
-    "--method", type=click.Choice(naming.CHOICES), default="auto", help="How to name confounders."
+    "--method",
+    type=click.Choice(separation.CHOICES),
+    default="auto",
+    help="How to name confounders.",
 )
 @click.option("--n-components", type=int, help="Candidates to make.  [default: from the data]")
 @click.option("--n-confounders", type=int, help="Exactly this many.  [default: all that pass]")
 @click.option(
-    "--selection", type=click.Choice(naming.RULES), default="calibrated", help="The test."
+    "--selection", type=click.Choice(separation.RULES), default="calibrated", help="The test."
 )
 @group_options
 @output_option
@@ -83,7 +87,7 @@ def fit(**options: Any) -> None:
       xpcf fit "slp_*.nc" --treatment spain.csv --outcome norway.csv:rain \\
           --season DJF --region 20,80,-80,40 --output nao.nc --plot nao.png
     """  # noqa: D301
-    _run(api.fit, **options)
+    _run(functions.fit, **options)
 
 
 @cli.command()
@@ -109,7 +113,7 @@ def curve(at: tuple[float, ...], **options: Any) -> None:
 
     Each FIELD is a netCDF file, a Zarr store or a quoted glob.
     """
-    _run(api.dose_response, at=list(at) or None, **options)
+    _run(functions.dose_response, at=list(at) or None, **options)
 
 
 @cli.command()
@@ -125,7 +129,7 @@ def response(**options: Any) -> None:
       xpcf response sst.nc --treatment nino34.txt --outcome slp.nc \\
           --lags 0-6 --output enso.nc --plot enso.png
     """  # noqa: D301
-    _run(api.response, **options)
+    _run(functions.response, **options)
 
 
 def _run(
@@ -183,7 +187,7 @@ def show(
 ) -> None:
     """Print the summary of a saved RESULT."""
     writing.check(None, plot, force, [str(result)])
-    writing.deliver(api.open_result(result), None, plot, as_json, _grouping(by, window))
+    writing.deliver(functions.open_result(result), None, plot, as_json, _grouping(by, window))
 
 
 @cli.command()
@@ -201,7 +205,7 @@ def demo(folder: Path, force: bool) -> None:
         "Pacific sea surface temperature holds their common driver, El Niño. Trends are left in.\n"
         "This is an illustration, picked from several pairs, and not a finding.\n"
     )
-    result = api.fit(datasets.load_enso(), "caribbean", "sahara", detrend=False)
+    result = functions.fit(datasets.load_enso(), "caribbean", "sahara", detrend=False)
     writing.deliver(result, output, plot, as_json=False)
     click.echo(f"\nWrote {output} and {plot}")
 

@@ -10,11 +10,14 @@ from typing import Any
 import click
 import xarray as xr
 
-from xpcf.api import CurveResult, FitResult, Proxies, ResponseResult
 from xpcf.cli import figures
 from xpcf.errors import InputError
+from xpcf.interface.fit_result import FitResult
+from xpcf.interface.proxies import Proxies
 from xpcf.plot import effect_by
+from xpcf.results.curve import CurveResult
 from xpcf.results.files import check_target, located, netcdf_obstacle, zarr_obstacle
+from xpcf.results.response import ResponseResult
 from xpcf.results.summaries.layout import p_value
 
 Result = FitResult | CurveResult | ResponseResult | Proxies

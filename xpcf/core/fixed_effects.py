@@ -28,7 +28,7 @@ class FixedEffects:
 
     Attributes
     ----------
-    design : ndarray, shape (n, q)
+    columns : ndarray, shape (n, q)
         Columns that are fitted to each member alone; the constant is among them.
     member : ndarray of int
     shared : ndarray of int
@@ -37,7 +37,7 @@ class FixedEffects:
         Numbers the time steps from 0. Members may be dependent within one; see `clustering`.
     """
 
-    design: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    columns: Floats = field(default_factory=lambda: np.empty((0, 0)))
     member: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     shared: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     period: Ints = field(default_factory=lambda: np.empty(0, np.int64))
@@ -52,7 +52,7 @@ class FixedEffects:
             return self
         if (found := self._taken.get(key := np.packbits(rows).tobytes())) is None:
             shared = self.shared[rows] if self.shared.size else self.shared
-            found = FixedEffects(self.design[rows], self.member[rows], shared, self.period[rows])
+            found = FixedEffects(self.columns[rows], self.member[rows], shared, self.period[rows])
             if len(self._taken) < REMEMBERED:
                 self._taken[key] = found
         return found
@@ -62,10 +62,10 @@ class FixedEffects:
         if not self:
             return values
         out = np.empty(values.shape) if out is None else out
-        columns, left = (each if each.ndim > 1 else each[:, None] for each in (values, out))
+        flat, left = (each if each.ndim > 1 else each[:, None] for each in (values, out))
         (first, second, cross, root), width = self._factors, max(SLAB // len(values), 32)
-        for start in range(0, columns.shape[1], width):
-            part = columns[:, start : start + width]
+        for start in range(0, flat.shape[1], width):
+            part = flat[:, start : start + width]
             mean, size = part.mean(axis=0), np.einsum("ij,ij->j", part, part)
             part = part - mean
             along = first.T @ part
@@ -80,7 +80,7 @@ class FixedEffects:
         """Return what the shared means take of a series, beyond each member's own terms."""
         return replace(self, shared=self.shared[:0]).remove(series) - self.remove(series)
 
-    def columns(self, samples: int) -> Floats:
+    def dense(self, samples: int) -> Floats:
         """Return columns that span the terms; only for few ``samples``."""
         units = np.eye(samples, samples if self else 0)
         return units - self.remove(units)
@@ -145,16 +145,16 @@ class FixedEffects:
     @cached_property
     def _own(self) -> tuple[Floats, sparse.csr_array]:
         """The members' orthonormal bases: one below the other, and along a diagonal."""
-        stacked, columns, count = np.zeros(self.design.shape), np.zeros(self.design.shape, int), 0
+        stacked, flat, count = np.zeros(self.columns.shape), np.zeros(self.columns.shape, int), 0
         order = np.argsort(self.member, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(self.member[order])) + 1):
-            basis = orthonormal(self.design[rows])
+            basis = orthonormal(self.columns[rows])
             stacked[rows, : basis.shape[1]] = basis
-            columns[rows, : basis.shape[1]] = count + np.arange(basis.shape[1])
+            flat[rows, : basis.shape[1]] = count + np.arange(basis.shape[1])
             count += basis.shape[1]
         used = np.nonzero(stacked)
         shape = len(stacked), count
-        return stacked, sparse.csr_array((stacked[used], (used[0], columns[used])), shape)
+        return stacked, sparse.csr_array((stacked[used], (used[0], flat[used])), shape)
 
     @cached_property
     def _factors(self) -> tuple[sparse.csr_array, sparse.csr_array, Floats, Floats]:
@@ -162,8 +162,8 @@ class FixedEffects:
         n = len(self.member)
         means = sparse.csr_array((n, 0))
         if self.shared.size:
-            columns = np.unique(self.shared, return_inverse=True)[1]
-            means = sparse.csr_array((np.sqrt(self.sharing), (np.arange(n), columns)))
+            flat = np.unique(self.shared, return_inverse=True)[1]
+            means = sparse.csr_array((np.sqrt(self.sharing), (np.arange(n), flat)))
         second, first = sorted((means, self._own[1]), key=lambda basis: basis.shape[1])
         cross = (first.T @ second).toarray()
         sizes, axes = np.linalg.eigh(np.eye(second.shape[1]) - cross.T @ cross)
@@ -173,34 +173,34 @@ class FixedEffects:
 
 @dataclass(frozen=True)
 class Background:
-    """All that is removed to leave anomalies: some columns, and any absorbed terms."""
+    """All that is removed to leave anomalies: some columns, and any fixed effects."""
 
-    design: Floats
-    absorbed: FixedEffects = field(default_factory=FixedEffects)
+    columns: Floats
+    fixed_effects: FixedEffects = field(default_factory=FixedEffects)
 
     @cached_property
     def basis(self) -> Floats:
         """An orthonormal basis of the columns."""
-        return orthonormal(self.design)
+        return orthonormal(self.columns)
 
     @property
     def rank(self) -> int:
         """The degrees of freedom that it takes."""
-        return self.basis.shape[1] + self.absorbed.rank
+        return self.basis.shape[1] + self.fixed_effects.rank
 
     def take(self, rows: Bools) -> "Background":
         """Keep some samples."""
-        return self if rows.all() else Background(self.design[rows], self.absorbed.take(rows))
+        return self if rows.all() else Background(self.columns[rows], self.fixed_effects.take(rows))
 
     def remove(self, values: Floats) -> Floats:
         """Return the anomalies of each column."""
         left = residual(values, self.basis)
-        return self.absorbed.remove(left, out=left)
+        return self.fixed_effects.remove(left, out=left)
 
-    def remove_with_gaps(self, columns: Floats) -> Floats:
+    def remove_with_gaps(self, flat: Floats) -> Floats:
         """Return the anomalies of each column as far as it has values, and NaN elsewhere."""
-        found, present = np.full(columns.shape, np.nan), ~np.isnan(columns)
+        found, present = np.full(flat.shape, np.nan), ~np.isnan(flat)
         for i in np.flatnonzero(present.any(axis=0)):
             rows = present[:, i]
-            found[rows, i] = self.take(rows).remove(columns[rows, i])
+            found[rows, i] = self.take(rows).remove(flat[rows, i])
         return found

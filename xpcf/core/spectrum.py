@@ -68,7 +68,7 @@ class Spectrum:
         return self.vectors[:, :rank] * np.sqrt(self.energy[:rank])
 
     @cached_property
-    def gap(self) -> int:
+    def eigengap(self) -> int:
         """How many components stand clear of a flat noise floor; 0 if there is no such gap.
 
         A large drop alone is not enough: below El Niño lies more climate, not noise. What remains
@@ -96,7 +96,8 @@ class Spectrum:
     def closed(self) -> bool:
         """Whether a few sources of comparable strength make up all of the signal."""
         return (
-            0 < self.gap <= MAX_SOURCES and self.energy[self.gap - 1] > COMPARABLE * self.energy[0]
+            0 < self.eigengap <= MAX_SOURCES
+            and self.energy[self.eigengap - 1] > COMPARABLE * self.energy[0]
         )
 
     @property
@@ -105,20 +106,20 @@ class Spectrum:
 
         A few components are cheap, and a flat spectrum tells nothing of where a driver lies.
         """
-        if self.gap or len(self.vectors) > SHORT_RECORD or len(self) <= CHEAP_SHARE * self.dof:
+        if self.eigengap or len(self.vectors) > SHORT_RECORD or len(self) <= CHEAP_SHARE * self.dof:
             return False
         return self.columns < FLOOR_COLUMNS or not self._only_noise_after(np.array([0]))[0]
 
     @property
     def noise_share(self) -> Floats:
         """For each component above the gap, the share of its variance that is cell noise."""
-        gap = self.gap
-        noise = max(self.total - self.energy[:gap].sum(), 0) / (self.columns - gap)
-        return noise / self.energy[:gap]
+        eigengap = self.eigengap
+        noise = max(self.total - self.energy[:eigengap].sum(), 0) / (self.columns - eigengap)
+        return noise / self.energy[:eigengap]
 
     def leaks(self, rank: int) -> bool:
         """Tell whether far more signal gets past ``rank`` components than the default allows."""
-        if self.gap or not 0 < rank < len(self) or self._only_noise_after(np.array([rank]))[0]:
+        if self.eigengap or not 0 < rank < len(self) or self._only_noise_after(np.array([rank]))[0]:
             return False
         return bool(self.leak(rank) > 2 * LEAK / np.sqrt(self.dof))
 
@@ -130,14 +131,14 @@ class Spectrum:
         """
         least = min(len(self.vectors) // 3, self.dof // 2, MAX_RANK, len(self))
         most = min(2 * self.dof // 3, self.dof - DEFAULT_SPARE_DOF, KEEP_OF_LARGE, len(self))
-        if self.gap or most <= least or self._only_noise_after(np.array([least]))[0]:
-            return self.gap or least
+        if self.eigengap or most <= least or self._only_noise_after(np.array([least]))[0]:
+            return self.eigengap or least
         ranks = np.arange(least, most + 1)
         return int(ranks[self.leak(ranks) <= LEAK / np.sqrt(self.dof)].min(initial=most))
 
     def default_candidates(self) -> int:
         """Return how many components to search for confounders."""
-        return self.gap if self.closed else min(DEFAULT_CANDIDATES, self.default_rank())
+        return self.eigengap if self.closed else min(DEFAULT_CANDIDATES, self.default_rank())
 
 
 def require_samples(n: int, fitted: int, which: str) -> None:

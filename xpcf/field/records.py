@@ -107,6 +107,7 @@ def _samples(reader: Reader) -> da.Array:
 def _of_samples(reader: Reader, data: da.Array, **changes: Any) -> Reader:
     """Return a reader of ``data``, which hold the samples alone and in their stored order."""
     rows, label = np.sort(reader.positions), reader.source.label
+    changes["member"] = None if reader.source.member is None else reader.source.member[rows]
     source = replace(reader.source, data=data, label=lambda i: label(rows[i]), **changes)
     return replace(reader, source=source, positions=np.searchsorted(rows, reader.positions))
 

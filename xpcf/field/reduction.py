@@ -89,7 +89,7 @@ def reduce_field(
     The first column of the ``background`` to remove is the constant.
     Samples that are set ``aside`` get scores, but have no say in the components.
     """
-    aside = np.zeros(len(background.design), bool) if aside is None else aside
+    aside = np.zeros(len(background.columns), bool) if aside is None else aside
     sketch, coverages = _sketch_all(readers, buckets, seasons, seed, aside, max_gaps)
     full = np.logical_and.reduce([found.steps for found in coverages])
     kept, whole, background = full & ~aside, background.take(full), background.take(full & ~aside)
@@ -98,10 +98,10 @@ def reduce_field(
     sketch, edges = _compact(sketch, full), np.cumsum(buckets)[:-1]
     raw = np.split(_energy(sketch), edges)
     if (early := aside[full]).any():
-        whole.absorbed.remove(sketch, out=sketch)
-    others, others_design = sketch[early], whole.design[early]
-    sketch, design, basis = _compact(sketch, ~early), background.design, background.basis
-    background.absorbed.remove(sketch, out=sketch)
+        whole.fixed_effects.remove(sketch, out=sketch)
+    others, others_design = sketch[early], whole.columns[early]
+    sketch, design, basis = _compact(sketch, ~early), background.columns, background.basis
+    background.fixed_effects.remove(sketch, out=sketch)
     parts, fitted = np.split(sketch, edges, axis=1), basis.T @ sketch
     blas.dgemm(-1.0, fitted.T, basis.T, beta=1.0, c=sketch.T, overwrite_c=True)
     scales = [_equalize(*each) for each in zip(parts, raw, coverages, strict=True)]
@@ -119,7 +119,7 @@ def reduce_field(
     baseline = fitted @ (np.concatenate(scales)[:, None] * projection)
     offsets = np.linalg.lstsq(design, basis @ baseline, rcond=1e-10)[0].astype(float)
     # An ensemble's means would fill no other record's gaps.
-    variables, filling = [], 0 if background.absorbed else seasons
+    variables, filling = [], 0 if background.fixed_effects else seasons
     shares = np.split(projection, edges)
     for found, scale, share in zip(coverages, scales, shares, strict=True):
         cells, constant = _map(found, kept, vectors, filling, scale, share)
@@ -188,7 +188,7 @@ def _equalize(anomalies: Floats, raw: Floats, found: Coverage) -> Floats:
 
 def _mapped_modes(spectrum: Spectrum, cells: int, n_components: int | None) -> int:
     needed = max(n_components or 0, spectrum.default_candidates())
-    if not (spectrum.closed and needed <= spectrum.gap):
+    if not (spectrum.closed and needed <= spectrum.eigengap):
         needed += OVERSAMPLING
     steps = len(spectrum.vectors)
     affordable = min(MAP_VALUES // max(cells, SERIES_COPIES * steps), MAP_WORK // (steps * cells))

@@ -170,5 +170,5 @@ class Components:
     def report(self) -> dict[str, Any]:
         """Describe the field, and the part of it that is adjusted for."""
         share = float(self.spectrum.energy[: self.rank].sum() / self.spectrum.total)
-        facts = {"rank": self.rank, "gap": self.spectrum.gap, "field_variance": share}
+        facts = {"rank": self.rank, "gap": self.spectrum.eigengap, "field_variance": share}
         return {"fields": self.field.report(), **facts}

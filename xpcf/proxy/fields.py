@@ -79,7 +79,7 @@ class UnreadField:
         return allot(samples, self.cells, self.options.buckets, pooled)
 
     @property
-    def gap(self) -> str:
+    def absence(self) -> str:
         """Why a sample is dropped if it has too few values. Only seasonal means have `notes`."""
         return INCOMPLETE if self.notes else EMPTY
 
@@ -162,7 +162,7 @@ class UnreadField:
         )
         for name, cells in zip(self.names, found.variables, strict=True):
             cells.counts["notes"] = (self.notes or {}).get(name, []) + cells.counts["notes"]
-        dropped = {} if found.kept.all() else {self.gap: int((~found.kept).sum())}
+        dropped = {} if found.kept.all() else {self.absence: int((~found.kept).sum())}
         return ReducedField(
             axis.take(found.kept), baseline, self.grids, found, origins, self.settings, dropped
         )

@@ -37,7 +37,7 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
     baseline, old = Baseline.of(axis, field.baseline.trend, False), field.reduction
     baseline = replace(baseline, forced=field.baseline.forced, groups=field.baseline.groups)
     background, average = baseline.background(axis), partial(_average, members)
-    design, k = background.design, old.offsets.shape[1]
+    design, k = background.columns, old.offsets.shape[1]
     require_samples(len(axis), background.rank, f"complete {season} seasons are in the field")
 
     means, amplitude = average(old.spectrum.vectors), np.sqrt(old.spectrum.energy)
@@ -58,7 +58,7 @@ def averaged(field: ReducedField, season: Season) -> ReducedField:
 
     modes = vectors[:, :mapped]
     mixing = scale * amplitude[:k, None] * np.linalg.lstsq(scores[:, :k], modes, 1e-10)[0]
-    fitted = average(field.baseline.background(field.axis).design @ old.offsets)
+    fitted = average(field.baseline.background(field.axis).columns @ old.offsets)
     removed = (fitted + means[:, :k]) @ mixing
     offsets = np.linalg.lstsq(design, removed - modes, 1e-10)[0].astype(float)
     rows = np.concatenate([each for steps in members for each in steps.rows])

@@ -55,7 +55,7 @@ def transform(
     for name in weights if offsets.size else ():
         scores += _scores(ds[name], dim, axis, fitted, progress)
     if fitted.axis.members is None:
-        scores -= baseline.design(axis) @ offsets.values
+        scores -= baseline.columns(axis) @ offsets.values
     elif offsets.size:
         rows = np.flatnonzero(~np.isnan(scores[:, 0]))
         own = _regrouped(fitted, axis).background(axis.take(rows))

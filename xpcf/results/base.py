@@ -35,11 +35,11 @@ class Result:
 
     kind: ClassVar[str]
     _meta: Mapping[str, dict[str, Any]]
-    _members: Mapping[str, xr.Dataset]
+    _datasets: Mapping[str, xr.Dataset]
 
-    def _member(self, name: str) -> xr.Dataset:
-        # A copy, so that arithmetic in place on a member cannot alter the result.
-        return self._members[name].copy(deep=True)
+    def _dataset(self, name: str) -> xr.Dataset:
+        # A copy, so that arithmetic in place on it cannot alter the result.
+        return self._datasets[name].copy(deep=True)
 
     def _noting(self, notes: list[str]) -> Self:
         """Add to the notes what was done to put the fields together."""
@@ -84,7 +84,7 @@ class Result:
         str
             What was done to make this result, from its `settings` and `report`.
         """
-        return methods_text(self.kind, self._members, self._meta)
+        return methods_text(self.kind, self._datasets, self._meta)
 
     def to_datatree(self) -> xr.DataTree:
         """Return the tree that is saved.
@@ -92,7 +92,7 @@ class Result:
         Returns
         -------
         xarray.DataTree
-            A group for each member, with the metadata as JSON in the root's attributes.
+            A group for each of its Datasets, with the metadata as JSON in the root's attributes.
         """
         return storage.to_tree(self.kind, *(getattr(self, each.name) for each in fields(self)))
 

@@ -40,12 +40,12 @@ class CurveResult(Result):
         that of regularisation, or of noise in a lone series. With such a series as the proxy, the
         back door has ``skpv`` beside it. ``support`` counts the samples near each value.
         """
-        return self._member("curve")
+        return self._dataset("curve")
 
     @property
     def samples(self) -> xr.Dataset:
         """The values that entered the fit, labelled by the field's time."""
-        return self._member("samples")
+        return self._dataset("samples")
 
     @property
     def tuning(self) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class CurveResult(Result):
         return self.report["tuning"]
 
     def _summary(self) -> Summary:
-        return of_curve(self._members, self._meta, self._model.spline)
+        return of_curve(self._datasets, self._meta, self._model.spline)
 
     def predict(self, values: ArrayLike) -> xr.DataArray:
         """Evaluate the curve.
@@ -68,7 +68,7 @@ class CurveResult(Result):
         xarray.DataArray
             The mean outcome along ``treatment``, or along the dimension of a DataArray.
         """
-        at, curve = treatment_values(values, "values"), self._members["curve"]
+        at, curve = treatment_values(values, "values"), self._datasets["curve"]
         estimate = self._model.predict(at)
         if isinstance(values, xr.DataArray) and values.ndim == 1:
             coords, dims = values.coords, values.dims
@@ -100,7 +100,7 @@ class CurveResult(Result):
         InputError
             If the method is not the back door or ``"unadjusted"``, or ``confidence`` was None.
         """
-        return contrasts.difference(self._model, self._spline, self._members["curve"], a, b)
+        return contrasts.difference(self._model, self._spline, self._datasets["curve"], a, b)
 
     def asymmetry(self, size: ArrayLike, *, centre: float = 0.0) -> xr.Dataset:
         """Add the responses to two opposite departures: f(size) + f(-size) - 2 f(0).
@@ -121,7 +121,7 @@ class CurveResult(Result):
         xarray.Dataset
             The table of `contrast`, with the same limits.
         """
-        return contrasts.asymmetry(self._spline, self._members["curve"], size, centre)
+        return contrasts.asymmetry(self._spline, self._datasets["curve"], size, centre)
 
     @property
     def linearity(self) -> float:
@@ -179,4 +179,4 @@ class CurveResult(Result):
         -------
         matplotlib.figure.Figure
         """
-        return plot.curve(self.curve, self._members["samples"].treatment, ax)
+        return plot.curve(self.curve, self._datasets["samples"].treatment, ax)

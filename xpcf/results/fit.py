@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 import xarray as xr
 
 from xpcf import plot
-from xpcf.core.regression.effect import Regression
-from xpcf.core.regression.solver import Estimate
 from xpcf.errors import InputError
 from xpcf.proxy.components import Patterns
 from xpcf.results import signs
 from xpcf.results.base import Result
 from xpcf.results.summaries.fit import of_fit
 from xpcf.results.summaries.layout import Summary
-from xpcf.study.study import Study
+from xpcf.study.study import FittedModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,8 +26,7 @@ class FitFindings(Result):
     """What a fit found. `xpcf.FitResult` adds the questions that can be put to it."""
 
     kind = "fit"
-    _study: Study
-    _regression: Regression
+    _model: FittedModel
     _patterns: Patterns
 
     @property
@@ -40,69 +37,64 @@ class FitFindings(Result):
     @property
     def effects(self) -> xr.Dataset:
         """The same along ``adjustment``: ``"none"``, ``"selected"`` and ``"all"`` (`effect`)."""
-        return self._member("effects")
+        return self._dataset("effects")
 
     @property
     def effect_by_rank(self) -> xr.Dataset:
         """The same along ``rank``, the number of principal components adjusted for."""
-        return self._member("effect_by_rank")
+        return self._dataset("effect_by_rank")
 
     @property
     def effect_given_past(self) -> xr.Dataset | None:
         """If the field holds most of the treatment, the effect given only the field's past."""
-        return self._member("effect_given_past") if "effect_given_past" in self._members else None
+        return self._dataset("effect_given_past") if "effect_given_past" in self._datasets else None
 
     @property
     def confounders(self) -> xr.DataArray:
         """The confounders, best first, standardised. Each rises with the treatment; see `flip`."""
-        return self._member("confounders").confounders
+        return self._dataset("confounders").confounders
 
     @property
     def loadings(self) -> xr.Dataset:
         """Each field's regression on each confounder, in its units per standard deviation."""
-        return self._member("loadings")
+        return self._dataset("loadings")
 
     @property
     def components(self) -> xr.Dataset:
         """Every candidate: scores, coefficients, p-values, share of the bias, role, stability."""
-        return self._member("components")
+        return self._dataset("components")
 
     @property
     def samples(self) -> xr.Dataset:
         """The values that entered the fit, labelled by the field's time."""
-        return self._member("samples")
+        return self._dataset("samples")
 
     @property
     def loss(self) -> xr.DataArray | None:
         """After gradient descent, the loss at each step, with the attribute ``converged``."""
-        return self._member("descent").loss if "descent" in self._members else None
+        return self._dataset("descent").loss if "descent" in self._datasets else None
 
     @property
     def method(self) -> str:
         """The method that named the confounders; never ``"auto"``."""
         return self._meta["report"]["method"]
 
-    @property
-    def _estimate(self) -> Estimate:
-        effect = self.effect
-        return Estimate(float(effect.estimate), float(effect.stderr), self._meta["report"]["dof"])
-
     def _summary(self) -> Summary:
-        return of_fit(self._members, self._meta)
+        return of_fit(self._datasets, self._meta)
 
     def _shown(self) -> tuple[xr.Dataset, xr.DataArray]:
         """Return the maps and the series of the confounders or, if there are none, a candidate."""
-        if "best_candidate" not in self._members:
+        if "best_candidate" not in self._datasets:
             return self.loadings, self.confounders
-        maps = self._member("best_candidate")
+        maps = self._dataset("best_candidate")
         return maps, self.components.scores.sel(component=maps.component)
 
     def _names(self) -> list[str]:
         """Return what figures call those of `_shown`."""
         numbers = self._shown()[1].component.values
-        roles = self._members["components"].role.sel(component=numbers).values
+        roles = self._datasets["components"].role.sel(component=numbers).values
         names = plot.confounder_names(len(roles))
-        names = ["the best candidate"] if "best_candidate" in self._members else names
+        names = ["the best candidate"] if "best_candidate" in self._datasets else names
         doubts = {"confounder": "", "not tested": " (not tested)"}
         pairs = zip(names, roles, strict=True)
         return [name + doubts.get(role, " (did not pass)") for name, role in pairs]
@@ -133,12 +125,12 @@ class FitFindings(Result):
                     f"There is no confounder {each!r} to flip; there are {len(numbers)}, counted "
                     "from 0. Give their numbers, as in flip(0) or flip(0, 2)."
                 )
-        members, patterns = signs.turned(self._members, self._patterns, numbers, confounders)
+        datasets, patterns = signs.turned(self._datasets, self._patterns, numbers, confounders)
         report = self.report
         if turned := sorted({*report.pop("flipped", ())} ^ {*map(int, confounders)}):
             report["flipped"] = turned
         meta = {**self._meta, "report": report}
-        return replace(self, _meta=meta, _members=members, _patterns=patterns)
+        return replace(self, _meta=meta, _datasets=datasets, _patterns=patterns)
 
     def plot(
         self,

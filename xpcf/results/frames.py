@@ -94,7 +94,7 @@ def _rows(key: Any, result: Any) -> pd.DataFrame:
 
 def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
     """Return a result's estimates beside the unadjusted ones, and what holds for all of them."""
-    report, members, ds = result.report, result._members, result._member(_TABLES[result.kind])
+    report, datasets, ds = result.report, result._datasets, result._dataset(_TABLES[result.kind])
     facts = {
         "lag": result.settings.get("lag"),
         "samples": report.get("dynamics", report)["samples"],
@@ -104,19 +104,19 @@ def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
     if result.kind == "fit":
         plain = ds.estimate.sel(adjustment="none", drop=True)
         found = [ds.sel(adjustment="all", drop=True)]
-        if "effect_given_past" in members:
-            found.append(members["effect_given_past"])
+        if "effect_given_past" in datasets:
+            found.append(datasets["effect_given_past"])
         names = ["effect", GIVEN_PAST][: len(found)]
         both = xr.concat(found, "quantity").assign_coords(quantity=names)
         return both.assign(unadjusted=plain), facts
     if result.kind == "curve":
-        facts |= {k: members["samples"][k].attrs["long_name"] for k in ("treatment", "outcome")}
+        facts |= {k: datasets["samples"][k].attrs["long_name"] for k in ("treatment", "outcome")}
         return ds.rename(treatment="at"), facts | {"quantity": "mean outcome"}
-    counts = members["counts"].counts
+    counts = datasets["counts"].counts
     if counts.ndim > 2:
         raise InputError(
             f"Result {key!r} is a map. Pass some of its cells, as in result.effect.sel(lat=50, "
             "lon=0, method='nearest'), or result.effect for a row for every cell."
         )
     ds = ds.drop_vars("significant") if counts.ndim == 1 else ds
-    return ds.assign(unadjusted=members["unadjusted"].estimate, samples=counts), facts
+    return ds.assign(unadjusted=datasets["unadjusted"].estimate, samples=counts), facts

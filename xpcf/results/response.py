@@ -30,35 +30,35 @@ class ResponseResult(Result):
         They lie along any ``treatment``, then ``lag`` and the outcome's own dimensions.
         ``significant`` holds the false discovery rate over the cells of each lag and treatment.
         """
-        return self._member("effect")
+        return self._dataset("effect")
 
     @property
     def unadjusted(self) -> xr.Dataset:
         """The same for the plain lagged regression on each treatment alone."""
-        return self._member("unadjusted")
+        return self._dataset("unadjusted")
 
     @property
     def cumulative(self) -> xr.Dataset:
         """The same for the sum of `effect` over every lag from 0, whether asked for or not."""
-        return self._member("cumulative")
+        return self._dataset("cumulative")
 
     @property
     def counts(self) -> xr.DataArray:
         """The number of samples behind `effect`, at each lag and in each cell."""
-        return self._member("counts").counts
+        return self._dataset("counts").counts
 
     @property
     def area_share(self) -> xr.Dataset:
         """For each of the three tables, the share of the area with a response that passes."""
-        return self._member("area_share")
+        return self._dataset("area_share")
 
     @property
     def samples(self) -> xr.Dataset:
         """The treatments and covariates that entered, labelled by the field's time."""
-        return self._member("samples")
+        return self._dataset("samples")
 
     def _summary(self) -> Summary:
-        return of_response(self._members, self._meta)
+        return of_response(self._datasets, self._meta)
 
     def plot(self, *, cumulative: bool = False, ax: Any = None, **keywords: Any) -> "Figure":
         """Draw lag curves, stippled maps or a forest plot, as the dimensions suggest.

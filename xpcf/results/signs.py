@@ -13,19 +13,19 @@ _SIGNED_COLUMNS = ["scores", "treatment_coefficient", "outcome_coefficient"]
 
 
 def turned(
-    members: Mapping[str, xr.Dataset], patterns: Patterns, numbers: Ints, chosen: Sequence[int]
+    datasets: Mapping[str, xr.Dataset], patterns: Patterns, numbers: Ints, chosen: Sequence[int]
 ) -> tuple[dict[str, xr.Dataset], Patterns]:
     """Turn the ``chosen`` among the confounders, which have these ``numbers`` as candidates."""
-    mask, table = np.isin(np.arange(len(numbers)), chosen), members["components"]
+    mask, table = np.isin(np.arange(len(numbers)), chosen), datasets["components"]
     columns = _negated(table[_SIGNED_COLUMNS], "component", np.isin(table.component, numbers[mask]))
-    members = {**members, "components": table.assign(columns.data_vars)}
-    if "best_candidate" in members:
-        maps = _negated(members["best_candidate"], "confounder", mask)
-        return members | {"best_candidate": maps}, patterns
-    members |= {k: _negated(members[k], "confounder", mask) for k in ("confounders", "loadings")}
+    datasets = {**datasets, "components": table.assign(columns.data_vars)}
+    if "best_candidate" in datasets:
+        maps = _negated(datasets["best_candidate"], "confounder", mask)
+        return datasets | {"best_candidate": maps}, patterns
+    datasets |= {k: _negated(datasets[k], "confounder", mask) for k in ("confounders", "loadings")}
     weights = _negated(patterns.weights, "confounder", mask)
     offsets = _negated(patterns.offsets.to_dataset(), "confounder", mask).offsets
-    return members, replace(patterns, weights=weights, offsets=offsets)
+    return datasets, replace(patterns, weights=weights, offsets=offsets)
 
 
 def _negated(ds: xr.Dataset, dim: str, mask: np.ndarray) -> xr.Dataset:

@@ -13,6 +13,7 @@ from xpcf.core.kernels import Curve
 from xpcf.core.regression.autoregression import Autoregression
 from xpcf.core.regression.design import Adjustment, Terms
 from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
@@ -26,7 +27,7 @@ from xpcf.inputs.time.matching import Pairing
 from xpcf.proxy.components import Patterns
 from xpcf.proxy.reduced import ReducedField
 from xpcf.results.files import PathLike, read_tree
-from xpcf.study.study import Study
+from xpcf.study.study import FittedModel, Study
 from xpcf.study.terms import Term
 
 FORMAT = 3
@@ -35,10 +36,10 @@ Meta = Mapping[str, dict[str, Any]]
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][\w.+-]*", re.ASCII)
 
 
-def to_tree(kind: str, meta: Meta, members: Mapping[str, xr.Dataset], *parts: Any) -> xr.DataTree:
+def to_tree(kind: str, meta: Meta, datasets: Mapping[str, xr.Dataset], *parts: Any) -> xr.DataTree:
     """Lay out a result, given the values of its fields."""
     attrs = {"xpcf_format": FORMAT, "xpcf_kind": kind} | {k: json.dumps(v) for k, v in meta.items()}
-    groups = {**members, **_KINDS[kind][0](*parts)}
+    groups = {**datasets, **_KINDS[kind][0](*parts)}
     portable = {name: _portable(group) for name, group in groups.items()}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **portable})
 
@@ -61,11 +62,11 @@ def read(path: PathLike) -> tuple[str, tuple[Any, ...]]:
     return kind, (meta, groups, *parts)
 
 
-def _write_fit(study: Study, regression: Regression, patterns: Patterns) -> Groups:
-    design = regression.design
+def _write_fit(model: FittedModel, patterns: Patterns) -> Groups:
+    design = model.regression.design
     arrays = {
         "used": ("sample", design.rows.astype(np.int8)),
-        "outcome": ("used_sample", regression.outcome),
+        "outcome": ("used_sample", model.regression.outcome),
         "controls": (("used_sample", "control"), design.controls),
         "components": (("used_sample", "component"), design.components),
         "partial_autocorrelations": ("order", design.whitening.partial if design.whitening else []),
@@ -78,7 +79,7 @@ def _write_fit(study: Study, regression: Regression, patterns: Patterns) -> Grou
     }
 
 
-def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
+def _read_fit(groups: Groups, meta: Meta) -> tuple[FittedModel, Patterns]:
     ds, report = groups["samples"], meta["report"]
     axis = read_axis_dataset(ds)
     pairing = Pairing(axis, axis, [])
@@ -94,7 +95,9 @@ def _read_fit(groups: Groups, meta: Meta) -> tuple[Study, Regression, Patterns]:
         axis, _read_baseline(report, axis), np.arange(len(axis)), tuple(terms), report["dropped"]
     )
     maps = groups.pop("patterns"), groups.pop("climatology"), groups.pop("offsets").offsets
-    return study, _read_regression(groups, report, study), Patterns(*maps)
+    effect = groups["effects"].sel(adjustment="all")
+    estimate = Estimate(float(effect.estimate), float(effect.stderr), report["dof"])
+    return FittedModel(study, _read_regression(groups, report, study), estimate), Patterns(*maps)
 
 
 def _read_baseline(report: dict[str, Any], axis: TimeAxis) -> Baseline:
@@ -185,7 +188,7 @@ def _read_proxies(groups: Groups, meta: Meta) -> tuple[ReducedField]:
     return (ReducedField(axis, baseline, grids, reduction, *described),)
 
 
-# For each kind, how the parts that are not members are written and read.
+# For each kind, how the parts that users do not see are written and read.
 _KINDS: dict[str, tuple[Any, Any]] = {
     "fit": (_write_fit, _read_fit),
     "curve": (_write_curve, _read_curve),

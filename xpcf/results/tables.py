@@ -77,7 +77,7 @@ def responses(
     dims, shape = ("treatment",) * several + counted.dims, (len(names),) * several + counted.shape
     described: dict[str, Any] = {"treatment": ", ".join(names), "outcome": outcome.name}
     described |= {"confidence": options.confidence, "fdr": options.fdr}
-    members, shares = {}, {}
+    datasets, shares = {}, {}
     for kind, flat in estimates.items():
         quantity = "response" if kind == "effect" else f"{kind} response"
         attrs = counted.attrs | {"long_name": f"{quantity} of {outcome.name}"}
@@ -88,11 +88,11 @@ def responses(
         passing = discoveries(columns["pvalue"][1].reshape(flat.value.shape), options.fdr)
         columns["significant"] = dims, passing.reshape(shape)
         table = xr.Dataset(columns, counted.coords, described | {"quantity": quantity})
-        members[kind] = table.assign_coords(labels)
+        datasets[kind] = table.assign_coords(labels)
         with np.errstate(invalid="ignore"):
             share = (passing @ areas) / (~np.isnan(flat.value) @ areas)
         shares[kind] = dims[: 1 + several], share if several else share[0]
-    return members | {
+    return datasets | {
         "counts": counted.assign_attrs(long_name="samples").to_dataset(name="counts"),
         "area_share": xr.Dataset(shares, lag | labels, {"weights": origin}),
         "samples": samples(study),

@@ -58,5 +58,7 @@ def _left(study: Study) -> tuple[Floats, Ints]:
     series = np.c_[study.columns("treatment")[:, :1], study.columns("outcome")]
     present, member = np.unique(study.axis.runs, return_inverse=True)
     left = np.full((series.shape[1], len(periods), len(present)), np.nan)
-    left[:, step, member] = background.remove(series).T / np.sqrt(1 - background.absorbed.sharing)
+    left[:, step, member] = background.remove(series).T / np.sqrt(
+        1 - background.fixed_effects.sharing
+    )
     return left, np.array(study.baseline.groups)[present]

@@ -48,7 +48,7 @@ def check_overlap(study: Study, components: Components, *roles: str) -> list[str
 
 
 def _callers_level() -> int:
-    """Count the frames up to the user's, which depends on the door."""
+    """Count the frames up to the user's, which depends on the interface."""
     level, package = 1, str(Path(__file__).parents[1])
     while sys._getframe(level).f_code.co_filename.startswith(package):
         level += 1

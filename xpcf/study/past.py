@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.regression.blocks import Past, depth
+from xpcf.core.regression.candidates import Past, depth
 from xpcf.inputs.time.order import steps_between
 from xpcf.study.study import Study
 

@@ -19,7 +19,7 @@ def _ensemble_report(study: Study) -> dict[str, Any]:
         return {}
     runs, baseline = np.unique(study.axis.runs), study.baseline
     groups = len({baseline.groups[run] for run in runs}) if baseline.groups else 1
-    forced = groups if study.background.absorbed.shared.size else 0
+    forced = groups if study.background.fixed_effects.shared.size else 0
     sizes = {str(dim): size for dim, size in members.grid.sizes.items()}
     return {"ensemble": {"members": len(runs), "forced": forced, "dims": sizes}}
 

@@ -10,6 +10,8 @@ from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.fixed_effects import MOST_LEVERAGE, Background
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.diagnostics import surviving_share
+from xpcf.core.regression.effect import Regression
+from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
 from xpcf.inputs.time.axis import TimeAxis
@@ -77,7 +79,7 @@ class Study:
     def _informative(self) -> "Study":
         """Drop the samples of which an ensemble's own terms leave next to nothing."""
         study = self
-        while np.any(used_up := study.background.absorbed.leverage > MOST_LEVERAGE):
+        while np.any(used_up := study.background.fixed_effects.leverage > MOST_LEVERAGE):
             if used_up.all():
                 raise InputError(
                     f"The members are too short: each one's mean, trend and seasonal cycle use up "
@@ -181,7 +183,7 @@ class Study:
     @cached_property
     def plain_design(self) -> Design:
         """The regression that adjusts for the baseline alone."""
-        return Design.of(self.background.basis, self.index.steps, self.background.absorbed)
+        return Design.of(self.background.basis, self.index.steps, self.background.fixed_effects)
 
     @cached_property
     def design(self) -> Design:
@@ -214,9 +216,9 @@ class Study:
         rounding = 1e-7 * np.linalg.norm(values)
         # Even where the forced signal is kept, its copies are no further samples.
         pooled = self.background
-        if pooled.absorbed and not self.baseline.trend:
+        if pooled.fixed_effects and not self.baseline.trend:
             pooled = replace(self.baseline, trend=True).background(self.axis)
-        if pooled.absorbed.shared.size and np.linalg.norm(pooled.remove(values)) <= rounding:
+        if pooled.fixed_effects.shared.size and np.linalg.norm(pooled.remove(values)) <= rounding:
             raise InputError(
                 f"{term.name!r} is the same in every member, apart from mean, trend and season, so "
                 "it is all forced signal. To study that, take the ensemble mean of all the inputs."
@@ -237,3 +239,12 @@ class Study:
                     f"The {other.role} {other.name!r} is a copy of the {term.role} {term.name!r}, "
                     "up to units; pass different series, or name the true proxies with variables=."
                 )
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """What a fit keeps in order to answer further questions without the field."""
+
+    study: Study
+    regression: Regression
+    effect: Estimate

@@ -35,7 +35,7 @@ class Term:
     notes : list of str
     box : dict or None
         The box of which it is the mean, if it says so.
-    gap : {"missing", "incomplete"}
+    absence : {"missing", "incomplete"}
         What a period within the record is if it has no value.
     member_labels : dict
         What it says of each of the field's members.
@@ -49,7 +49,7 @@ class Term:
     shift: int = 0
     notes: list[str] = field(default_factory=list)
     box: dict[str, Range] | None = None
-    gap: str = "missing"
+    absence: str = "missing"
     member_labels: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
@@ -93,7 +93,7 @@ class Term:
         inside = (held.min() <= periods) & (periods <= held.max()) & np.isin(axis.runs, own.runs)
         return {
             f"outside the record of {self.name}": ~inside & (self.pairing.rows(self.shift) < 0),
-            f"{self.gap} in {self.name}": np.isnan(values.sum(axis=1)),
+            f"{self.absence} in {self.name}": np.isnan(values.sum(axis=1)),
         }
 
     @property

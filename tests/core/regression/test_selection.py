@@ -9,7 +9,7 @@ from worlds import remembered
 
 from xpcf.core.arrays import orthonormal
 from xpcf.core.regression import regimes
-from xpcf.core.regression.blocks import Candidate, Past
+from xpcf.core.regression.candidates import Candidate, Past
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.selection import LEVEL, select

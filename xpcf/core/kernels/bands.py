@@ -91,7 +91,7 @@ def margin(
     prior = SHRINKAGE_ALLOWANCE * np.sqrt(fit.ridge.diagonal * np.mean(innovations**2))
     shrinkage = inverse[:, :k] * prior[:, None]
     line = np.linalg.lstsq(design.curve.values, problem.treatment - problem.treatment.mean())[0]
-    parts = np.vstack([influence, shrinkage, problem.tilt_error * line])
+    parts = np.vstack([influence, shrinkage, problem.slope_error * line])
     root = np.asarray(np.linalg.qr(parts, mode="r")).T
     dof = max(len(leverage) - leverage.sum(), 1)
     return root * special.stdtrit(dof, (1 + confidence) / 2)

@@ -57,7 +57,7 @@ class Problem:
     steps: Ints
     seed: int
     absorbed: FixedEffects
-    tilt_error: float = 0.0
+    slope_error: float = 0.0
 
     @property
     def size(self) -> int:

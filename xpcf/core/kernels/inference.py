@@ -78,7 +78,7 @@ def fit_spline(problem: Problem, fit: Fit, errors: Errors, calendar: Floats) -> 
     influence = errors.weights(weights) * innovations[:, None]
     influence += averaging_influence(problem, fit, calendar) @ (as_heights[1:] - as_heights[0]).T
     shrinkage = others.shrinkage(terms) @ inverse * np.sqrt(np.mean(innovations**2))
-    tilt = problem.tilt_error * (knots[1:] - knots[0])
+    tilt = problem.slope_error * (knots[1:] - knots[0])
     return Spline(
         knots,
         problem.scale * np.append(0, heights),

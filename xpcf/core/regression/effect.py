@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xpcf.core.arrays import Floats, Ints, fill
-from xpcf.core.regression.blocks import Past
+from xpcf.core.regression.candidates import Past
 from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.projection import Projection
 from xpcf.core.regression.shrinkage import shrunk_effect

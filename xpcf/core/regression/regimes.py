@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from xpcf.core.arrays import Floats, fill, lagged_products, orthonormal, residual
-from xpcf.core.regression.blocks import (
+from xpcf.core.regression.candidates import (
     BEND,
     FIELD,
     KINDS,
@@ -157,14 +157,14 @@ def _with(design: Design, chosen: list[Candidate], spectrum: Spectrum, steps: in
 
 
 def _is_noisy(candidate: Candidate, spectrum: Spectrum) -> bool:
-    return candidate.kind == FIELD and spectrum.gap > 0
+    return candidate.kind == FIELD and spectrum.eigengap > 0
 
 
 def _with_noise(design: Design, chosen: list[Candidate], spectrum: Spectrum) -> Design:
     """Say how much of each PC is noise. That leaves part of a driver unadjusted; a gap shows it."""
-    if not (spectrum.gap and design.components.size):
+    if not (spectrum.eigengap and design.components.size):
         return design
-    below = spectrum.vectors[design.rows, spectrum.gap : spectrum.gap + NOISE_SAMPLE]
+    below = spectrum.vectors[design.rows, spectrum.eigengap : spectrum.eigengap + NOISE_SAMPLE]
     noise = spectrum.noise_share * np.sum(design.prepare(below) ** 2) / below.shape[1]
     padded = np.append(noise, np.zeros(len(spectrum)))
     earlier = [padded[: each.size] for each in chosen if _is_noisy(each, spectrum)]
@@ -193,7 +193,7 @@ def _select_for_effect(
     spurious = {SEASON, BEND} - _shapes_in_white_noise(design, causes, outcome, shapes)
     chosen = [each for each in chosen if each.kind not in spurious]
     straight = [each for each in chosen if each.kind != BEND]
-    if spectrum.gap and len(straight) < len(chosen):
+    if spectrum.eigengap and len(straight) < len(chosen):
         pair = causes[:, :1] if outcome is None else np.c_[causes[:, 0], outcome]
         return chosen if _bends_beyond_noise(design, pair, spectrum, straight, chosen) else straight
     return chosen

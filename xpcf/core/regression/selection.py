@@ -11,7 +11,7 @@ from scipy import special
 from scipy.linalg import lapack
 
 from xpcf.core.arrays import Bools, Floats, Ints, fill, orthonormal, residual
-from xpcf.core.regression.blocks import KEPT_SAMPLES, Candidate
+from xpcf.core.regression.candidates import KEPT_SAMPLES, Candidate
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.solver import NOTHING
 from xpcf.errors import InputError

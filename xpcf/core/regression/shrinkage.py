@@ -78,7 +78,7 @@ def shrunk_effect(
     Also return the effect by rank, the PCs that were discounted most, and the sum of the discounts.
     """
     vectors, fixed = spectrum.vectors[design.rows], design.fixed_effects
-    terms = fixed.columns(len(vectors))
+    terms = fixed.dense(len(vectors))
     terms = design.whitening.whiten(terms) if design.whitening else terms
     free = linalg.null_space(np.c_[design.given(None).basis, terms].T, RESOLVED**0.5)
     white = free.T @ design.prepare(vectors)

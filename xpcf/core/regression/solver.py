@@ -282,4 +282,4 @@ def sandwich_dof(squares: Floats, noise: Floats, used: Any, n: Any) -> Any:
 def _concentration(terms: Floats) -> Any:
     """Return one over the effective number of terms in a sum."""
     shares = terms * (1 / np.maximum(terms.sum(axis=-1, keepdims=True), _TINY))
-    return np.vecdot(shares, shares)
+    return np.vecdot(shares, shares).clip(_TINY)

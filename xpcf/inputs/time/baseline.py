@@ -59,8 +59,8 @@ class Baseline:
     def background(self, axis: TimeAxis) -> Background:
         """Return all that is removed from these samples."""
         if axis.members is None:
-            return Background(self.design(axis))
-        fixed = FixedEffects(self.design(axis), axis.runs, self.sharing(axis), axis.periods[1])
+            return Background(self.columns(axis))
+        fixed = FixedEffects(self.columns(axis), axis.runs, self.sharing(axis), axis.periods[1])
         return Background(np.ones((len(axis), 1)), fixed)
 
     def sharing(self, axis: TimeAxis) -> Ints:
@@ -92,21 +92,21 @@ class Baseline:
             )
         return grouped
 
-    def design(self, axis: TimeAxis) -> Floats:
+    def columns(self, axis: TimeAxis) -> Floats:
         """Return the constant, then the trend, then the season. They may be collinear."""
-        columns = [np.ones((len(axis), 1))]
+        parts = [np.ones((len(axis), 1))]
         if self.trend:
             scale = self.stride if self.unit == "count" else 1
-            columns.append((axis.time - self.origin)[:, None] / scale)
+            parts.append((axis.time - self.origin)[:, None] / scale)
         if self.season and self.unit == "month":
-            columns.append(np.eye(12)[axis.month])
+            parts.append(np.eye(12)[axis.month])
         elif self.season:
             year = _harmonics(axis.time % 1, ANNUAL_HARMONICS)
-            columns.append(year)
+            parts.append(year)
             if self.stride < DAY:
                 day = _harmonics(axis.keys() % DAY / DAY, DAILY_HARMONICS)
-                columns += [day, day * year[:, :1], day * year[:, 1:2]]
-        return np.hstack(columns)
+                parts += [day, day * year[:, :1], day * year[:, 1:2]]
+        return np.hstack(parts)
 
 
 def _harmonics(phase: Floats, count: int) -> Floats:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xpcf.core.regression.blocks import BEND, COVARIATES, FIELD, SEASON, SENSITIVITY, SERIES
+from xpcf.core.regression.candidates import BEND, COVARIATES, FIELD, SEASON, SENSITIVITY, SERIES
 from xpcf.results.summaries.layout import Meta, Summary, count, listed
 
 ASSUMPTION = (

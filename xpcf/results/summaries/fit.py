@@ -4,8 +4,8 @@ from typing import Any
 
 import xarray as xr
 
-from xpcf.core.naming import METHODS, STABLE
-from xpcf.core.regression.blocks import COVARIATES, FIELD, SERIES
+from xpcf.core.regression.candidates import COVARIATES, FIELD, SERIES
+from xpcf.core.separation import METHODS, STABLE
 from xpcf.results.summaries.facts import ASSUMPTION, closing, data_facts
 from xpcf.results.summaries.layout import (
     Groups,

@@ -1,7 +1,7 @@
 """A paragraph for a paper's methods section, from what a result records."""
 
 from xpcf.core import kernels
-from xpcf.core.regression.blocks import SERIES
+from xpcf.core.regression.candidates import SERIES
 from xpcf.results.summaries.layout import Groups, Meta, listed
 from xpcf.results.summaries.preparation import Report, components, controls, data, eofs
 from xpcf.results.summaries.references import REFERENCES

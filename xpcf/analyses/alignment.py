@@ -67,7 +67,7 @@ def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Co
     earlier = rows_of_past(study, question.history)
     if isinstance(field, UnreadField):
         check_components("rank", question.rank, study.dof, sum(field.buckets(len(study.rows))))
-        reason, field = field.gap, field.reduce(study.rows, earlier, study.baseline)
+        reason, field = field.absence, field.reduce(study.rows, earlier, study.baseline)
         study = study.keep(field.reduction.kept, reason)
     samples = study.whole, study.baseline, study.rows, earlier
     return study, Components.of(field, *samples, study.dof, question.rank)

@@ -159,7 +159,7 @@ def descend(
             "Raise n_components, lower n_confounders, or use method='ica'."
         )
     # Importing JAX takes a second, which no other method should pay.
-    from xpcf.core.naming import gradient_jax
+    from xpcf.core.separation import gradient_jax
 
     rng = np.random.default_rng(seed)
     if settings.information_weight > 0:

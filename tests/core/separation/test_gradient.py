@@ -14,8 +14,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from xpcf.core.arrays import standardize
-from xpcf.core.naming import gradient_jax
-from xpcf.core.naming.gradient import GradientSettings, descend
+from xpcf.core.separation import gradient_jax
+from xpcf.core.separation.gradient import GradientSettings, descend
 from xpcf.datasets import simulate_paper
 from xpcf.errors import InputError
 
@@ -263,5 +263,5 @@ def test_settings_survive_json():
 
 
 def test_importing_does_not_load_jax():
-    code = "import sys, xpcf.core.naming.gradient; print('jax' in sys.modules)"
+    code = "import sys, xpcf.core.separation.gradient; print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

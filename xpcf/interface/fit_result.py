@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from xpcf import plot
-from xpcf.analyses import checks, groups
+from xpcf.analyses import checks
 from xpcf.analyses.dose_response import curve_of_fit
-from xpcf.analyses.orient import orient
 from xpcf.core.damage import Screening
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.errors import InputError
 from xpcf.inputs.collection import Fields, like_fitted
 from xpcf.inputs.series import SeriesLike, as_series
-from xpcf.options import CurveOptions, FieldOptions, check_integer, refusing
+from xpcf.options import CurveOptions, FieldOptions, Question, check_integer, refusing
 from xpcf.proxy.transform import Fitted, transform
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class FitResult(FitFindings):
     """The confounders of two series, their maps, and the effect of one series on the other.
 
-    Made by `xpcf.fit`. It is frozen and in memory; its members are plain xarray objects.
+    Made by `xpcf.fit`. It is frozen and in memory; what it holds are plain xarray objects.
     """
 
     def transform(self, data: Fields, *, progress: bool | None = None) -> xr.DataArray:
@@ -55,13 +55,13 @@ class FitResult(FitFindings):
         """
         screened = all(field.get("screened", True) for field in self.report["fields"].values())
         screening = Screening.of(screened, only_adjusts=True)
-        study, max_gaps = self._study, self.settings.get("max_gaps", FieldOptions.max_gaps)
+        study, max_gaps = self._model.study, self.settings.get("max_gaps", FieldOptions.max_gaps)
         fitted = Fitted(self._patterns, study.whole, study.baseline, screening, max_gaps)
         data = like_fitted(data, self._patterns.weights, study.whole)
         if self.settings.get("season"):
             data = in_fitted_season(data, fitted)
         found = transform(data, fitted, progress)
-        like = self._members["confounders"].confounders
+        like = self._datasets["confounders"].confounders
         return found.assign_coords(component=like.component).assign_attrs(like.attrs)
 
     def effect_by(self, group: Any = None, *, window: int | None = None) -> xr.Dataset:
@@ -83,7 +83,9 @@ class FitResult(FitFindings):
             ``samples``. The scalar ``homogeneity`` is the p-value for equal effects; for windows it
             compares stretches of about that length which do not overlap.
         """
-        return groups.effect_by(self, group, window)
+        return checks.effect_by(
+            self._model, group, window, Question.of(self.settings), self.settings["confidence"]
+        )
 
     def sensitivity(self) -> xr.Dataset:
         """Ask how strong a confounder outside the field must be to explain the effect away.
@@ -96,7 +98,7 @@ class FitResult(FitFindings):
             zero. ``found_treatment_r2`` and ``found_outcome_r2`` bound the shares of one as strong
             as the strongest found. ``estimate`` is the effect for each pair of shares.
         """
-        return checks.sensitivity(self)
+        return checks.sensitivity(self._model, self.confounders, self.settings["confidence"])
 
     def placebo(self, draws: int = 999, *, random_state: int = 0) -> xr.Dataset:
         """Re-estimate the effect with surrogate treatments that keep the autocorrelation.
@@ -115,7 +117,7 @@ class FitResult(FitFindings):
             and its two-sided ``pvalue`` among them.
         """
         check_integer("draws", draws, 1)
-        return checks.placebo(self, draws, random_state)
+        return checks.placebo(self._model, self.effect, draws, random_state)
 
     def compare(self, index: SeriesLike) -> xr.Dataset:
         """Compare the confounders with a known index, less the same trend and season.
@@ -131,11 +133,18 @@ class FitResult(FitFindings):
             ``correlation`` with each confounder, the share ``variance_explained`` by all of them,
             the number of shared ``samples``, and the standardised ``index``.
         """
-        return checks.compare(self, as_series(index, xr.Dataset(), "index"))
+        return self._compare(self.confounders, index)
+
+    def _compare(self, series: xr.DataArray, index: SeriesLike) -> xr.Dataset:
+        question = Question.of(self.settings | {"field_lag": 0})
+        return checks.compare(
+            self._model, series, as_series(index, xr.Dataset(), "index"), question
+        )
 
     def orient(self, index: SeriesLike) -> Self:
         """Turn each confounder, if need be, so that it rises with ``index``; see `flip`."""
-        return orient(self, as_series(index, xr.Dataset(), "index"))
+        falling = self._compare(self._shown()[1], index).correlation.values < 0
+        return self.flip(*np.flatnonzero(falling).tolist())
 
     @refusing(
         "covariates", "season", "lag", "field_lag", "history", "rank", "screen", fixed_by="fit"
@@ -164,7 +173,7 @@ class FitResult(FitFindings):
         -------
         CurveResult
         """  # noqa: E501
-        return curve_of_fit(self, CurveOptions.of(self.settings | locals()))
+        return curve_of_fit(self, self._model, CurveOptions.of(self.settings | locals()))
 
     def plot_sensitivity(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw `sensitivity`, on ``ax`` if given, and return the figure."""
@@ -202,7 +211,9 @@ class FitResult(FitFindings):
         -------
         matplotlib.figure.Figure
         """
-        if (members := self._study.axis.members) is None or not isinstance(observed, FitFindings):
+        if (members := self._model.study.axis.members) is None or not isinstance(
+            observed, FitFindings
+        ):
             raise InputError(
                 "plot_members needs the fit of an ensemble and that of the observations, as in "
                 "ensemble_fit.plot_members(observed_fit)."

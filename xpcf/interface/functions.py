@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from xpcf.analyses import dose_response as curves
 from xpcf.analyses import fit as linear
 from xpcf.analyses import response as responses
+from xpcf.analyses.alignment import gather
 from xpcf.analyses.kernel_proxy import find_proxies
-from xpcf.analyses.posing import gather
 from xpcf.core.kernels import BACK_DOOR
-from xpcf.core.naming import GradientSettings
-from xpcf.doors.fit_result import FitResult
-from xpcf.doors.proxies import Proxies
+from xpcf.core.separation import GradientSettings
 from xpcf.inputs.collection import Fields, collect
 from xpcf.inputs.fields import Exclude, Names, Weights
 from xpcf.inputs.series import ManySeries, SeriesLike
+from xpcf.interface.fit_result import FitResult
+from xpcf.interface.proxies import Proxies
 from xpcf.options import (
     CurveOptions,
     FieldOptions,
@@ -300,7 +300,7 @@ def response(
     options, reading = ResponseOptions.of(locals()), FieldOptions.of(locals())
     given = collect(data, reading.variables, dim)
     roles = given.named(treatment), given.with_grid(outcome), given.named(covariates)
-    asked = responses.Given.of(given.ds, *roles)
+    asked = responses.ResponseSeries.of(given.ds, *roles)
     field = UnreadField.of(given.ds, reading, asked.series)
     return responses.response(field, asked, options)._noting(given.notes)
 

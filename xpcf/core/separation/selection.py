@@ -14,7 +14,7 @@ RULES = ("calibrated", "paper", "symmetric")
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LogPvalues:
     """Logarithms of each candidate's p-values, as a cause of the treatment and of the outcome."""
 
     treatment: Floats
@@ -44,10 +44,10 @@ class Tester:
         self.robust = rule == "calibrated"
         self.models = [(series, given.whitened_for(series)) for series, given in questions[rule]]
 
-    def __call__(self, candidates: Floats) -> Evidence:
+    def __call__(self, candidates: Floats) -> LogPvalues:
         """Test each column of ``candidates`` on its own."""
         logs = [[self._log_pvalue(z, *model) for z in candidates.T] for model in self.models]
-        return Evidence(*np.array(logs))
+        return LogPvalues(*np.array(logs))
 
     def _log_pvalue(self, candidate: Floats, series: Floats, design: Design) -> float:
         found = solve(design, candidate, series).estimate
@@ -60,7 +60,7 @@ class Tester:
 
 
 def passing(
-    evidence: Evidence,
+    logs: LogPvalues,
     distinct: Bools,
     shares: Floats,
     confounding: float,
@@ -74,7 +74,7 @@ def passing(
     any ``distinct`` one under the square of Bonferroni's bound, which allows for twice the
     variance: an estimated source holds traces of the others.
     """
-    joint = evidence.joint
+    joint = logs.joint
     under = joint <= np.log(threshold)
     if rule != "calibrated":
         return under
@@ -83,12 +83,12 @@ def passing(
     return under & (beyond_doubt | (best & (confounding <= threshold)))
 
 
-def roles(evidence: Evidence, passed: Bools, threshold: float) -> list[str]:
+def roles(logs: LogPvalues, passed: Bools, threshold: float) -> list[str]:
     """Give each candidate its role; one that is not a confounder takes its stronger link."""
     bound = np.log(threshold / len(passed))
     return [
         "confounder" if chosen else "neither" if min(x, y) > bound else _SIDES[bool(x <= y)]
-        for chosen, x, y in zip(passed, evidence.treatment, evidence.outcome, strict=True)
+        for chosen, x, y in zip(passed, logs.treatment, logs.outcome, strict=True)
     ]
 
 

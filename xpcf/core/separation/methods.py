@@ -9,7 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, residual
-from xpcf.core.naming.rotations import independent_rotation, joint_diagonalizer, varimax_rotation
+from xpcf.core.separation.rotations import (
+    independent_rotation,
+    joint_diagonalizer,
+    varimax_rotation,
+)
 
 SOBI_LAGS = (1, 2, 3, 4, 6, 8, 12)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints
-from xpcf.core.naming.gradient import Descent, GradientSettings, descend
-from xpcf.core.naming.methods import METHODS, Search
-from xpcf.core.naming.selection import Evidence, Tester, passing, roles
-from xpcf.core.naming.stability import (
+from xpcf.core.separation.gradient import Descent, GradientSettings, descend
+from xpcf.core.separation.methods import METHODS, Search
+from xpcf.core.separation.selection import LogPvalues, Tester, passing, roles
+from xpcf.core.separation.stability import (
     beyond_mixing,
     memories_differ,
     refits,
@@ -37,7 +37,7 @@ class Candidates:
         Of unit length, and signed so that each candidate rises with the treatment.
     order : ndarray of int
         Best first.
-    evidence : Evidence
+    logs : LogPvalues
         NaN for candidates that are fitted to the series, to which ordinary tests do not apply.
     pvalue, stability, passed, role
         For each candidate.
@@ -49,7 +49,7 @@ class Candidates:
     method: str
     weights: Floats
     order: Ints
-    evidence: Evidence
+    logs: LogPvalues
     pvalue: Floats
     stability: Floats
     passed: Bools
@@ -59,7 +59,7 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Namer:
+class ConfounderFinder:
     """Everything that naming needs. ``confounding`` is the p-value of there being none."""
 
     search: Search
@@ -90,25 +90,25 @@ class Namer:
         link = self.search.treatment @ series / len(series)
         fixed = np.sum(fix_signs(series) * series, axis=0)
         weights *= np.sign(np.where(np.abs(link) > NO_LINK, link, fixed))
-        evidence = self.tester(scores @ weights)
-        order, pvalue = np.argsort(evidence.joint), np.minimum(np.exp(evidence.joint), 1)
+        logs = self.tester(scores @ weights)
+        order, pvalue = np.argsort(logs.joint), np.minimum(np.exp(logs.joint), 1)
         stable = stability(weights, others)
         distinct = np.ones(len(order), bool)
         if traits.separates:
             distinct = beyond_mixing(self.search, weights, stable)
         shares = bias_shares(self.search, weights)
-        passed = passing(evidence, distinct, shares, self.confounding, self.threshold, self.rule)
-        role = roles(evidence, passed, self.threshold)
+        passed = passing(logs, distinct, shares, self.confounding, self.threshold, self.rule)
+        role = roles(logs, passed, self.threshold)
         if traits.fitted and self.rule == "calibrated":
             # Only the test of confounding as a whole is valid, and it speaks for one candidate.
             order = np.arange(len(order)) if traits.ranked else order
-            evidence = Evidence(*np.full((2, len(order)), np.nan))
+            logs = LogPvalues(*np.full((2, len(order)), np.nan))
             pvalue, role = np.full(len(order), np.nan), ["not tested"] * len(order)
             pvalue[order[0]] = self.confounding
             passed = pvalue <= self.threshold
             role[order[0]] = "confounder" if passed.any() else "neither"
         order = order[np.argsort(~passed[order], kind="stable")]
-        return Candidates(method, weights, order, evidence, pvalue, stable, passed, role)
+        return Candidates(method, weights, order, logs, pvalue, stable, passed, role)
 
     def _auto(self) -> Candidates:
         """Take the first rotation that the data pin down; failing that, the shared mode."""

@@ -1,4 +1,4 @@
-"""What is left out is counted under its reason at every door, and screen=False keeps it."""
+"""What is left out is counted under its reason at every interface, and screen=False keeps it."""
 
 import json
 
@@ -37,13 +37,13 @@ def test_floods_stay(ds, season):
 @pytest.mark.parametrize("verb", ["fit", "dose_response", "response"])
 def test_a_code_is_counted_at_every_door(ds, verb, season):
     x, reason = changed(ds.treatment, -999, 30, 126), "incomplete" if season else "missing"
-    for door in (ds.field.pcf, ds.field.pcf.proxies()):
-        result = getattr(door, verb)(x, ds.outcome, season=season)
+    for interface in (ds.field.pcf, ds.field.pcf.proxies()):
+        result = getattr(interface, verb)(x, ds.outcome, season=season)
         assert result.report["dropped"][f"{reason} in treatment"] == 2
         for text in (" ".join(repr(result).split()), result.methods_text()):
             assert "-999 was read as missing (2 values, the first at 1982-07)" in text
             assert f"{reason} in treatment" in text
-        kept = getattr(door, verb)(x, ds.outcome, season=season, screen=False)
+        kept = getattr(interface, verb)(x, ds.outcome, season=season, screen=False)
         assert kept.report["samples"] == result.report["samples"] + 2
         assert kept.settings["screen"] is False
 

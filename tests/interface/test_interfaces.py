@@ -1,4 +1,4 @@
-"""Every door gives the same answer, and shows its keywords."""
+"""Every interface gives the same answer, and shows its keywords."""
 
 import inspect
 import pydoc
@@ -33,7 +33,7 @@ def warming():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_every_door_gives_the_same_answer(warming, tmp_path, case):
+def test_every_interface_gives_the_same_answer(warming, tmp_path, case):
     verb, reading, question = CASES[case]
     ds = warming.isel(lat=slice(5))
     if question.get("second_proxy") == "other field":
@@ -55,7 +55,7 @@ def test_every_door_gives_the_same_answer(warming, tmp_path, case):
 
 
 @pytest.mark.parametrize("verb", ["fit", "dose_response", "response"])
-def test_doors_show_the_same_keywords_and_defaults(warming, verb):
+def test_interface_show_the_same_keywords_and_defaults(warming, verb):
     function = inspect.signature(getattr(xpcf, verb)).parameters
     reading = inspect.signature(warming.pcf.proxies).parameters
     assert [*inspect.signature(getattr(warming.pcf, verb)).parameters] == [*function][1:]
@@ -67,9 +67,9 @@ def test_doors_show_the_same_keywords_and_defaults(warming, verb):
 
 
 def test_a_misspelt_keyword_names_the_door(warming, result):
-    for door in (warming.pcf.fit, warming.pcf.proxies().fit, result.dose_response):
-        with pytest.raises(TypeError, match=rf"{door.__name__}\(\) got .* 'lags'"):
-            door(lags=1)
+    for interface in (warming.pcf.fit, warming.pcf.proxies().fit, result.dose_response):
+        with pytest.raises(TypeError, match=rf"{interface.__name__}\(\) got .* 'lags'"):
+            interface(lags=1)
 
 
 def test_series_proxies_check_their_keywords(warming):

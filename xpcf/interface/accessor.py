@@ -1,4 +1,4 @@
-"""The ``.pcf`` accessor: a stateless door to the package's functions."""
+"""The ``.pcf`` accessor: a stateless way to the package's functions."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,13 +6,13 @@ from typing import Any, Concatenate, Generic
 
 import xarray as xr
 
-from xpcf.doors import functions
 from xpcf.errors import InputError
 from xpcf.inputs.axes import Data
 from xpcf.inputs.space.means import area_mean
 from xpcf.inputs.space.regions import Range
 from xpcf.inputs.space.renaming import as_given
 from xpcf.inputs.time.seasons import seasonal_mean
+from xpcf.interface import functions
 from xpcf.options import P, R
 
 

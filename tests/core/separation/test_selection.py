@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from xpcf.core.naming import selection
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.effect import Regression
+from xpcf.core.separation import selection
 
 
 @pytest.fixture(scope="module")
@@ -17,29 +17,27 @@ def world():
 
 
 def judged(world, rule, confounding=0.0):
-    evidence = selection.Tester(world[1], 0.5, rule)(world[0])
-    return evidence, selection.passing(
-        evidence, np.ones(4, bool), np.ones(4), confounding, 0.05, rule
-    )
+    logs = selection.Tester(world[1], 0.5, rule)(world[0])
+    return logs, selection.passing(logs, np.ones(4, bool), np.ones(4), confounding, 0.05, rule)
 
 
 def test_each_source_gets_its_role(world):
-    evidence, passed = judged(world, "calibrated")
-    roles = selection.roles(evidence, passed, 0.05)
+    logs, passed = judged(world, "calibrated")
+    roles = selection.roles(logs, passed, 0.05)
     assert roles == ["instrument", "confounder", "outcome only", "neither"]
 
 
 def test_the_papers_rule_takes_an_instrument_for_a_confounder(world):
     z, samples = world
-    evidence, passed = judged(world, "paper")
+    logs, passed = judged(world, "paper")
     model = sm.OLS(samples.outcome, sm.add_constant(np.c_[z[:, 0], samples.treatment])).fit()
-    assert np.exp(evidence.outcome[0]) == pytest.approx(model.pvalues[1])
+    assert np.exp(logs.outcome[0]) == pytest.approx(model.pvalues[1])
     assert list(passed) == [True, True, False, False]
 
 
 @pytest.mark.parametrize(("confounding", "count"), [(0.01, 1), (0.5, 0)])
 def test_modest_evidence_counts_only_if_there_is_confounding(confounding, count):
-    evidence = selection.Evidence(*np.log([[0.01, 0.02, 0.6], [0.01, 0.02, 0.6]]))
+    logs = selection.LogPvalues(*np.log([[0.01, 0.02, 0.6], [0.01, 0.02, 0.6]]))
     shares = np.array([0.1, 0.3, 0.6])
-    passed = selection.passing(evidence, np.ones(3, bool), shares, confounding, 0.05, "calibrated")
+    passed = selection.passing(logs, np.ones(3, bool), shares, confounding, 0.05, "calibrated")
     assert list(np.flatnonzero(passed)) == [1] * count

@@ -3,11 +3,11 @@ import pytest
 import xarray as xr
 from helpers import fit
 
-from xpcf.core import naming
+from xpcf.core import separation
 from xpcf.core.arrays import orthonormal, standardize
-from xpcf.core.naming.rotations import joint_diagonalizer
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.effect import Regression
+from xpcf.core.separation.rotations import joint_diagonalizer
 
 
 @pytest.fixture(scope="module")
@@ -19,15 +19,17 @@ def mixed():
     y = sources[:, 0] + sources[:, 2] + rng.standard_normal(1500)
     scores = orthonormal(sources @ rng.standard_normal((4, 4))) * np.sqrt(1500)
     pair = standardize(np.c_[x, y, y]).T
-    search = naming.Search(
+    search = separation.Search(
         scores, np.arange(4.0, 0, -1), np.eye(4), 4, True, *pair, np.arange(1500), 0
     )
     return sources, search, Regression(Design.of(np.ones((1500, 1)), search.steps), x, y)
 
 
 def candidates(mixed, method, confounding=1e-9):
-    tester = naming.Tester(mixed[2], 0.0, "calibrated")
-    return naming.Namer(mixed[1], tester, confounding, 0.05, "calibrated", None).candidates(method)
+    tester = separation.Tester(mixed[2], 0.0, "calibrated")
+    return separation.ConfounderFinder(
+        mixed[1], tester, confounding, 0.05, "calibrated", None
+    ).candidates(method)
 
 
 def test_joint_diagonalisation_separates_what_one_matrix_cannot():

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from xpcf.analyses import dose_response as curves
 from xpcf.analyses import fit as linear
 from xpcf.analyses import response as responses
-from xpcf.analyses.posing import gather
+from xpcf.analyses.alignment import gather
 from xpcf.analyses.timing import Timing
 from xpcf.core.kernels import BACK_DOOR
-from xpcf.core.naming import GradientSettings
-from xpcf.doors.fit_result import FitResult
+from xpcf.core.separation import GradientSettings
 from xpcf.inputs.series import ManySeries, SeriesLike
 from xpcf.inputs.time.labels import spread, time_coords
+from xpcf.interface.fit_result import FitResult
 from xpcf.options import CurveOptions, FitOptions, Question, ResponseOptions, SeasonNames, refusing
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
@@ -113,7 +113,7 @@ class Proxies(Result):
         FitResult
         """
         options = FitOptions.of(self._inheriting(locals()))
-        series = gather(self._members["series"], treatment, outcome, covariates)
+        series = gather(self._datasets["series"], treatment, outcome, covariates)
         return FitResult(**vars(linear.fit(self._field, series, options)))._noting(self._notes)
 
     @refusing(*_FIXED, fixed_by="proxies")
@@ -154,7 +154,7 @@ class Proxies(Result):
         -------
         CurveResult
         """
-        options, ds = CurveOptions.of(self._inheriting(locals())), self._members["series"]
+        options, ds = CurveOptions.of(self._inheriting(locals())), self._datasets["series"]
         series = gather(ds, treatment, outcome, covariates)
         return curves.dose_response(self._field, ds, series, second_proxy, options)._noting(
             self._notes
@@ -192,5 +192,7 @@ class Proxies(Result):
         ResponseResult
         """
         options = ResponseOptions.of(self._inheriting(locals()))
-        given = responses.Given.of(self._members["series"], treatment, outcome, covariates)
+        given = responses.ResponseSeries.of(
+            self._datasets["series"], treatment, outcome, covariates
+        )
         return responses.response(self._field, given, options)._noting(self._notes)

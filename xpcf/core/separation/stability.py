@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats
-from xpcf.core.naming.methods import Method, Search, lagged_covariances, negentropy
+from xpcf.core.separation.methods import Method, Search, lagged_covariances, negentropy
 
 FOLDS = 5
 

@@ -1,1 +1,0 @@
-"""The doors: all that a user calls to start an analysis, with its keywords spelt out."""

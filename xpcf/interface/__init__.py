@@ -1,0 +1,1 @@
+"""All that a user calls to start an analysis, with its keywords spelt out."""
