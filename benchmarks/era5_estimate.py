@@ -8,8 +8,8 @@ import xarray as xr
 from common import table
 
 from xpcf.core.spectrum import DEFAULT_CANDIDATES
-from xpcf.field.evidence import watched_cells
 from xpcf.field.hashing import Hashing
+from xpcf.field.passes import watched_cells
 from xpcf.field.reduction import OVERSAMPLING
 from xpcf.inputs.fields import as_dataset
 from xpcf.options import FieldOptions

@@ -121,7 +121,7 @@ def test_an_interrupt_stops_the_reading(client, grid, result, monkeypatch, verb)
         "response": lambda: grid.pcf.response("treatment", ds.field.rename("slow"), progress=True),
     }
     with monkeypatch.context() as patch:
-        patch.setattr("xpcf.field.graph.tqdm.update", interrupt)
+        patch.setattr("xpcf.field.scheduling.tqdm.update", interrupt)
         # The traceback stays alive, as it does in a notebook.
         with pytest.raises(KeyboardInterrupt) as kept:
             calls[verb]()

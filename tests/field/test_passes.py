@@ -127,6 +127,6 @@ def test_a_long_record_needs_no_square_matrix():
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (None, False), (False, False)])
 def test_the_progress_bar(grid, capsys, progress, shown, monkeypatch):
-    monkeypatch.setattr("xpcf.field.graph.PATIENCE", 60)
+    monkeypatch.setattr("xpcf.field.scheduling.PATIENCE", 60)
     fit(grid.chunk(time=60), progress=progress)
     assert ("mapping: 100%" in capsys.readouterr().err) == shown

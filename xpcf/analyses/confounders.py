@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Ints, standardize
-from xpcf.core.separation import Candidates, Search, bias_shares
+from xpcf.core.separation import Search, Separation, bias_shares
 from xpcf.core.spectrum import SPARE_DOF, check_components
 from xpcf.errors import InputError
 from xpcf.field.reduction import OVERSAMPLING
@@ -58,7 +58,7 @@ def candidate_table(
     study: Study,
     components: Components,
     search: Search,
-    found: Candidates,
+    found: Separation,
     chosen: Ints,
     effect: float,
 ) -> xr.Dataset:

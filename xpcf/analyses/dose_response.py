@@ -14,7 +14,7 @@ from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, separation, spectrum
 from xpcf.core.arrays import Floats, orthonormal, residual, standardize
-from xpcf.core.kernels.posing import MIN_SAMPLES
+from xpcf.core.kernels.problem import MIN_SAMPLES
 from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.effect import Correction, Regression, estimate_effect
 from xpcf.core.regression.regimes import design_for_effect
@@ -186,10 +186,10 @@ def _estimate(
         controls=np.hstack([nuisance, study.covariates]),
         steps=design.steps,
         nuisance=nuisance.shape[1],
-        absorbed=design.fixed_effects,
+        fixed_effects=design.fixed_effects,
     )
     if regression is not None and (regression.design.holds_past or regression.design.terms):
-        data = static.posed_as(regression)
+        data = static.adjusted_like(regression)
     estimate = partial(
         kernels.estimate_curve, confidence=None, tests=False, seed=options.random_state
     )

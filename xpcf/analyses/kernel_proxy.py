@@ -10,7 +10,7 @@ import xarray as xr
 from xpcf.analyses.confounders import pose_search
 from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
-from xpcf.core.kernels.posing import FEW_DIMENSIONS
+from xpcf.core.kernels.problem import FEW_DIMENSIONS
 from xpcf.core.separation.methods import shared
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, sample_dim, series_names

@@ -1,6 +1,6 @@
 """The verdict on a variable's values: which are no measurements, and why."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -57,21 +57,6 @@ class Declared:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """As much of a variable as its values are judged by. None of it depends on chunks.
-
-    Attributes
-    ----------
-    sample : ndarray, shape (steps, some cells)
-    by_cell : ndarray, shape (2, cells)
-        The least and the greatest value.
-    """
-
-    sample: np.ndarray
-    by_cell: np.ndarray
-
-
-@dataclass(frozen=True)
 class Damage:
     """What to leave out of a variable.
 
@@ -103,7 +88,7 @@ def described(damages: Sequence[Damage], count: int, first: str) -> str:
 
 
 def judge(
-    levels: Sequence[Evidence],
+    levels: Iterable[tuple[np.ndarray, np.ndarray]],
     declared: Declared,
     screening: Screening,
     owner: str,
@@ -112,19 +97,20 @@ def judge(
 ) -> Damage:
     """Find the damage in a variable, and refuse one whose units change.
 
-    ``label`` spells a step. In an ensemble, ``member`` says whose each step is.
+    Each level gives a sample, (steps, some cells), and the extremes of all its cells, (2, cells).
+    Neither depends on chunks. ``label`` spells a step. In an ensemble, ``member`` says whose it is.
     """
     rules, found = [], dict[str, list[float]]()
-    for evidence in levels:
-        values = distinct(evidence.sample, evidence.by_cell)
-        sound, reasons = _sound(values, evidence, declared, screening)
+    for sample, extremes in levels:
+        values = distinct(sample, extremes)
+        sound, reasons = _sound(values, sample, extremes, declared, screening)
         if screening >= Screening.CODES:
-            _require_one_unit(_only(sound, evidence.sample), declared.units, owner, label, member)
+            _require_one_unit(_only(sound, sample), declared.units, owner, label, member)
         stuck = []
         if screening >= Screening.WILD:
-            reasons["far from all the rest"] = wild = _wild(sound, evidence)
+            reasons["far from all the rest"] = wild = _wild(sound, sample, extremes)
             sound = sound[~np.isin(sound, wild)]
-            reasons["stuck in many cells at once"] = stuck = _stuck(_only(sound, evidence.sample))
+            reasons["stuck in many cells at once"] = stuck = _stuck(_only(sound, sample))
         low = values[values < sound.min(initial=np.inf)].max(initial=-np.inf)
         high = values[values > sound.max(initial=-np.inf)].min(initial=np.inf)
         rules.append((low, high, max(stuck, default=np.nan)))
@@ -135,13 +121,17 @@ def judge(
 
 
 def _sound(
-    values: Floats, evidence: Evidence, declared: Declared, screening: Screening
+    values: Floats,
+    sample: np.ndarray,
+    extremes: np.ndarray,
+    declared: Declared,
+    screening: Screening,
 ) -> tuple[Floats, dict[str, Any]]:
     """Split distinct values into those that may be measurements, and the others by reason."""
     zero = -ZERO_CELSIUS if declared.units in _CELSIUS else 0
     rules: dict[str, Callable[[Floats], Floats]] = {}
     if screening >= Screening.CODES:
-        rules["a missing-value code"] = lambda v: find_codes(v, evidence.sample, *evidence.by_cell)
+        rules["a missing-value code"] = lambda v: find_codes(v, sample, *extremes)
     rules["outside the valid range"] = lambda v: _invalid(v, declared.ranges)
     if screening >= Screening.CODES and declared.units in (*_KELVIN, *_CELSIUS, *_PRESSURE):
         rules["impossible in its units"] = lambda v: _false_zeros(v, zero)
@@ -199,12 +189,12 @@ def _false_zeros(values: Floats, zero: float) -> Floats:
     return values[: (len(values) - len(above)) * absolute]
 
 
-def _wild(values: Floats, evidence: Evidence) -> Floats:
+def _wild(values: Floats, sample: np.ndarray, extremes: np.ndarray) -> Floats:
     """Return the values beyond a gap that the tail cannot explain, and that no cell lives in."""
     if len(values) < FEW**2:
         return values[:0]
     lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
-    wild, (low, high) = [_false_zeros(values, 0)], evidence.by_cell
+    wild, (low, high) = [_false_zeros(values, 0)], extremes
     for sign, inner in ((-1, high), (1, low)):
         outer = np.sort(sign * values[sign * values >= sign * median])
         tails = np.maximum(outer[:-1] - sign * median, upper - lower)
@@ -213,7 +203,7 @@ def _wild(values: Floats, evidence: Evidence) -> Floats:
         least = np.maximum(np.where(few, WILD_GAP, WILDER_GAP), (tails / (upper - lower)) ** 2)
         lived_in = outer[1:] <= np.max(sign * inner[low < high], initial=-np.inf)
         beyond = sign * outer[1:][np.cumsum((np.diff(outer) > least * tails) & ~lived_in) > 0]
-        wild += [beyond] * bool(np.isin(evidence.sample, beyond).mean() < RARE)
+        wild += [beyond] * bool(np.isin(sample, beyond).mean() < RARE)
     return distinct(*wild)
 
 

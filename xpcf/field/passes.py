@@ -1,21 +1,63 @@
 """The reads of one variable: scan it, sketch it with gaps filled, map it, apply patterns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import add, getitem
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.field import blocks
-from xpcf.field.blocks import Ranges
-from xpcf.field.evidence import Scan, watch, watched_cells
-from xpcf.field.graph import Pass
+from xpcf.field import slabs
 from xpcf.field.hashing import Hashing
-from xpcf.field.layout import Source, assemble
+from xpcf.field.layout import Batch, Source, Strip, assemble
+from xpcf.field.scheduling import Pass
+from xpcf.field.slabs import Ranges, Watch
+
+# Cells whose whole series are kept: enough to meet a tile of a fiftieth of the grid, fewer in a
+# long record, and some on every level.
+MAX_WATCHED, MAX_WATCHED_VALUES, MIN_WATCHED = 256, 2**20, 16
+
+
+def watched_cells(source: Source, steps: int) -> Ints:
+    """Return the numbers of the cells to keep whole, which are the same on each level."""
+    size = source.cells // source.levels
+    count = max(min(MAX_WATCHED, MAX_WATCHED_VALUES // steps) // source.levels, MIN_WATCHED)
+    # Multiples of the golden ratio spread evenly, and never line up with the rows of a grid.
+    spread = np.arange(count) * (1 + math.sqrt(5)) / 2 % 1
+    within = np.arange(size) if size <= count else np.unique((spread * size).astype(np.int64))
+    return (size * np.arange(source.levels)[:, None] + within).ravel()
+
+
+def watch(numbering: tuple[tuple[Ints, ...], Ints], strip: Strip) -> Watch:
+    """Find the watched cells in one strip."""
+    order, watched = numbering
+    index = np.sum([strip.take(axis) for axis in order], axis=0)
+    cells = np.flatnonzero(np.isin(index, watched))
+    return Watch(cells, np.searchsorted(watched, index[cells]), len(watched))
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What one read shows of a variable's values. See `slabs.scan` for ``by_step``."""
+
+    ranges: Ranges
+    by_step: np.ndarray
+
+    @classmethod
+    def collect(cls, batches: Sequence[Batch], strips: Sequence[Strip], *parts: Any) -> "Scan":
+        """Join the rows of each batch and the ranges of each strip, which come in that order."""
+        samples = np.concatenate([batch.samples for batch in batches])
+        by_step = np.concatenate(parts[: len(batches)])[np.argsort(samples)]
+        low, high, missing = (
+            assemble(strips, [getattr(ranges, name) for ranges in parts[len(batches) :]])
+            for name in ("low", "high", "missing")
+        )
+        return cls(Ranges(low, high, missing), by_step)
 
 
 @dataclass(frozen=True)
@@ -61,7 +103,7 @@ class Reader:
             for strip in work.strips
         ]
         reads = [
-            [work.read(blocks.scan, b, s, *arguments) for s, arguments in enumerate(by_strip)]
+            [work.read(slabs.scan, b, s, *arguments) for s, arguments in enumerate(by_strip)]
             for b in range(len(work.batches))
         ]
         sketches = [work.tree(add, _pick(work, batch, 0)) for batch in reads if hashing is not None]
@@ -97,16 +139,14 @@ class Reader:
         for s, strip in enumerate(work.strips):
             matrix = work.task(Hashing.matrix, shared, strip)
             reads = [
-                work.read(
-                    blocks.sketch_with_gaps, b, s, matrix, self.season[batch.samples], seasons
-                )
+                work.read(slabs.sketch_with_gaps, b, s, matrix, self.season[batch.samples], seasons)
                 for b, batch in enumerate(work.batches)
             ]
-            means.append(work.task(blocks.seasonal_means, work.tree(add, _pick(work, reads, 1))))
+            means.append(work.task(slabs.seasonal_means, work.tree(add, _pick(work, reads, 1))))
             pieces = zip(_pick(work, reads, 0), _pick(work, reads, 2), strict=True)
             for parts, batch, (sketch, gaps) in zip(patched, work.batches, pieces, strict=True):
                 season = self.season[batch.samples]
-                parts.append(work.task(blocks.patch, sketch, gaps, matrix, means[-1], season))
+                parts.append(work.task(slabs.patch, sketch, gaps, matrix, means[-1], season))
         results = work.run([work.tree(add, parts) for parts in patched] + means, self.progress)
         return _stack(work, results), assemble(work.strips, results)
 
@@ -124,7 +164,7 @@ class Reader:
             base = work.share(strip.take_rows(reference[None])[0])
             fill = None if means is None else work.share(strip.take_rows(np.nan_to_num(means)))
             reads = [
-                work.read(blocks.project, b, s, *arguments, base, fill)
+                work.read(slabs.project, b, s, *arguments, base, fill)
                 for b, arguments in enumerate(by_batch)
             ]
             outputs.append(work.tree(add, reads))
@@ -149,7 +189,7 @@ class Reader:
         for b, batch in enumerate(work.batches):
             season = self.season[batch.samples]
             reads = [
-                work.read(blocks.contract, b, s, part, season, fill)
+                work.read(slabs.contract, b, s, part, season, fill)
                 for s, (part, fill) in enumerate(by_strip)
             ]
             outputs.append(work.tree(add, reads))

@@ -11,11 +11,11 @@ from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.fixed_effects import Background
 from xpcf.core.spectrum import Spectrum, decompose, require_samples
 from xpcf.errors import InputError
-from xpcf.field.blocks import SLAB
 from xpcf.field.coverage import MAX_CELL_GAPS, Coverage, sketch_variable
 from xpcf.field.hashing import Hashing
 from xpcf.field.layout import Source
 from xpcf.field.passes import Reader
+from xpcf.field.slabs import SLAB
 
 # A small field gets more maps than naming needs, up to these many values and multiplications.
 MAP_VALUES, MAP_WORK = 2**22, 2**33

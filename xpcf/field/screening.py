@@ -10,10 +10,9 @@ import numpy as np
 
 from xpcf.core.arrays import Ints
 from xpcf.core.damage import FEW, Damage, Screening, described, judge
-from xpcf.field.blocks import Ranges
-from xpcf.field.evidence import Scan
 from xpcf.field.layout import Source
-from xpcf.field.passes import Reader
+from xpcf.field.passes import Reader, Scan
+from xpcf.field.slabs import Ranges
 
 Read = TypeVar("Read")
 
@@ -75,10 +74,17 @@ def sound_values(source: Source, part: Any, window: Sequence[Ints | None]) -> An
 def _judge(reader: Reader) -> Callable[[Scan], Damage]:
     """Return a function that holds none of the data, since dask may send it to a worker."""
     source, label, positions = reader.source, reader.source.label, reader.positions
-    level = np.broadcast_to(source.level, source.data.shape[1:])
+    level, count = np.broadcast_to(source.level, source.data.shape[1:]), source.levels
     member = None if source.member is None else source.member[positions]
     about = source.declared, source.screening, repr(source.name)
-    return lambda scan: judge(scan.evidence(level), *about, lambda i: label(positions[i]), member)
+
+    def verdict(scan: Scan) -> Damage:
+        order = np.argsort(level, axis=None, kind="stable")
+        extremes = np.stack([scan.ranges.low, scan.ranges.high])[:, order]
+        by_level = (np.split(each, count, axis=1) for each in (scan.by_step[:, :-1], extremes))
+        return judge(zip(*by_level, strict=True), *about, lambda i: label(positions[i]), member)
+
+    return verdict
 
 
 def _masked(data: da.Array, damage: Any, level: Ints, least: type) -> da.Array:

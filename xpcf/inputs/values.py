@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.core.damage import Evidence, Screening, described, judge
+from xpcf.core.damage import Screening, described, judge
 from xpcf.errors import InputError
-from xpcf.field.graph import scheduler
+from xpcf.field.scheduling import scheduler
 from xpcf.field.screening import sound_values
 from xpcf.inputs.axes import Data
 from xpcf.inputs.sources import as_source, declared
@@ -85,8 +85,7 @@ def sound_series(
                 f"{spell(int(np.isinf(record).argmax()))}; mend them, or mark them as missing "
                 "with .where(numpy.isfinite)."
             )
-        evidence = Evidence(record[:, None], np.empty((2, 0)))
-        damage = judge([evidence], about, screening, owner, spell)
+        damage = judge([(record[:, None], np.empty((2, 0)))], about, screening, owner, spell)
         if (damaged := damage.covers(record, 0)).any():
             record[damaged] = np.nan
             count, first = count + int(damaged.sum()), first or spell(int(damaged.argmax()))

@@ -11,8 +11,8 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.damage import Screening
 from xpcf.errors import InputError
-from xpcf.field.cellwise import Kernel, over_cells
 from xpcf.field.passes import Reader
+from xpcf.field.transposing import Kernel, over_cells
 from xpcf.inputs.axes import data_names
 from xpcf.inputs.fields import as_dataset, cell_weights, field_names, sample_dim
 from xpcf.inputs.members import require_members

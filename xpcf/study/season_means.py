@@ -10,8 +10,8 @@ import xarray as xr
 
 from xpcf.core.damage import Screening
 from xpcf.field.coverage import max_step_gaps
-from xpcf.field.graph import cluster
 from xpcf.field.passes import Reader
+from xpcf.field.scheduling import cluster
 from xpcf.field.screening import scanned
 from xpcf.inputs.axes import Data, data_names
 from xpcf.inputs.fields import as_dataset

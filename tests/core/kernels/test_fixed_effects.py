@@ -1,4 +1,4 @@
-"""An ensemble's absorbed terms, against the same terms as dummy variables."""
+"""An ensemble's fixed effects, against the same terms as dummy variables."""
 
 from dataclasses import replace
 
@@ -28,9 +28,9 @@ def pair(draw, request):
         # Samples this far apart have no memory, whose model the two forms fit differently.
         steps=5000 * data.steps,
     )
-    absorbed = FixedEffects(np.ones((len(x), 1)), member, period, np.arange(len(x)))
+    fixed = FixedEffects(np.ones((len(x), 1)), member, period, np.arange(len(x)))
     dense = replace(data, controls=dummies, nuisance=dummies.shape[1])
-    return replace(data, absorbed=absorbed), dense
+    return replace(data, fixed_effects=fixed), dense
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -27,13 +27,13 @@ class Errors:
 
     noise: Autoregression
     whitened: bool
-    absorbed: FixedEffects
+    fixed_effects: FixedEffects
     clustering: float = 1.0
 
     @classmethod
     def of(cls, problem: Problem, fit: Fit) -> "Errors":
         """Take the fit's own model of the noise, or else make one from its residuals."""
-        noise, fixed = fit.noise or residual_noise(problem, fit), problem.absorbed
+        noise, fixed = fit.noise or residual_noise(problem, fit), problem.fixed_effects
         errors = cls(noise, fit.noise is not None, fixed)
         if not fixed:
             return errors
@@ -46,12 +46,12 @@ class Errors:
 
     def as_fitted(self, values: Floats) -> Floats:
         """Take the absorbed terms out of some columns, and filter them as the fit's own were."""
-        values = self.absorbed.remove(values)
+        values = self.fixed_effects.remove(values)
         return self.noise.whiten(values) if self.whitened else values
 
     def leverage(self, weights: Floats, regressors: Floats) -> Floats:
         """Return the diagonal of ``regressors @ weights.T``, with that of the absorbed terms."""
-        return self.absorbed.added_to(np.einsum("ij,ij->i", weights, regressors))
+        return self.fixed_effects.added_to(np.einsum("ij,ij->i", weights, regressors))
 
     def weights(self, weights: Floats) -> Floats:
         """Turn weights on the outcome, as it was fitted, into weights on the innovations."""
@@ -112,7 +112,7 @@ def averaging_influence(problem: Problem, fit: Fit, calendar: Floats) -> Floats:
     """Return what each time step's new information adds to the average over the confounders."""
     n = len(calendar)
     fixed = orthonormal(np.column_stack([np.ones(n), calendar]))
-    departures = problem.absorbed.remove(fit.design.departures(fit.ridge.coefficients))
+    departures = problem.fixed_effects.remove(fit.design.departures(fit.ridge.coefficients))
     departures = problem.restored(residual(departures, fixed))
     if np.abs(departures).max() < 1e-8:
         return np.zeros_like(departures)

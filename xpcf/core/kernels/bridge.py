@@ -181,4 +181,6 @@ def _first_stage(problem: Problem, design: Design, instrument: Floats, tuning: T
         [curve.values[:, curve.free :], instrument, curve.values[:, left] * instrument[:, right]]
     )
     penalty = tuning.regularization.get("first_stage")
-    return Smoother.fit(orthonormal(design.free), features, design.proxy, problem.absorbed, penalty)
+    return Smoother.fit(
+        orthonormal(design.free), features, design.proxy, problem.fixed_effects, penalty
+    )

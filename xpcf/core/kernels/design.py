@@ -41,7 +41,7 @@ class Problem:
         A summary of a proxy of many dimensions, which enters linearly with a penalty of its own.
     adjust : ndarray, shape (n, q)
         Enters linearly and is not shrunk. It comes from `adjustment_basis`.
-    absorbed : FixedEffects
+    fixed_effects : FixedEffects
         An ensemble's own terms, which ``outcome`` and ``adjust`` have lost already.
     tilt_error : float
         The standard error, in units of ``outcome``, of a slope that has been added to it.
@@ -56,17 +56,17 @@ class Problem:
     adjust: Floats
     steps: Ints
     seed: int
-    absorbed: FixedEffects
+    fixed_effects: FixedEffects
     slope_error: float = 0.0
 
     @property
     def size(self) -> int:
         """Samples, less the absorbed terms."""
-        return len(self.steps) - self.absorbed.rank
+        return len(self.steps) - self.fixed_effects.rank
 
     def restored(self, residuals: Floats) -> Floats:
         """Enlarge residuals by as much as the absorbed terms have shrunk them."""
-        return residuals / np.sqrt(1 - self.absorbed.share)
+        return residuals / np.sqrt(1 - self.fixed_effects.share)
 
     @property
     def spreads(self) -> dict[str, float]:
@@ -86,7 +86,7 @@ class Problem:
         rare += [self.treatment.argmin(), self.treatment.argmax()]
         rows = np.union1d(tuning_rows(len(self.steps), self.seed), rare)
         # An ensemble's own terms would use up a sample of its rows.
-        if self.absorbed or len(rows) == len(self.steps):
+        if self.fixed_effects or len(rows) == len(self.steps):
             return self
         return replace(
             self,
@@ -94,7 +94,7 @@ class Problem:
             outcome=self.outcome[rows],
             proxy=self.proxy[rows],
             index=self.index[rows],
-            adjust=adjustment_basis(self.absorbed, self.adjust[rows]),
+            adjust=adjustment_basis(self.fixed_effects, self.adjust[rows]),
             steps=self.steps[rows],
         )
 
@@ -117,7 +117,7 @@ class Design:
     pairs: tuple[Ints, Ints]
     blocks: dict[str, Ints]
     kernels: dict[str, Features]
-    absorbed: FixedEffects
+    fixed_effects: FixedEffects
 
     @classmethod
     def build(cls, problem: Problem, bandwidth: Mapping[str, float], tuning: Tuning) -> "Design":
@@ -150,7 +150,7 @@ class Design:
             ]
         )
         blocks = {str(name): np.flatnonzero(labels == name) for name in np.unique(labels) if name}
-        return cls(curve, problem.adjust, proxy, pairs, blocks, kernels, problem.absorbed)
+        return cls(curve, problem.adjust, proxy, pairs, blocks, kernels, problem.fixed_effects)
 
     @cached_property
     def matrix(self) -> Floats:
@@ -158,13 +158,13 @@ class Design:
         products = self.curve.values[:, self.pairs[0]]
         products *= self.proxy[:, self.pairs[1]]
         matrix = np.hstack([self.curve.values, self.adjust, self.proxy, products])
-        return self.absorbed.remove(matrix, out=matrix)
+        return self.fixed_effects.remove(matrix, out=matrix)
 
     @property
     def free(self) -> Floats:
         """The columns that are not shrunk."""
         return np.hstack(
-            [self.absorbed.remove(self.curve.values[:, : self.curve.free]), self.adjust]
+            [self.fixed_effects.remove(self.curve.values[:, : self.curve.free]), self.adjust]
         )
 
     def departures(self, coefficients: Floats) -> Floats:
@@ -178,9 +178,9 @@ class Design:
         return departures
 
 
-def adjustment_basis(absorbed: FixedEffects, *groups: Floats) -> Floats:
+def adjustment_basis(fixed_effects: FixedEffects, *groups: Floats) -> Floats:
     """Return centred, orthogonal columns of variance 1 that span what is left of the groups."""
-    columns = absorbed.remove(np.hstack(groups))
+    columns = fixed_effects.remove(np.hstack(groups))
     # A column that is constant but for rounding would become a regressor made of rounding errors.
     columns = columns[:, np.ptp(columns, axis=0) > 1e-12 * np.abs(columns).max(axis=0)]
     return orthonormal(columns - columns.mean(axis=0)) * np.sqrt(len(columns))

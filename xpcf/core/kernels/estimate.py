@@ -11,7 +11,7 @@ from xpcf.core.kernels.curve import CONFIDENCE, VARIABILITY, Curve
 from xpcf.core.kernels.inference import fit_spline
 from xpcf.core.kernels.inputs import AUTOMATIC, CurveData, Tuning
 from xpcf.core.kernels.methods import choose
-from xpcf.core.kernels.posing import pose
+from xpcf.core.kernels.problem import pose
 from xpcf.core.kernels.regression import Fit, regress
 
 

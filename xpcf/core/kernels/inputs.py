@@ -45,7 +45,7 @@ class CurveData:
         How many of the first controls are trend and season. The unadjusted curve uses only these.
     holds_past : bool
         Whether the controls hold the past. Whitening would then change what is estimated.
-    absorbed : FixedEffects
+    fixed_effects : FixedEffects
         The further terms of an ensemble, which every method adjusts for. The treatment and the
         outcome have not lost them.
     correction : Correction
@@ -62,10 +62,10 @@ class CurveData:
     steps: Ints
     nuisance: int = 0
     holds_past: bool = False
-    absorbed: FixedEffects = field(default_factory=FixedEffects)
+    fixed_effects: FixedEffects = field(default_factory=FixedEffects)
     correction: Correction = field(default_factory=Correction)
 
-    def posed_as(self, regression: Regression) -> "CurveData":
+    def adjusted_like(self, regression: Regression) -> "CurveData":
         """Take the samples, outcome and further controls of a linear regression."""
         design = regression.design.given(None)
         arrays: dict[str, Any] = {
@@ -76,7 +76,9 @@ class CurveData:
             regression.outcome - regression.outcome.mean() + arrays["outcome"].mean()
         )
         arrays["controls"] = np.hstack([arrays["controls"], design.controls])
-        return replace(self, **arrays, absorbed=design.fixed_effects, holds_past=design.holds_past)
+        return replace(
+            self, **arrays, fixed_effects=design.fixed_effects, holds_past=design.holds_past
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

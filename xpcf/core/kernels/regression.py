@@ -83,7 +83,7 @@ def fit_design(
     matrix, outcome = design.matrix, problem.outcome
     if noise is not None:
         matrix, outcome = noise.whiten(matrix), noise.whiten(outcome)
-    ridge = fit_ridge(matrix, outcome, design.blocks, penalties, problem.absorbed.rank)
+    ridge = fit_ridge(matrix, outcome, design.blocks, penalties, problem.fixed_effects.rank)
     return Fit(design, ridge, design.kernels, ((1.0, matrix),), noise)
 
 

@@ -46,7 +46,7 @@ def fit_ridge(
     response: Floats,
     blocks: Mapping[str, Ints],
     fixed: Mapping[str, float],
-    absorbed: int = 0,
+    fixed_effects: int = 0,
 ) -> Ridge:
     """Regress ``response`` on ``design``, tuning the penalties that are not ``fixed``.
 
@@ -66,7 +66,7 @@ def fit_ridge(
     explained = linalg.solve_triangular(root, joint[np.ix_(free, rest)], lower=True)
     reduced = joint[np.ix_(rest, rest)] - explained.T @ explained
 
-    dof = n - len(free) - absorbed
+    dof = n - len(free) - fixed_effects
     penalties, misfit, deviance = _tune(reduced / n, dof, list(blocks), sizes, fixed)
     diagonal = np.zeros(p)
     diagonal[shrunk] = n * np.repeat(penalties, sizes)

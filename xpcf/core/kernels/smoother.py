@@ -22,14 +22,14 @@ class Smoother:
         Orthonormal.
     shrinkage : ndarray, shape (m,)
         The share of each of those directions that the regression keeps.
-    absorbed : FixedEffects
+    fixed_effects : FixedEffects
         Further terms, which are fitted in full.
     """
 
     basis: Floats
     shrinkage: Floats
     penalty: float
-    absorbed: FixedEffects
+    fixed_effects: FixedEffects
 
     @classmethod
     def fit(
@@ -37,12 +37,15 @@ class Smoother:
         free: Floats,
         features: Floats,
         targets: Floats,
-        absorbed: FixedEffects,
+        fixed_effects: FixedEffects,
         penalty: float | None = None,
     ) -> "Smoother":
         """Shrink ``features`` but not the orthonormal ``free``; cross-validate on ``targets``."""
         n = len(features)
-        features, targets = residual(absorbed.remove(features), free), absorbed.remove(targets)
+        features, targets = (
+            residual(fixed_effects.remove(features), free),
+            fixed_effects.remove(targets),
+        )
         variances, rotation = np.linalg.eigh(features.T @ features / n)
         kept = variances > 1e-11
         variances = variances[kept]
@@ -52,19 +55,19 @@ class Smoother:
 
         def score(penalty: float) -> float:
             lost = penalty / (variances + penalty)
-            dof = n - absorbed.rank - free.shape[1] - DOF_COST * (1 - lost).sum()
+            dof = n - fixed_effects.rank - free.shape[1] - DOF_COST * (1 - lost).sum()
             return (total - (1 - lost**2) @ explained) / dof**2 if dof > 0 else np.inf
 
         penalty = penalty or float(min(PENALTIES, key=score))
         shrinkage = np.append(np.ones(free.shape[1]), variances / (variances + penalty))
-        return cls(np.hstack([free, basis]), shrinkage, penalty, absorbed)
+        return cls(np.hstack([free, basis]), shrinkage, penalty, fixed_effects)
 
     def __call__(self, values: Floats) -> Floats:
         """Return the fitted values of each column."""
-        left = self.absorbed.remove(values)
+        left = self.fixed_effects.remove(values)
         return self.basis @ (self.shrinkage[:, None] * (self.basis.T @ left)) + (values - left)
 
     def held_out(self, values: Floats) -> Floats:
         """Predict each row from all the others."""
-        leverage = self.absorbed.added_to(self.basis**2 @ self.shrinkage)
+        leverage = self.fixed_effects.added_to(self.basis**2 @ self.shrinkage)
         return values - (values - self(values)) / (1 - leverage.clip(max=0.99)[:, None])

@@ -7,7 +7,7 @@ import numpy as np
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.separation.gradient import Descent, GradientSettings, descend
 from xpcf.core.separation.methods import METHODS, Search
-from xpcf.core.separation.selection import LogPvalues, Tester, passing, roles
+from xpcf.core.separation.roles import LogPvalues, Tester, passing, roles
 from xpcf.core.separation.stability import (
     beyond_mixing,
     memories_differ,
@@ -27,7 +27,7 @@ NO_LINK = 1e-6
 
 
 @dataclass(frozen=True)
-class Candidates:
+class Separation:
     """The candidates of one method.
 
     Attributes
@@ -70,7 +70,7 @@ class ConfounderFinder:
     n_confounders: int | None
     gradient: GradientSettings = field(default_factory=GradientSettings)
 
-    def candidates(self, method: str) -> Candidates:
+    def candidates(self, method: str) -> Separation:
         """Run one of `CHOICES`."""
         if method == "auto":
             return self._auto()
@@ -78,12 +78,12 @@ class ConfounderFinder:
             return self._gradient_descent(method)
         return self._assess(method, METHODS[method].weights(self.search))
 
-    def _assess(self, method: str, weights: Floats) -> Candidates:
+    def _assess(self, method: str, weights: Floats) -> Separation:
         if not METHODS[method].fitted:
             weights = weights[:, np.argsort(-self.search.energy @ weights**2, kind="stable")]
         return self._judge(method, weights, refits(self.search, METHODS[method]))
 
-    def _judge(self, method: str, weights: Floats, others: list[Floats]) -> Candidates:
+    def _judge(self, method: str, weights: Floats, others: list[Floats]) -> Separation:
         scores, traits = self.search.scores, METHODS[method]
         weights = weights / np.linalg.norm(weights, axis=0)
         series = scores @ weights
@@ -108,9 +108,9 @@ class ConfounderFinder:
             passed = pvalue <= self.threshold
             role[order[0]] = "confounder" if passed.any() else "neither"
         order = order[np.argsort(~passed[order], kind="stable")]
-        return Candidates(method, weights, order, logs, pvalue, stable, passed, role)
+        return Separation(method, weights, order, logs, pvalue, stable, passed, role)
 
-    def _auto(self) -> Candidates:
+    def _auto(self) -> Separation:
         """Take the first rotation that the data pin down; failing that, the shared mode."""
         n, k = len(self.search.steps), self.search.n_components
         reasons = []
@@ -121,12 +121,12 @@ class ConfounderFinder:
         else:
             for method in ("ica", "sobi") if memories_differ(self.search) else ("ica",):
                 found = self._try(method)
-                if isinstance(found, Candidates):
+                if isinstance(found, Separation):
                     return found
                 reasons.append(found)
         return replace(self.candidates("shared"), reason=f"chosen since {' and '.join(reasons)}")
 
-    def _try(self, method: str) -> Candidates | str:
+    def _try(self, method: str) -> Separation | str:
         """Return a rotation's candidates if they can be trusted, and otherwise why not."""
         weights = METHODS[method].weights(self.search)
         best = int(self.tester(self.search.scores @ weights).joint.argmin())
@@ -140,12 +140,12 @@ class ConfounderFinder:
             return f"{method.upper()} spreads the confounding over many patterns"
         return replace(found, reason=f"chosen since its best pattern is stable ({stable:.2f})")
 
-    def _carries_bias(self, found: Candidates) -> bool:
+    def _carries_bias(self, found: Separation) -> bool:
         chosen = found.passed | (np.arange(len(found.order)) == found.order[0])
         share = bias_shares(self.search, found.weights)[chosen].sum()
         return self.search.closed or bool(MOST_OF_BIAS <= share <= 1 / MOST_OF_BIAS)
 
-    def _gradient_descent(self, method: str) -> Candidates:
+    def _gradient_descent(self, method: str) -> Separation:
         search, others = self.search, refits(self.search, METHODS["ica"])
         start = self._judge("ica", METHODS["ica"].weights(search), others)
         descent = descend(

@@ -13,7 +13,7 @@ from helpers import fit
 from threadpoolctl import threadpool_info
 
 import xpcf
-from xpcf.field import graph
+from xpcf.field import scheduling
 from xpcf.field.passes import Reader
 from xpcf.inputs.sources import as_source
 from xpcf.inputs.truncation import files_of
@@ -59,7 +59,7 @@ class Cell(io.StringIO):
     ],
 )
 def test_a_log_gets_no_bar_unless_asked(grid, monkeypatch, stream, progress, shown):
-    monkeypatch.setattr(graph, "PATIENCE", 0)
+    monkeypatch.setattr(scheduling, "PATIENCE", 0)
     monkeypatch.setattr(sys, "stderr", stream())
     grid.pcf.proxies(progress=progress)
     assert bool(sys.stderr.getvalue()) == shown
@@ -77,7 +77,7 @@ def test_each_reading_thread_limits_its_own_blas(grid, monkeypatch):
         seen.append(getattr(own, "limit", None))
         return block
 
-    monkeypatch.setattr(graph, "_thread_pools", lambda: SimpleNamespace(limit=limit))
+    monkeypatch.setattr(scheduling, "_thread_pools", lambda: SimpleNamespace(limit=limit))
     source = as_source(through(grid.field, note), "time", np.ones(1))
     Reader(source, np.arange(240), np.zeros(240, int), False).scan()
     assert seen == [1]

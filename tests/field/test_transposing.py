@@ -17,10 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xpcf
-from xpcf.field import records
-from xpcf.field.cellwise import over_cells
+from xpcf.field import transposing
 from xpcf.field.passes import Reader
 from xpcf.field.screening import screen
+from xpcf.field.transposing import over_cells
 from xpcf.inputs.sources import as_source
 
 BY_TIME, BY_SPACE, BY_BOTH = (30, 12, 24), (240, 2, 6), (50, 5, 7)
@@ -42,10 +42,10 @@ def stored(field, chunks):
 
 
 def shrink(patch, small=50_000):
-    patch.setattr(records, "SMALL_BYTES", small)
-    patch.setattr(records, "TASK_BYTES", small)
-    patch.setattr(records, "SLAB_VALUES", 2**12)
-    patch.setattr(records, "SLAB_CELLS", 2)
+    patch.setattr(transposing, "SMALL_BYTES", small)
+    patch.setattr(transposing, "TASK_BYTES", small)
+    patch.setattr(transposing, "SLAB_VALUES", 2**12)
+    patch.setattr(transposing, "SLAB_CELLS", 2)
 
 
 @pytest.fixture
@@ -137,8 +137,8 @@ def test_only_large_data_on_disk_and_chunked_in_time_are_spilled(
 @pytest.mark.parametrize("chunks", [(4, 20_000), (200, 400), None])
 def test_memory_follows_the_chunk(scratch, monkeypatch, chunks):
     shrink(monkeypatch, 2**20)
-    monkeypatch.setattr(records, "SLAB_VALUES", 2**16)
-    monkeypatch.setattr("xpcf.field.evidence.MAX_WATCHED", 16)
+    monkeypatch.setattr(transposing, "SLAB_VALUES", 2**16)
+    monkeypatch.setattr("xpcf.field.passes.MAX_WATCHED", 16)
     values = da.random.default_rng(0).random((200, 20_000), chunks=chunks or -1)
     reader = reader_of(xr.DataArray(values if chunks else values.compute(), dims=("time", "cell")))
     tracemalloc.start()
@@ -202,7 +202,7 @@ def test_on_a_cluster(cluster, damaged, monkeypatch, tmp_path, chunks, large):
         return values
 
     shrink(monkeypatch, 50_000 if large else 10**7)
-    monkeypatch.setattr(records, "_spilled", None)
+    monkeypatch.setattr(transposing, "_spilled", None)
     field, rows = damaged[0], np.delete(np.arange(240), 33)[::-1]
     if chunks:
         lazy = da.from_array(field.values, chunks).map_blocks(logged, meta=field.values[:0])

@@ -1,4 +1,4 @@
-"""Regroup a variable's chunks so that each holds the whole records of some cells."""
+"""Transpose a variable, however it is chunked, to apply a function to each cell's whole record."""
 
 import math
 import shutil
@@ -17,15 +17,18 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 from dask.array.rechunk import old_to_new
-from dask.task_spec import Task
+from dask.task_spec import Task, TaskRef
 
-from xpcf.core.arrays import Ints
+from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.field.blocks import Matrices
-from xpcf.field.graph import Pass
-from xpcf.field.passes import Reader
+from xpcf.field.layout import assemble
+from xpcf.field.passes import Reader, Scan
+from xpcf.field.scheduling import Pass, cluster
+from xpcf.field.screening import scanned, screen
+from xpcf.field.slabs import Matrices
 
 Chunks = tuple[tuple[int, ...], ...]
+Kernel = Callable[[Floats], Floats]
 
 # A kernel makes some tens of temporaries of a slab's size. Narrower slabs vectorise badly.
 SLAB_VALUES, SLAB_CELLS = 2**19, 64
@@ -33,15 +36,97 @@ SLAB_VALUES, SLAB_CELLS = 2**19, 64
 TASK_BYTES = 16 * 2**20
 # What may be held in memory at once, whatever the chunks: about one chunk of the usual size.
 SMALL_BYTES = 64 * 2**20
+TITLE = "analysing"
 
 
-def spans(cells: int, samples: int) -> list[slice]:
+def over_cells(reader: Reader, kernel: Kernel) -> tuple[Floats, list[str]]:
+    """Call ``kernel`` on slabs of cells, and join what it returns.
+
+    The variable is read once. One that is large and chunked in space is not copied, so damage
+    costs a further read, and what the kernel made of the damaged values is thrown away.
+
+    Parameters
+    ----------
+    reader : Reader
+    kernel : callable
+        A pure, picklable function from float64 (samples, cells) to (k, cells), which treats each
+        cell on its own. Samples are in the order of ``reader.positions``, and gaps, infinities and
+        damage are NaN.
+
+    Returns
+    -------
+    values : ndarray, shape (k, cells)
+        In the grid's flat order.
+    notes : list of str
+        On the damage that was left out.
+    """
+    reader = replace(reader, source=replace(reader.source, task_bytes=TASK_BYTES))
+    if _streams(reader):
+        values, screened = screen(_joined(reader), partial(_apply_and_scan, kernel))
+    elif not reader.source.local and (client := cluster()):
+        with _on_workers(reader, client) as held:
+            screened = scanned(held)
+            values = _apply(kernel, _shuffled(screened.reader))
+    else:
+        with _transposed(reader) as (held, cells):
+            screened = scanned(held)
+            values = _apply(kernel, screened.reader)[:, cells]
+    return values, screened.notes
+
+
+def _apply(kernel: Kernel, reader: Reader) -> Floats:
+    work = Pass(reader.source, reader.positions, TITLE)
+    return _collect(work, work.run(_slabs(work, kernel), reader.progress))
+
+
+def _apply_and_scan(kernel: Kernel, reader: Reader) -> tuple[Floats, Scan]:
+    work, scans = reader.scan_graph(None)
+    work.title = TITLE
+    results = work.run(scans + _slabs(work, kernel), reader.progress)
+    scan = Scan.collect(work.batches, work.strips, *results[: len(scans)])
+    return _collect(work, results[len(scans) :]), scan
+
+
+def _slabs(work: Pass, kernel: Kernel) -> list[TaskRef]:
+    """Add a task for each slab, so that even a single chunk keeps every core busy."""
+    (batch,) = work.batches
+    shared, order = work.share(kernel), work.share(np.argsort(batch.samples))
+    # A strip waits for its scan, if there is one. dask would put that off, and hold the chunks.
+    scans, slabs = [TaskRef(key) for key in work.reads], []
+    for s, strip in enumerate(work.strips):
+        matrix = work.read(_matrix, 0, s, *scans[s : s + 1])
+        for cells in _spans(strip.cells, len(batch.samples)):
+            slabs.append(work.task(_call, shared, matrix, order, cells))
+    # The bar follows the kernel, which takes longer than the reading.
+    work.reads = [slab.key for slab in slabs]
+    return slabs
+
+
+def _matrix(matrices: Matrices, *_: object) -> np.ndarray:
+    return matrices[0]
+
+
+def _call(kernel: Kernel, matrix: np.ndarray, order: Ints, cells: slice) -> Floats:
+    values = np.ascontiguousarray(matrix[order, cells], float)
+    values[np.isinf(values)] = np.nan
+    # A copy, since a view that the kernel returns would keep its whole slab in memory.
+    return np.array(kernel(values), float)
+
+
+def _collect(work: Pass, slabs: list[Floats]) -> Floats:
+    values = np.hstack(slabs)
+    slabs.clear()
+    edges = np.cumsum([strip.cells for strip in work.strips])[:-1]
+    return assemble(work.strips, np.split(values, edges, axis=1))
+
+
+def _spans(cells: int, samples: int) -> list[slice]:
     """Cut a run of cells into slabs of equal size."""
     count = max(min(math.ceil(cells * samples / SLAB_VALUES), cells // SLAB_CELLS), 1)
     return [slice(a, b) for a, b in pairwise(cells * i // count for i in range(count + 1))]
 
 
-def streams(reader: Reader) -> bool:
+def _streams(reader: Reader) -> bool:
     """Tell whether a variable is too large to hold, but the whole records of one tile are not."""
     source, data = reader.source, reader.source.data
     tile = _bytes(reader) // source.cells * math.prod(data.chunksize[1:])
@@ -49,13 +134,13 @@ def streams(reader: Reader) -> bool:
     return fits and _bytes(reader) > SMALL_BYTES and not source.in_memory
 
 
-def joined(reader: Reader) -> Reader:
+def _joined(reader: Reader) -> Reader:
     """Join the chunks of each tile along time."""
     return _of_samples(reader, _samples(reader).rechunk({0: -1}, method="tasks"))
 
 
 @contextmanager
-def on_workers(reader: Reader, client: Any) -> Iterator[Reader]:
+def _on_workers(reader: Reader, client: Any) -> Iterator[Reader]:
     """Have a cluster hold the samples. Its workers spill to their own disks what does not fit."""
     held = client.persist(_samples(reader))
     try:
@@ -66,15 +151,15 @@ def on_workers(reader: Reader, client: Any) -> Iterator[Reader]:
             future.release()
 
 
-def shuffled(reader: Reader) -> Reader:
-    """Transpose on a cluster what `on_workers` holds."""
+def _shuffled(reader: Reader) -> Reader:
+    """Transpose on a cluster what `_on_workers` holds."""
     data, method = reader.source.data, "p2p" if _bytes(reader) > SMALL_BYTES else "tasks"
     source = replace(reader.source, data=data.rechunk(_columns(data), method=method))
     return replace(reader, source=source)
 
 
 @contextmanager
-def transposed(reader: Reader) -> Iterator[tuple[Reader, Ints | slice]]:
+def _transposed(reader: Reader) -> Iterator[tuple[Reader, Ints | slice]]:
     """Transpose on this machine. Also yield the place of each of the grid's cells in the result.
 
     dask's own rechunking would hold every chunk in memory, so large data go through a file.
@@ -172,7 +257,7 @@ def _spilled(reader: Reader, work: Pass, path: Path) -> da.Array:
     first, writes, calls, widths = 0, [], [], []
     for s, strip in enumerate(work.strips):
         writes += [work.read(file.write, b, s, row, first) for b, row in enumerate(rows[:-1])]
-        for span in spans(strip.cells, samples):
+        for span in _spans(strip.cells, samples):
             widths.append(span.stop - span.start)
             calls.append(partial(file.read, first + span.start, widths[-1]))
         first += strip.cells
@@ -203,7 +288,7 @@ class _File:
         """Store the samples from ``row`` on, of a strip that starts at the cell ``first``."""
         try:
             with self.path.open("r+b") as file:
-                for span in spans(matrices[0].shape[1], self.samples):
+                for span in _spans(matrices[0].shape[1], self.samples):
                     place = (first + span.start) * self.samples + row * (span.stop - span.start)
                     file.seek(place * self.dtype.itemsize)
                     for matrix in matrices:

@@ -23,9 +23,11 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
     n, levels = len(data.steps), find_levels(data.treatment)
     controls = data.controls if estimator.adjusts else data.controls[:, : data.nuisance]
     confounders = (data.linear, data.leading) if estimator.back_door else ()
-    adjust = adjustment_basis(data.absorbed, controls, *confounders)
+    adjust = adjustment_basis(data.fixed_effects, controls, *confounders)
     _check_samples(data, levels, adjust)
-    known = orthonormal(np.column_stack([np.ones(n), adjustment_basis(data.absorbed, controls)]))
+    known = orthonormal(
+        np.column_stack([np.ones(n), adjustment_basis(data.fixed_effects, controls)])
+    )
 
     proxy = index = np.empty((n, 0))
     if estimator.back_door:
@@ -35,12 +37,12 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
         if proxy.shape[1] > FEW_DIMENSIONS:
             index = _proxy_index(data, known, seed)
         else:
-            _check_samples(data, levels, adjustment_basis(data.absorbed, controls, proxy))
+            _check_samples(data, levels, adjustment_basis(data.fixed_effects, controls, proxy))
 
     # Measured against a large seasonal cycle, any outcome would seem nearly deterministic.
     tilted = data.outcome + data.correction.shift * data.treatment
-    outcome = data.absorbed.remove(tilted - tilted.mean())
-    dof = n - known.shape[1] - data.absorbed.rank
+    outcome = data.fixed_effects.remove(tilted - tilted.mean())
+    dof = n - known.shape[1] - data.fixed_effects.rank
     scale = float(np.linalg.norm(residual(outcome, known)) / np.sqrt(dof))
     scale = max(scale, 1e-3 * float(outcome.std()))
     return Problem(
@@ -53,7 +55,7 @@ def pose(estimator: Estimator, data: CurveData, seed: int) -> Problem:
         adjust,
         data.steps,
         seed,
-        data.absorbed,
+        data.fixed_effects,
         np.sqrt(data.correction.variance) / scale,
     )
 
@@ -66,8 +68,8 @@ def _kernel_confounders(data: CurveData, known: Floats) -> Floats:
     if data.linear.shape[1] <= max(data.leading.shape[1], 1):
         return data.leading
     treatment = standardize(data.treatment)[:, None]
-    smoother = Smoother.fit(known, linear_features(data.linear), treatment, data.absorbed)
-    propensity = linear_features(residual(data.absorbed.remove(smoother(treatment)), known))
+    smoother = Smoother.fit(known, linear_features(data.linear), treatment, data.fixed_effects)
+    propensity = linear_features(residual(data.fixed_effects.remove(smoother(treatment)), known))
     return np.hstack([data.leading, propensity * (spread(data.leading) or 1.0)])
 
 
@@ -79,12 +81,12 @@ def _proxy_index(data: CurveData, known: Floats, seed: int) -> Floats:
     kernel = gaussian_features(data.proxy, spread(data.proxy), AUTOMATIC, seed)
     features = np.hstack([linear_features(data.proxy), kernel.values])
     treatment = standardize(data.treatment)[:, None]
-    smoother = Smoother.fit(known, features, treatment, data.absorbed)
-    return residual(data.absorbed.remove(smoother.held_out(treatment)), known)
+    smoother = Smoother.fit(known, features, treatment, data.fixed_effects)
+    return residual(data.fixed_effects.remove(smoother.held_out(treatment)), known)
 
 
 def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
-    n, q = len(adjust), adjust.shape[1] + data.absorbed.rank
+    n, q = len(adjust), adjust.shape[1] + data.fixed_effects.rank
     if n < q + MIN_SAMPLES:
         raise InputError(
             f"There are {n} samples, and a curve with these adjustments needs {q + MIN_SAMPLES}. "
@@ -101,7 +103,7 @@ def _check_samples(data: CurveData, levels: Floats, adjust: Floats) -> None:
             f"each level needs {MIN_REPEATS}. Use a longer record or a less extreme threshold."
         )
     terms = indicators * 1.0 if levels.size else data.treatment[:, None]
-    contrasts = data.absorbed.remove(adjustment_basis(FixedEffects(), terms))
+    contrasts = data.fixed_effects.remove(adjustment_basis(FixedEffects(), terms))
     left = residual(contrasts, adjust / np.sqrt(n)) / np.sqrt(n)
     if np.linalg.svd(left, compute_uv=False).min() < 1e-4:
         raise InputError(

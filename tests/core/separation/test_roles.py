@@ -4,7 +4,7 @@ import statsmodels.api as sm
 
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.effect import Regression
-from xpcf.core.separation import selection
+from xpcf.core.separation import roles
 
 
 @pytest.fixture(scope="module")
@@ -17,14 +17,14 @@ def world():
 
 
 def judged(world, rule, confounding=0.0):
-    logs = selection.Tester(world[1], 0.5, rule)(world[0])
-    return logs, selection.passing(logs, np.ones(4, bool), np.ones(4), confounding, 0.05, rule)
+    logs = roles.Tester(world[1], 0.5, rule)(world[0])
+    return logs, roles.passing(logs, np.ones(4, bool), np.ones(4), confounding, 0.05, rule)
 
 
 def test_each_source_gets_its_role(world):
     logs, passed = judged(world, "calibrated")
-    roles = selection.roles(logs, passed, 0.05)
-    assert roles == ["instrument", "confounder", "outcome only", "neither"]
+    found = roles.roles(logs, passed, 0.05)
+    assert found == ["instrument", "confounder", "outcome only", "neither"]
 
 
 def test_the_papers_rule_takes_an_instrument_for_a_confounder(world):
@@ -37,7 +37,7 @@ def test_the_papers_rule_takes_an_instrument_for_a_confounder(world):
 
 @pytest.mark.parametrize(("confounding", "count"), [(0.01, 1), (0.5, 0)])
 def test_modest_evidence_counts_only_if_there_is_confounding(confounding, count):
-    logs = selection.LogPvalues(*np.log([[0.01, 0.02, 0.6], [0.01, 0.02, 0.6]]))
+    logs = roles.LogPvalues(*np.log([[0.01, 0.02, 0.6], [0.01, 0.02, 0.6]]))
     shares = np.array([0.1, 0.3, 0.6])
-    passed = selection.passing(logs, np.ones(3, bool), shares, confounding, 0.05, "calibrated")
+    passed = roles.passing(logs, np.ones(3, bool), shares, confounding, 0.05, "calibrated")
     assert list(np.flatnonzero(passed)) == [1] * count
