@@ -8,8 +8,8 @@ from importlib.metadata import version
 from xpcf import datasets, metrics
 from xpcf.core.separation.gradient import GradientSettings
 from xpcf.errors import InputError, OverlapWarning
-from xpcf.inputs.series_files import read_series
-from xpcf.inputs.space.means import area_mean
+from xpcf.inputs.area_means import area_mean
+from xpcf.inputs.series_files.reader import read_series
 from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.interface.accessor import PCFAccessor
 from xpcf.interface.fit_result import FitResult

@@ -11,7 +11,7 @@ from helpers import fit, shift
 import xpcf
 from xpcf.cli import main
 from xpcf.datasets import simulate_ensemble, simulate_grid
-from xpcf.inputs.files import open_fields
+from xpcf.inputs.file_sets import open_fields
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_info
 import xpcf
 from xpcf.field import scheduling
 from xpcf.field.passes import Reader
+from xpcf.inputs.files import files_of
 from xpcf.inputs.sources import as_source
-from xpcf.inputs.truncation import files_of
 
 
 def through(field, function):

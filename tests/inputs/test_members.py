@@ -9,7 +9,7 @@ from helpers import fit, shift
 import xpcf
 from xpcf.cli import main
 from xpcf.datasets import simulate_ensemble
-from xpcf.inputs.files import open_fields, open_records
+from xpcf.inputs.file_sets import open_fields, open_records
 
 ORDER = [2, 0, 3, 1]
 IDS = {"member_id": ("member", ["r1", "r2", "r3", "r4"])}

@@ -13,8 +13,8 @@ import xpcf
 from xpcf.core.damage import Screening
 from xpcf.core.fill_values import mask_codes
 from xpcf.core.unit_changes import unit_change
-from xpcf.inputs.files import open_fields
-from xpcf.inputs.values import sound_series, without_damage
+from xpcf.inputs.file_sets import open_fields
+from xpcf.inputs.sources import sound_series, without_damage
 
 SHAPE = (120, 16, 20)
 STEP = np.arange(SHAPE[0])[:, None, None]

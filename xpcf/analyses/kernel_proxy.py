@@ -12,11 +12,11 @@ from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.kernels.problem import FEW_DIMENSIONS
 from xpcf.core.separation.methods import shared
-from xpcf.inputs.axes import data_names
+from xpcf.inputs.conventions import data_names
 from xpcf.inputs.fields import as_dataset, sample_dim, series_names
 from xpcf.inputs.members import member_dims, require_members
 from xpcf.inputs.series import as_many
-from xpcf.inputs.space.regions import Outside
+from xpcf.inputs.space.boxes import Outside
 from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.matching import match
 from xpcf.options import FieldOptions

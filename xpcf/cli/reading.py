@@ -14,18 +14,16 @@ import xarray as xr
 
 from xpcf.cli.names import default_names, given_names
 from xpcf.errors import InputError
-from xpcf.inputs.axes import data_names
+from xpcf.inputs.area_means import area_mean
 from xpcf.inputs.collection import Collection, collect
+from xpcf.inputs.conventions import data_names, time_dims
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.files import open_dataset, open_fields, open_records
-from xpcf.inputs.member_files import with_labels
+from xpcf.inputs.file_sets import open_fields, open_records, with_labels
+from xpcf.inputs.files import open_dataset
 from xpcf.inputs.members import require_same_run, run_labels
 from xpcf.inputs.series import as_series
-from xpcf.inputs.series_files import read_series
-from xpcf.inputs.series_files.reader import is_netcdf
-from xpcf.inputs.space.means import area_mean
-from xpcf.inputs.space.regions import Outside, box_window
-from xpcf.inputs.time.dims import time_dims
+from xpcf.inputs.series_files.reader import is_netcdf, read_series
+from xpcf.inputs.space.boxes import Outside, box_window
 from xpcf.options import FieldOptions
 from xpcf.proxy.fields import UnreadField
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import xarray as xr
 
 from xpcf.errors import InputError
+from xpcf.inputs.area_means import area_mean
 from xpcf.inputs.files import open_dataset
-from xpcf.inputs.series_files import read_series
-from xpcf.inputs.space.means import area_mean
+from xpcf.inputs.series_files.reader import read_series
 
 SUMMER_FIELDS = {"slp": "slp_jja_atlantic_1950-2019.nc", "z500": "z500_jja_atlantic_1981-2019.nc"}
 

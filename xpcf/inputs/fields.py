@@ -1,4 +1,4 @@
-"""Pick the variables that are fields, and hand them to the passes as plain dask arrays."""
+"""Pick the variables that are fields, and weight their cells."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,15 +9,20 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, SAMPLE_NAMES, data_names, find, is_ensemble, quantities
-from xpcf.inputs.space.masks import as_one_region
+from xpcf.inputs.conventions import (
+    LATITUDE,
+    SAMPLE_NAMES,
+    TIME_NAMES,
+    data_names,
+    find,
+    is_ensemble,
+    quantities,
+    time_dims,
+)
+from xpcf.inputs.space.areas import cell_areas
+from xpcf.inputs.space.boxes import Outside, box_mask
 from xpcf.inputs.space.matching import on_grids
-from xpcf.inputs.space.regions import Outside, box_mask
-from xpcf.inputs.space.weights import cell_areas
-from xpcf.inputs.tidy import first_values, tidied
-from xpcf.inputs.time.bounds import with_periods
-from xpcf.inputs.time.dims import TIME_NAMES, time_dims
-from xpcf.inputs.values import unpacked
+from xpcf.inputs.tidy import first_values, tidied, unpacked, with_periods
 
 Names = str | Iterable[str]
 Region = xr.DataArray | Mapping[str, Any] | Outside
@@ -237,3 +242,17 @@ def _region(
     if isinstance(region, Mapping) and not any(m is not None and m.any() for m in masks):
         raise InputError(f"The box {dict(region)} holds no cell of the field; widen it.")
     return masks
+
+
+def as_one_region(mask: Any, grids: list[xr.DataArray]) -> Any:
+    """Join the layers of a mask of several regions. Refuse one in which 0 is a region."""
+    if not isinstance(mask, xr.DataArray):
+        return mask
+    if mask.attrs.get("standard_name") == "region" and mask.isnull().any() and (mask == 0).any():
+        raise InputError(
+            "The mask in exclude= holds the numbers of regions, so 0 may be one of them. Pass "
+            "mask.notnull() for all of them, or mask == number for one."
+        )
+    if "region" in mask.dims and not any("region" in grid.dims for grid in grids):
+        return (mask.fillna(0) != 0).any("region")
+    return mask

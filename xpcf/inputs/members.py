@@ -11,7 +11,7 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import (
+from xpcf.inputs.conventions import (
     LATITUDE,
     LONGITUDE,
     ROTATED_LATITUDE,

@@ -8,13 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import data_names, is_ensemble
+from xpcf.inputs.conventions import data_names, holds_dates, is_ensemble, time_dims
+from xpcf.inputs.dates import index_without_zone
 from xpcf.inputs.members import spatial_dims
-from xpcf.inputs.tidy import tidied
-from xpcf.inputs.time.bounds import END, START, with_periods
-from xpcf.inputs.time.dates import index_without_zone
-from xpcf.inputs.time.dims import holds_dates, time_dims
-from xpcf.inputs.values import unpacked
+from xpcf.inputs.tidy import END, START, tidied, unpacked, with_periods
 
 SeriesLike: TypeAlias = str | xr.DataArray | pd.Series
 ManySeries: TypeAlias = SeriesLike | Iterable[SeriesLike] | Mapping[str, SeriesLike] | xr.Dataset

@@ -1,8 +1,8 @@
-"""Hand a variable to the passes as a plain dask array."""
+"""A variable's values: as a plain dask array for the passes, or without their damage."""
 
 import math
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,9 +14,12 @@ import xarray as xr
 from dask.array.core import normalize_chunks
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.damage import Declared, Screening
+from xpcf.core.damage import Declared, Screening, described, judge
+from xpcf.errors import InputError
 from xpcf.field.layout import Source, end_to_end
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
+from xpcf.field.scheduling import scheduler
+from xpcf.field.screening import sound_values
+from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find, time_dims
 from xpcf.inputs.members import Members
 from xpcf.inputs.space.levels import level_dims
 
@@ -148,3 +151,61 @@ def _cell_order(field: xr.DataArray, dim: str, levels: list[Hashable]) -> tuple[
         order[d] = stride * rank.reshape([-1 if other == d else 1 for other in dims])
         stride *= len(rank)
     return tuple(order[d] for d in dims)
+
+
+def without_damage(
+    field: xr.DataArray,
+    screening: Screening,
+    dim: Hashable | None = None,
+    window: Mapping[Any, np.ndarray] | None = None,
+) -> xr.DataArray:
+    """Return ``field.isel(window)`` in float64, with NaN for damage. Dask arrays stay lazy.
+
+    The whole variable is judged, so the verdict does not depend on the window. ``dim`` is its time.
+    """
+    dim, window = dim or next(iter(time_dims(field)), None), window or {}
+    if dim is None:
+        return without_damage(field.expand_dims("_step"), screening, "_step", window).squeeze(
+            "_step"
+        )
+    if not field.size:
+        return field.isel(window).astype(float)
+    dims = [dim, *(d for d in field.dims if d != dim)]
+    part = field.isel(window).transpose(*dims)
+    source = as_source(field, str(dim), np.ones(1), screening)
+    values = sound_values(source, part.data, [window.get(d) for d in dims[1:]])
+    return part.copy(data=values).transpose(*field.dims)
+
+
+def sound_series(
+    series: xr.DataArray, dim: str, screening: Screening, owner: str, label: Callable[[int], str]
+) -> tuple[xr.DataArray, list[str]]:
+    """Load a series with NaN for damage, and a note on that. ``label`` spells a step of ``dim``.
+
+    Any members have their own means, so each is judged alone.
+    """
+    last = series.transpose(..., dim)
+    values = np.array(last.variable.to_base_variable().compute(scheduler=scheduler()), float)
+    damages, count, first, about = [], 0, "", declared(series)
+    for member in np.ndindex(values.shape[:-1]):
+        record, spell = values[member], partial(_place, last, member, label)
+        if np.isinf(record).any():
+            raise InputError(
+                f"There are infinite values in {owner}, the first at "
+                f"{spell(int(np.isinf(record).argmax()))}; mend them, or mark them as missing "
+                "with .where(numpy.isfinite)."
+            )
+        damage = judge([(record[:, None], np.empty((2, 0)))], about, screening, owner, spell)
+        if (damaged := damage.covers(record, 0)).any():
+            record[damaged] = np.nan
+            count, first = count + int(damaged.sum()), first or spell(int(damaged.argmax()))
+            damages.append(damage)
+    notes = [f"In {owner}, {described(damages, count, first)}."] if damages else []
+    return last.copy(data=values).transpose(*series.dims), notes
+
+
+def _place(
+    series: xr.DataArray, member: tuple[int, ...], label: Callable[[int], str], step: int
+) -> str:
+    names = [f"{dim} {series[dim].values[i]}" for dim, i in zip(series.dims, member, strict=False)]
+    return label(step) + f" of {', '.join(names)}" * bool(names)

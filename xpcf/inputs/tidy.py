@@ -10,13 +10,30 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Data, is_position, sample_dims, with_positions
-from xpcf.inputs.repeated import unrepeated
-from xpcf.inputs.sources import blocks_for
+from xpcf.inputs.conventions import (
+    Data,
+    bounds_name,
+    bounds_of,
+    holds_dates,
+    is_encoded,
+    is_position,
+    sample_dims,
+    time_dims,
+    with_positions,
+)
+from xpcf.inputs.dates import decoded, time_coordinate
+from xpcf.inputs.files import files_of, require_whole_file
+from xpcf.inputs.joins import unrepeated
+from xpcf.inputs.sources import (
+    blocks_for,
+)
 from xpcf.inputs.space.positions import steady
 
 # ERA5's streams, the more final first: ERA5.1, ERA5, and the preliminary ERA5T.
 _STREAMS = (51, 1, 5)
+_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
+START, END = "period_start", "period_end"
+_USUAL_NAMES = ("time_bnds", "time_bounds", "time_bound")
 
 
 def tidied(data: Data) -> Data:
@@ -108,3 +125,59 @@ def _one_stream(ds: xr.Dataset) -> xr.Dataset:
             values = reduce(xr.Variable.fillna, (whole.isel(expver=i) for i in order))
             merged[name] = xr.Variable(values.dims, values.data, whole.attrs, variable.encoding)
     return ds.isel(expver=order[0], drop=True).assign(merged)
+
+
+def unpacked(data: Data) -> Data:
+    """Apply the packing and fill values that are still in the attributes, lazily."""
+    variables = data.data_vars.values() if isinstance(data, xr.Dataset) else [data]
+    for source in sorted({file for variable in variables for file in files_of(variable)}):
+        require_whole_file(source)
+    if isinstance(data, xr.Dataset):
+        return data.assign({name: unpacked(v) for name, v in data.data_vars.items() if _packing(v)})
+    if not _packing(data):
+        return data
+    attrs = {k: v for k, v in data.attrs.items() if k not in _PACKING} | _packing(data)
+    raw = data.variable.to_base_variable().copy(deep=False)
+    raw.attrs, raw.encoding = attrs, {}
+    decoded = xr.decode_cf(xr.Dataset({"v": raw}), decode_times=False, decode_timedelta=False).v
+    result = xr.DataArray(decoded.variable, data.coords, name=data.name)
+    result.encoding = data.encoding | decoded.encoding
+    return result
+
+
+def _packing(variable: xr.DataArray) -> dict[str, Any]:
+    # Floats that keep a scale_factor have been unpacked by hand.
+    keys = {"i": _PACKING, "u": _PACKING, "f": _PACKING[:2]}.get(variable.dtype.kind, ())
+    return {key: variable.attrs[key] for key in keys if key in variable.attrs}
+
+
+def with_periods(ds: xr.Dataset) -> xr.Dataset:
+    """Attach time bounds as ``period_start`` and ``period_end``, which a DataArray keeps."""
+    for dim in ds.dims:
+        coord = time_coordinate(ds, dim)
+        bounds = bounds_of(ds, coord.name) if holds_dates(coord) or is_encoded(coord) else None
+        if dim == "year" and not holds_dates(coord):
+            # groupby("time.year") averages the bounds, and drops the time that named them.
+            bounds = next((ds[name] for name in _USUAL_NAMES if name in ds.variables), None)
+        source = ds.encoding.get("source")
+        if source and bounds is None and not bounds_name(coord) and time_dims(ds, [dim]):
+            # Resampling leaves the name of the file on the Dataset alone.
+            ds = ds.copy()
+            ds[dim].encoding.setdefault("source", source)
+        if bounds is None or bounds.ndim != 2 or dim not in bounds.dims or not bounds.size:
+            continue
+        bounds = bounds.transpose(dim, ...).compute()
+        if bounds.isnull().any():
+            continue
+        if bounds.dtype.kind in "fiu":
+            try:
+                bounds = decoded(bounds, {**coord.encoding, **coord.attrs, **bounds.attrs})
+            except (ValueError, OverflowError):
+                continue  # Reading the stamps will say what is wrong with their units.
+        if holds_dates(bounds):
+            edges = np.sort(bounds.values, axis=1)
+            ds = ds.assign_coords({START: (dim, edges[:, 0]), END: (dim, edges[:, -1])}).copy()
+            if name := ds[coord.name].encoding.pop("bounds", None):
+                ds[coord.name].attrs["bounds"] = name  # Resampling keeps no encoding.
+            return ds
+    return ds

@@ -7,10 +7,10 @@ from typing import Any, Concatenate, Generic
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Data
-from xpcf.inputs.space.means import area_mean
-from xpcf.inputs.space.regions import Range
-from xpcf.inputs.space.renaming import as_given
+from xpcf.inputs.area_means import area_mean
+from xpcf.inputs.conventions import Data
+from xpcf.inputs.space.boxes import Range
+from xpcf.inputs.space.grids import as_given
 from xpcf.inputs.time.seasons import seasonal_mean
 from xpcf.interface import functions
 from xpcf.options import P, R

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
+from xpcf.inputs.conventions import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
 from xpcf.inputs.space.positions import centres, degrees, eastward, on_sphere
 from xpcf.plot.colours import HINT
 

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.space.renaming import as_given
+from xpcf.inputs.space.grids import as_given
 from xpcf.plot import colours, layers, style
 from xpcf.plot.shapes import cells_of, ticks
 from xpcf.plot.style import Axes, Figure

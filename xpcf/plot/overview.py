@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.space.renaming import as_given
+from xpcf.inputs.space.grids import as_given
 from xpcf.plot import colours, estimates, layers, maps, style
 from xpcf.plot.series import choose_member, draw_members, member_keywords
 from xpcf.plot.sheets import HEIGHT, WIDTH, wrap

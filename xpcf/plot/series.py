@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.time.dates import Dates, interpret
+from xpcf.inputs.calendars import Dates
+from xpcf.inputs.dates import interpret
 from xpcf.plot import layers, style
 from xpcf.plot.style import Axes, Figure
 

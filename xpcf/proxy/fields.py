@@ -14,13 +14,12 @@ from xpcf.errors import InputError
 from xpcf.field.hashing import allot
 from xpcf.field.passes import Reader
 from xpcf.field.reduction import reduce_field
-from xpcf.inputs.axes import data_names
+from xpcf.inputs.conventions import data_names
 from xpcf.inputs.fields import RESERVED, Names, cell_weights, field_names, sample_dim, series_names
 from xpcf.inputs.members import Members, member_dims, require_members
 from xpcf.inputs.series import not_one_series
 from xpcf.inputs.sources import pooled_source
-from xpcf.inputs.space.grids import grid_of
-from xpcf.inputs.space.regions import describing
+from xpcf.inputs.space.grids import describing, grid_of
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.labels import time_coords

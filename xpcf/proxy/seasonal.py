@@ -10,11 +10,18 @@ from xpcf.core.arrays import Floats, Ints, residual
 from xpcf.core.spectrum import RESOLVED, Spectrum, decompose, fix_signs, require_samples
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
-from xpcf.inputs.time.averages import MAX_SEASON_GAPS, SeasonSteps, gap_notes, season_means
 from xpcf.inputs.time.axis import YEARLY, TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.months import Season
-from xpcf.inputs.time.seasons import labelled_as, season_steps, year_labels
+from xpcf.inputs.time.seasons import (
+    MAX_SEASON_GAPS,
+    SeasonSteps,
+    gap_notes,
+    labelled_as,
+    season_means,
+    season_steps,
+    year_labels,
+)
 from xpcf.proxy.fields import INCOMPLETE
 from xpcf.proxy.reduced import ReducedField
 

@@ -13,16 +13,15 @@ from xpcf.field.coverage import max_step_gaps
 from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
 from xpcf.field.screening import scanned
-from xpcf.inputs.axes import data_names, is_ensemble
+from xpcf.inputs.conventions import data_names, is_ensemble, time_dims
 from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.members import Members, require_members, spatial_dims
 from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.matching import on_same_cells
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
-from xpcf.inputs.time.dims import time_dims
 from xpcf.inputs.time.labels import spread, time_coords
-from xpcf.inputs.time.stamps import require_known_periods
+from xpcf.inputs.time.matching import require_known_periods
 from xpcf.proxy.components import Patterns
 from xpcf.proxy.fields import filling_seasons
 

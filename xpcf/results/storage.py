@@ -17,11 +17,11 @@ from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import Spectrum
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
+from xpcf.inputs.conventions import holds_dates
 from xpcf.inputs.members import names_models
 from xpcf.inputs.space.grids import grid_of, restore
 from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.baseline import Baseline
-from xpcf.inputs.time.dims import holds_dates
 from xpcf.inputs.time.labels import axis_dataset, gathered, read_axis_dataset, spread
 from xpcf.inputs.time.matching import Pairing
 from xpcf.proxy.components import Patterns

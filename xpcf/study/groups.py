@@ -10,11 +10,11 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
+from xpcf.inputs.calendars import DAY
 from xpcf.inputs.series import as_series
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.axis import YEARLY, TimeAxis
-from xpcf.inputs.time.calendars import DAY
 from xpcf.inputs.time.matching import match
 from xpcf.study.terms import on_members
 

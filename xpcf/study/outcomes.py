@@ -13,18 +13,15 @@ from xpcf.core.damage import Screening
 from xpcf.errors import InputError
 from xpcf.field.passes import Reader
 from xpcf.field.transposing import Kernel, over_cells
-from xpcf.inputs.axes import data_names
+from xpcf.inputs.calendars import month_starts
+from xpcf.inputs.conventions import data_names, time_dims
 from xpcf.inputs.fields import as_dataset, cell_weights, field_names, sample_dim
 from xpcf.inputs.members import require_members
 from xpcf.inputs.series import as_many, as_series
-from xpcf.inputs.sources import pooled_source
+from xpcf.inputs.sources import pooled_source, sound_series
 from xpcf.inputs.space.grids import grid_of
 from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
-from xpcf.inputs.time.calendars import month_starts
-from xpcf.inputs.time.dims import time_dims
-from xpcf.inputs.time.matching import Pairing, match
-from xpcf.inputs.time.stamps import require_known_periods
-from xpcf.inputs.values import sound_series
+from xpcf.inputs.time.matching import Pairing, match, require_known_periods
 from xpcf.study.terms import Term, pooled_like
 
 # The dimension along which several named series are stacked.

@@ -9,8 +9,8 @@ import numpy as np
 from xpcf.core.arrays import Floats
 from xpcf.core.regression.diagnostics import REFUSE_BELOW, WARN_BELOW, beyond_field
 from xpcf.errors import InputError, OverlapWarning
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, find
-from xpcf.inputs.space.regions import box_mask
+from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find
+from xpcf.inputs.space.boxes import box_mask
 from xpcf.proxy.components import Components
 from xpcf.study.study import Study
 from xpcf.study.terms import Term

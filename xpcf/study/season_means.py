@@ -13,14 +13,22 @@ from xpcf.field.coverage import max_step_gaps
 from xpcf.field.passes import Reader
 from xpcf.field.scheduling import cluster
 from xpcf.field.screening import scanned
-from xpcf.inputs.axes import Data, data_names
+from xpcf.inputs.conventions import Data, data_names
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.sources import as_source
-from xpcf.inputs.time.averages import MAX_SEASON_GAPS, SeasonSteps, gap_notes, season_means
+from xpcf.inputs.sources import as_source, sound_series
 from xpcf.inputs.time.axis import YEARLY, TimeAxis, read_axis
 from xpcf.inputs.time.months import Season
-from xpcf.inputs.time.seasons import along, by_year, labelled_as, season_steps, with_axis
-from xpcf.inputs.values import sound_series
+from xpcf.inputs.time.seasons import (
+    MAX_SEASON_GAPS,
+    SeasonSteps,
+    along,
+    by_year,
+    gap_notes,
+    labelled_as,
+    season_means,
+    season_steps,
+    with_axis,
+)
 from xpcf.proxy.transform import Fitted, as_new_data
 
 # Seasonal means up to this size are kept, so that the passes need not average again.

@@ -1,6 +1,6 @@
 import pytest
 
-from xpcf.inputs.series_files import read_series
+from xpcf.inputs.series_files.reader import read_series
 
 
 @pytest.fixture

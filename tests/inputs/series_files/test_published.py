@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from xpcf.errors import InputError
-from xpcf.inputs.series_files import read_series
+from xpcf.inputs.series_files.reader import read_series
 
 NAN = np.nan
 MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]

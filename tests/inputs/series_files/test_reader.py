@@ -4,8 +4,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xpcf.errors import InputError
-from xpcf.inputs.series_files import read_series
-from xpcf.inputs.series_files.reader import MAX_TEXT_BYTES
+from xpcf.inputs.series_files.reader import MAX_TEXT_BYTES, read_series
 
 NAN = np.nan
 MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"

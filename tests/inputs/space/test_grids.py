@@ -5,9 +5,9 @@ import xarray as xr
 from helpers import fit, shift
 
 import xpcf
-from xpcf.inputs.axes import LATITUDE, find
+from xpcf.inputs.conventions import LATITUDE, find
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.space.weights import cell_areas
+from xpcf.inputs.space.areas import cell_areas
 
 
 def by_hand(field, lats, lons):

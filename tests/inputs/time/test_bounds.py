@@ -9,7 +9,7 @@ from time_records import paired, read, record, remedy, saved
 
 import xpcf
 from xpcf.inputs.time.axis import read_axis
-from xpcf.inputs.time.stamps import require_known_periods
+from xpcf.inputs.time.matching import require_known_periods
 
 
 @pytest.mark.parametrize("freq", ["D", "MS"])

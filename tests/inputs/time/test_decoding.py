@@ -14,7 +14,7 @@ from time_records import (
 
 import xpcf
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.files import open_fields
+from xpcf.inputs.file_sets import open_fields
 from xpcf.inputs.time.axis import read_axis
 
 

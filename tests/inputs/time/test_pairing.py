@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xpcf
+from xpcf.inputs.tidy import with_periods
 from xpcf.inputs.time import matching
 from xpcf.inputs.time.axis import read_axis
-from xpcf.inputs.time.bounds import with_periods
 
 
 def match(field, series, shift=0):

@@ -21,7 +21,7 @@ from time_records import (
 
 import xpcf
 from xpcf.inputs.time.labels import axis_dataset, read_axis_dataset
-from xpcf.inputs.time.stamps import require_known_periods
+from xpcf.inputs.time.matching import require_known_periods
 
 
 @pytest.mark.parametrize("freq", ["6h", "D", "MS", "QS-DEC", "YS", "YS-OCT", "YS-APR"])

@@ -1,17 +1,35 @@
-"""Remember a field's grid, to put flat arrays of cells back on it."""
+"""Remember a field's grid, and rename it so that it can share a Dataset with others."""
 
-from collections.abc import Hashable
+import json
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.axes import POSITIONS, chosen, is_stacked, link
-from xpcf.inputs.space.regions import describing
+from xpcf.inputs.conventions import (
+    GIVEN_NAME,
+    OWNERS,
+    POSITIONS,
+    Data,
+    chosen,
+    is_foreign,
+    is_stacked,
+    link,
+)
 
 # These point to variables that results do not carry, or describe how a file was packed.
 _STALE = ("bounds", "climatology", "actual_range", "valid_range", "missing_value", "formula_terms")
+# The attribute in which an area mean remembers its box, to be recognised in a field.
+PROVENANCE = "area_mean_box"
+# Marks an index that was added only to hold the name of its dimension.
+_ADDED = "xpcf_added"
+MARKS = (GIVEN_NAME, OWNERS, _ADDED)
+_LINKS = ("bounds", "climatology", "coordinates", "cell_measures", "grid_mapping", POSITIONS)
+# In "area: cell_area" the first word is a role, even if a variable has that name too.
+_LINKED_NAME = re.compile(r"\b(?:area|volume)\s*:|[^\s:]+")
 
 
 def clean(coord: xr.DataArray) -> xr.Variable:
@@ -63,3 +81,50 @@ def restore(flat: np.ndarray, grid: xr.DataArray, *leading: Hashable) -> xr.Data
     values = flat.reshape(flat.shape[:-1] + grid.shape)
     attrs = {key: grid.attrs[key] for key in (POSITIONS,) if key in grid.attrs}
     return xr.DataArray(values, coords, (*leading, *grid.dims), grid.name, attrs)
+
+
+def describing(variable: xr.DataArray) -> dict[str, str]:
+    """Return the attributes that still hold for an average of a variable."""
+    keys = ("units", "long_name", "standard_name", PROVENANCE)
+    return {key: str(variable.attrs[key]) for key in keys if key in variable.attrs}
+
+
+def set_apart(
+    ds: xr.Dataset, names: Mapping[Hashable, str], fields: Sequence[Hashable]
+) -> xr.Dataset:
+    """Rename what describes the grid of ``fields``, and remember the old names."""
+    bare = {n: (n, np.arange(ds.sizes[n]), {_ADDED: 1}) for n in names if n not in ds.variables}
+    ds = _renamed(ds.assign_coords(bare), names)
+    for old, new in names.items():
+        variable = ds.variables[new]
+        variable.attrs = {GIVEN_NAME: str(old)} | variable.attrs
+        if variable.ndim == 0:
+            variable.attrs[OWNERS] = json.dumps(list(fields))
+    return ds
+
+
+def as_given(array: xr.DataArray) -> xr.DataArray:
+    """Undo `set_apart` for one field or a map of it, and drop the scalars of other fields."""
+    array = array.drop_vars([n for n, coord in array.coords.items() if is_foreign(coord, array)])
+    names = {n: c.attrs[GIVEN_NAME] for n, c in array.coords.items() if GIVEN_NAME in c.attrs}
+    if not names:
+        return array
+    array = _renamed(array, names)
+    added = [name for name, coord in array.coords.items() if _ADDED in coord.attrs]
+    for name in names.values():
+        for mark in MARKS:
+            array.coords.variables[name].attrs.pop(mark, None)
+    return array.drop_vars(added)
+
+
+def _renamed(data: Data, names: Mapping[Hashable, str]) -> Data:
+    """Return a renamed copy, in which the CF attributes still point to the right variables."""
+    data = data.rename(names).copy(deep=False)
+    arrays: Iterable[xr.DataArray] = data.values() if isinstance(data, xr.Dataset) else [data]
+    for variable in (*(array.variable for array in arrays), *data.coords.variables.values()):
+        for links in (variable.attrs, variable.encoding):
+            for key in (key for key in _LINKS if isinstance(links.get(key), str)):
+                links[key] = _LINKED_NAME.sub(lambda word: names.get(word[0], word[0]), links[key])
+        if chunks := variable.encoding.get("preferred_chunks"):
+            variable.encoding["preferred_chunks"] = {names.get(d, d): n for d, n in chunks.items()}
+    return data

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import (
+from xpcf.inputs.conventions import (
     LATITUDE,
     LONGITUDE,
     ROTATED_LATITUDE,
@@ -16,7 +16,7 @@ from xpcf.inputs.axes import (
     given_name,
     units_of,
 )
-from xpcf.inputs.space.renaming import MARKS
+from xpcf.inputs.space.grids import MARKS
 
 _PASCALS = {"pa": 1, "kpa": 1000} | dict.fromkeys(
     ("hpa", "mb", "mbar", "millibar", "millibars"), 100

@@ -8,11 +8,10 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE, find, in_radians, is_position, is_stacked
-from xpcf.inputs.space.grids import clean
+from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find, in_radians, is_position, is_stacked
+from xpcf.inputs.space.grids import as_given, clean
 from xpcf.inputs.space.levels import check_level
 from xpcf.inputs.space.positions import degrees
-from xpcf.inputs.space.renaming import as_given
 
 # In degrees: above the rounding of float32, and below the spacing of any grid.
 _SAME_POSITION = 1e-3

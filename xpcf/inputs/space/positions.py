@@ -5,7 +5,7 @@ import xarray as xr
 
 from xpcf.core.arrays import Bools, Floats
 from xpcf.errors import InputError
-from xpcf.inputs.axes import (
+from xpcf.inputs.conventions import (
     LATITUDE,
     LONGITUDE,
     bounds_of,

@@ -9,12 +9,16 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Labelled, link
+from xpcf.inputs.calendars import DAY, Dates, locate
+from xpcf.inputs.conventions import Labelled, link
+from xpcf.inputs.dates import interpret, time_coordinate
 from xpcf.inputs.members import Members, run_labels
-from xpcf.inputs.time.bounds import NO_ORIGIN, START, Bounds, Origin, find_bounds
-from xpcf.inputs.time.calendars import DAY, Dates, locate
-from xpcf.inputs.time.dates import interpret, time_coordinate
-from xpcf.inputs.time.end_stamps import (
+from xpcf.inputs.tidy import START
+from xpcf.inputs.time.bounds import (
+    NO_ORIGIN,
+    Bounds,
+    Origin,
+    find_bounds,
     grouped_late,
     lost_bounds,
     require_valid_times,

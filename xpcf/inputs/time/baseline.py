@@ -10,8 +10,8 @@ import pandas as pd
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.fixed_effects import Background, FixedEffects
 from xpcf.errors import InputError
+from xpcf.inputs.calendars import DAY
 from xpcf.inputs.time.axis import TimeAxis
-from xpcf.inputs.time.calendars import DAY
 
 ANNUAL_HARMONICS, DAILY_HARMONICS = 4, 3
 # The forced signal is removed if this share of the samples has another member at the same time.

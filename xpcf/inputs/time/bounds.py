@@ -1,5 +1,6 @@
-"""Time bounds: from a Dataset, from the coordinates that carry them, or from a record's file."""
+"""Time bounds, and the doubt about stamps that may mark the ends of their periods."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,18 +10,25 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import Labelled, bounds_name, bounds_of, link
+from xpcf.inputs.calendars import DAY, Dates, locate
+from xpcf.inputs.conventions import (
+    Labelled,
+    bounds_name,
+    holds_dates,
+    link,
+)
+from xpcf.inputs.dates import is_forecast_start, resampling_rule
 from xpcf.inputs.files import open_dataset
-from xpcf.inputs.repeated import unrepeated
-from xpcf.inputs.time.calendars import DAY, Dates, locate
-from xpcf.inputs.time.dates import time_coordinate
-from xpcf.inputs.time.decoding import decoded
-from xpcf.inputs.time.dims import holds_dates, is_encoded, time_dims
+from xpcf.inputs.joins import unrepeated
+from xpcf.inputs.tidy import END, START, with_periods
+from xpcf.inputs.time.frequency import YEARLY, Frequency
 
-START, END = "period_start", "period_end"
-_USUAL_NAMES = ("time_bnds", "time_bounds", "time_bound")
 # A period that reaches less far than this into a month does not count as covering it.
 _MARGIN = 5 * DAY
+# NOAA PSL's files carry these attributes of time, and stamp each mean at the start of its period.
+_PSL_MARKS = {"avg_period", "delta_t", "prev_avg_period"}
+# In steps before resampling: more than months of unequal length can move the middle of a period.
+_CENTRING = 0.15
 
 
 @dataclass(frozen=True)
@@ -117,38 +125,6 @@ class Bounds:
         return Bounds(stamps, *edges)
 
 
-def with_periods(ds: xr.Dataset) -> xr.Dataset:
-    """Attach time bounds as ``period_start`` and ``period_end``, which a DataArray keeps."""
-    for dim in ds.dims:
-        coord = time_coordinate(ds, dim)
-        bounds = bounds_of(ds, coord.name) if holds_dates(coord) or is_encoded(coord) else None
-        if dim == "year" and not holds_dates(coord):
-            # groupby("time.year") averages the bounds, and drops the time that named them.
-            bounds = next((ds[name] for name in _USUAL_NAMES if name in ds.variables), None)
-        source = ds.encoding.get("source")
-        if source and bounds is None and not bounds_name(coord) and time_dims(ds, [dim]):
-            # Resampling leaves the name of the file on the Dataset alone.
-            ds = ds.copy()
-            ds[dim].encoding.setdefault("source", source)
-        if bounds is None or bounds.ndim != 2 or dim not in bounds.dims or not bounds.size:
-            continue
-        bounds = bounds.transpose(dim, ...).compute()
-        if bounds.isnull().any():
-            continue
-        if bounds.dtype.kind in "fiu":
-            try:
-                bounds = decoded(bounds, {**coord.encoding, **coord.attrs, **bounds.attrs})
-            except (ValueError, OverflowError):
-                continue  # Reading the stamps will say what is wrong with their units.
-        if holds_dates(bounds):
-            edges = np.sort(bounds.values, axis=1)
-            ds = ds.assign_coords({START: (dim, edges[:, 0]), END: (dim, edges[:, -1])}).copy()
-            if name := ds[coord.name].encoding.pop("bounds", None):
-                ds[coord.name].attrs["bounds"] = name  # Resampling keeps no encoding.
-            return ds
-    return ds
-
-
 def find_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates) -> Bounds | None:
     """Return the bounds that came with a record or, if they are named but gone, its file's."""
     if isinstance(obj, xr.Dataset) and START not in obj.coords:
@@ -176,3 +152,139 @@ def _from_file(coord: xr.DataArray, stamps: Dates) -> Bounds | None:
     own, found = stamps.keys(), stored[1].stamps.keys()
     # open_mfdataset names its first file, so the record may go on after that file's last stamp.
     return stored[1].at(stamps) if np.isin(own[own <= found.max()], found).all() else None
+
+
+def lost_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates, frequency: Frequency) -> str:
+    """Say what settles a record that needs the bounds it names; or nothing, if it does not."""
+    name = bounds_name(coord)
+    # Resampling drops the encoding. What it stamps on last days may have come from edges too.
+    resampled = resampling_rule(coord) and not link(coord, "units")
+    doubtful = on_edges(stamps, frequency) or (resampled and on_edges(stamps.plus(DAY), frequency))
+    if not name or not doubtful or _PSL_MARKS & set(coord.attrs):
+        return ""
+    variables = [obj] if isinstance(obj, xr.DataArray) else list(obj.values())
+    variables = [v for v in variables if coord.dims[0] in v.dims]
+    if variables and all(re.search(r"\btime: point", link(v, "cell_methods")) for v in variables):
+        return ""
+    if resampled and _like_cmip(coord, variables):
+        return ""
+    return (
+        f"the bounds {name!r} that tell whether its stamps start or end their periods did not "
+        f"come with it. Pass the whole Dataset, or {moving(coord, frequency)} If it was "
+        "resampled, do either before resampling; or use + now if its stamps lay mid-period."
+    )
+
+
+def _like_cmip(coord: xr.DataArray, variables: list[xr.DataArray]) -> bool:
+    """Tell whether a record is described as CMIP and CORDEX ask, who stamp a mean at its middle.
+
+    `resample` leaves nothing else to go by. CESM's history files have no standard names, and CDO
+    adds one to their time alone.
+    """
+    described = (
+        "standard_name" in v.attrs or "area:" in link(v, "cell_methods") for v in variables
+    )
+    marks = coord.attrs.get("standard_name"), coord.attrs.get("axis")
+    return marks == ("time", "T") and any(described)
+
+
+def on_edges(stamps: Dates, frequency: Frequency) -> bool:
+    """Tell whether every stamp is the instant at which one period ends and the next starts."""
+    if frequency.unit == "second":
+        return not (stamps.seconds % min(frequency.stride, DAY)).any()
+    return stamps.first_days and not (stamps.seconds % DAY).any()
+
+
+def moving(coord: xr.DataArray, frequency: Frequency) -> str:
+    """Spell the calls that move stamps from the edges of their periods to the inside."""
+    return (
+        f"move the stamps into their periods: {move(coord, frequency.days * DAY, '-')} if each "
+        "marks the end, as in CESM's history files, or else the same with +."
+    )
+
+
+def for_pandas(coord: xr.DataArray) -> str:
+    """Say how to apply to a pandas Series the calls that messages spell for xarray."""
+    return f'A pandas Series takes .rename_axis("{coord.name}").to_xarray() first.'
+
+
+def move(coord: xr.DataArray, step: float, sign: str) -> str:
+    """Spell the call that moves stamps just off the edges of periods of ``step`` seconds."""
+    by = "1h" if step > 3600 else f"{step / 2:.0f}s"
+    index = f'data["{coord.name}"].to_index() {sign} pd.Timedelta("{by}")'
+    return f'.assign_coords({coord.name}=("{coord.dims[0]}", {index}))'
+
+
+def resampled_late(coord: xr.DataArray, bounds: Bounds, frequency: Frequency) -> str:
+    """Say what settles a record that was resampled while stamped at the end; or else nothing.
+
+    `resample` averages the bounds, which then show where the middle of each group really lay.
+    """
+    stamps, step = bounds.stamps, float(np.median(bounds.width))
+    if not 0 < step < 0.75 * frequency.days * DAY:
+        return ""
+    start, end = stamps.seconds, stamps.seconds + frequency.stride
+    if frequency.unit != "second":
+        length = frequency.stride * (12 if frequency.unit == "year" else 1)
+        # The first period may start before year 1, which not every calendar has.
+        first = (stamps.parts()[0] - (length - 1) * stamps.last_days).clip(12)
+        start, end = (Dates.month_starts(first + i, stamps.calendar).seconds for i in (0, length))
+    # Either each period took in the last step of the one before, or it is the one before.
+    early = (start + end) / 2 - bounds.middle.seconds
+    if min(abs(np.median(early - by)) for by in (step, end - start)) > _CENTRING * step:
+        return ""
+    return _resampled(coord, step)
+
+
+def resampled_file(obj: Labelled, coord: xr.DataArray, frequency: Frequency, last: int) -> str:
+    """Do the same for a record whose bounds were coordinates, which resampling drops unnamed.
+
+    Its file tells how it was stamped. The stamps were not moved since if they keep the file's
+    attributes, or if its ``last`` period starts where the file ends.
+    """
+    if bounds_name(coord) or link(coord, "units") or "season" in coord.attrs:
+        return ""
+    sources = (each.encoding.get("source") for each in (coord, *obj.coords.values()))
+    if not (stored := stored_time(next(filter(None, sources), None))):
+        return ""
+    time, bounds = stored
+    step, attrs = float(np.median(bounds.width)), time.attrs.copy()
+    attrs.pop("bounds", None)
+    unmoved = attrs and str(attrs) == str(coord.attrs) and step < 0.75 * frequency.days * DAY
+    month = 12 * last if frequency == YEARLY else last - (frequency.stride - 1) // 2
+    beyond = bounds.end.first_days and month == bounds.end.parts()[0].max()
+    return _resampled(time, step) if bounds.stamped_at_end and (unmoved or beyond) else ""
+
+
+def _resampled(coord: xr.DataArray, step: float) -> str:
+    call = move(coord, step, "-")
+    return (
+        "it was resampled while its stamps marked the ends of their periods, which puts means "
+        f"into the wrong period. Move the stamps first, with {call}, and then resample; or use "
+        ".pcf.seasonal_mean()."
+    )
+
+
+def grouped_late(obj: Labelled, coord: xr.DataArray, years: Ints) -> str:
+    """Do the same for a record that was grouped by the years of its stamps."""
+    if isinstance(obj, xr.Dataset) and START not in obj.coords:
+        coord = with_periods(obj)[coord.name]
+    if START not in coord.coords or not holds_dates(coord[START]):
+        return ""
+    calendar = Dates.of(coord[START].values).calendar
+    bounds = Bounds.attached(coord, Dates.month_starts(12 * years.clip(1), calendar))
+    return (
+        resampled_late(xr.DataArray([], dims="time", name="time"), bounds, YEARLY) if bounds else ""
+    )
+
+
+def require_valid_times(coord: xr.DataArray, frequency: Frequency, owner: str) -> None:
+    """Refuse forecasts that are dated by their start alone, and valid in another period."""
+    step = coord.coords.get("step", coord.coords.get("forecast_period"))
+    if not is_forecast_start(coord) or step is None or step.dtype.kind != "m":
+        return
+    if (step >= np.timedelta64(round(frequency.days * DAY / 2), "s")).any():
+        raise InputError(
+            f"The times of {owner} are the starts of forecasts. Select one step, and date it with "
+            f'.assign_coords(valid_time=data["{coord.name}"] + data["{step.name}"]).'
+        )

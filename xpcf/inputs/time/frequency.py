@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xpcf.core.arrays import Ints
-from xpcf.inputs.time.calendars import DAY, Dates
+from xpcf.inputs.calendars import DAY, Dates
 
 _SPANS = ((DAY, "daily"), (3600, "hourly"), (60, "minutely"), (1, "secondly"))
 _NOUNS = {24: "half-months", 36: "dekads", 72: "pentads", 73: "pentads"}

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpcf.inputs.calendars import Dates
 from xpcf.inputs.members import Members, run_labels
 from xpcf.inputs.space.grids import clean
+from xpcf.inputs.tidy import END, START
 from xpcf.inputs.time.axis import YEARLY, Frequency, TimeAxis
-from xpcf.inputs.time.bounds import END, START, Origin
-from xpcf.inputs.time.calendars import Dates
+from xpcf.inputs.time.bounds import Origin
 from xpcf.inputs.time.months import Season
 
 

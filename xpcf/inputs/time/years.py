@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xpcf.errors import InputError
+from xpcf.inputs.calendars import DAY, locate
+from xpcf.inputs.dates import resampling_rule
 from xpcf.inputs.time.axis import TimeAxis
-from xpcf.inputs.time.calendars import DAY, locate
-from xpcf.inputs.time.dates import resampling_rule
-from xpcf.inputs.time.end_stamps import for_pandas
+from xpcf.inputs.time.bounds import for_pandas
 from xpcf.inputs.time.months import MONTHS
-from xpcf.inputs.time.stamps import same_stamps, stamps_within
 
 _WHOLE_YEAR = range(12)
 _MARCH, _JULY, _OCTOBER = 2, 6, 9
@@ -141,3 +140,16 @@ def _may_end_next_year(stamp: _Stamp, other: TimeAxis) -> bool:
         return False
     # Late in the year, only the middle of October is more likely an autumn than a winter's start.
     return stamp.month > _OCTOBER or stamp.day == 1 or months.stop <= _MARCH + 2
+
+
+def same_stamps(a: TimeAxis, b: TimeAxis) -> bool:
+    """Tell whether two records have the same dates for labels, in any order."""
+    return len(a) == len(b) and stamps_within(a, b)
+
+
+def stamps_within(part: TimeAxis, whole: TimeAxis) -> bool:
+    """Tell whether every stamp of one record is a stamp of the other."""
+    some, every = part.stamps, whole.stamps
+    if some is None or every is None or some.calendar != every.calendar:
+        return False
+    return bool(np.isin(some.seconds, every.seconds).all())

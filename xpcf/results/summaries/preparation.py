@@ -4,7 +4,7 @@ from typing import Any
 
 from xpcf.core.damage import LEFT_OUT
 from xpcf.core.regression.candidates import BEND, COVARIATES, FIELD, SEASON, SERIES
-from xpcf.inputs.time.averages import FILLED, TOO_GAPPY
+from xpcf.inputs.time.seasons import FILLED, TOO_GAPPY
 from xpcf.results.summaries.facts import forced_signal, members, steps_back
 from xpcf.results.summaries.layout import Meta, count, listed
 

@@ -8,13 +8,11 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import LATITUDE, LONGITUDE
+from xpcf.inputs.conventions import LATITUDE, LONGITUDE
+from xpcf.inputs.space.grids import PROVENANCE
 from xpcf.inputs.space.positions import centres
 
 Range = tuple[float, float] | slice | None
-
-# The attribute in which an area mean remembers its box, to be recognised in a field.
-PROVENANCE = "area_mean_box"
 _EDGE = 1e-4
 
 
@@ -96,9 +94,3 @@ def source_box(series: xr.DataArray) -> dict[str, Range] | None:
         return None
     south, north, west, east = map(float, series.attrs[PROVENANCE].split())
     return {"lat": (south, north), "lon": (west, east)}
-
-
-def describing(variable: xr.DataArray) -> dict[str, str]:
-    """Return the attributes that still hold for an average of a variable."""
-    keys = ("units", "long_name", "standard_name", PROVENANCE)
-    return {key: str(variable.attrs[key]) for key in keys if key in variable.attrs}

@@ -1,20 +1,21 @@
-"""Recognise latitude, longitude, ensembles and the variables that only describe a grid.
+"""Recognise time, positions, ensembles and the variables that only describe a grid.
 
 What a file declares under CF comes first. Names decide only where it declares nothing.
 """
 
 import json
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import cftime
+import numpy as np
 import xarray as xr
-
-from xpcf.inputs.time.dims import time_dims
 
 Labelled = xr.Dataset | xr.DataArray
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
+TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
 
 
 @dataclass(frozen=True)
@@ -259,3 +260,30 @@ def bounds_of(ds: xr.Dataset, name: Hashable) -> xr.DataArray | None:
     # A file's own bounds come before those that cf_xarray guessed, and named in their place.
     candidates = usual if named == usual[-1] else [named, *usual]
     return next((ds[each] for each in candidates if each in ds.variables), None)
+
+
+def holds_dates(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds NumPy or cftime dates."""
+    if variable.dtype == object and variable.size:
+        return isinstance(np.asarray(variable).flat[0], cftime.datetime)
+    return variable.dtype.kind == "M"
+
+
+def is_encoded(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds numbers whose units make them dates."""
+    units = str(variable.attrs.get("units", ""))
+    return variable.dtype.kind in "fiu" and (" since " in units or " as %Y" in units)
+
+
+def time_dims(obj: xr.Dataset | xr.DataArray, among: Iterable[Hashable] | None = None) -> list[str]:
+    """List the dimensions that look like time: those with dates or, failing that, by name."""
+    dims = [str(dim) for dim in (obj.dims if among is None else among) if obj.sizes[dim] > 1]
+    dims = dims or [str(dim) for dim in (obj.dims if among is None else among)]
+    return [dim for dim in dims if holds_dates(obj[dim])] or [
+        dim
+        for dim in dims
+        if dim.lower() in TIME_NAMES
+        or obj[dim].attrs.get("axis") == "T"
+        or obj[dim].attrs.get("standard_name") == "time"
+        or is_encoded(obj[dim])
+    ]

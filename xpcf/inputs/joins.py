@@ -1,8 +1,8 @@
-"""Stamps and positions that an outer join doubled, because the members spell them differently."""
+"""Undo what joins do to labels: double those that differ by a hair, and repeat the others."""
 
 from collections.abc import Hashable
 from datetime import timedelta
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from typing import Any, cast
 
@@ -12,15 +12,26 @@ import xarray as xr
 
 from xpcf.core.arrays import Bools, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.axes import bounds_of, data_names
+from xpcf.inputs.calendars import DAY, Dates
+from xpcf.inputs.conventions import (
+    TIME_NAMES,
+    bounds_of,
+    data_names,
+    holds_dates,
+    is_encoded,
+    is_ensemble,
+    is_position,
+    sample_dims,
+    time_dims,
+)
+from xpcf.inputs.dates import interpret
 from xpcf.inputs.members import run_labels, spatial_dims
 from xpcf.inputs.sources import blocks_for, in_memory
+from xpcf.inputs.space.areas import area_names
 from xpcf.inputs.space.levels import is_vertical
-from xpcf.inputs.space.weights import area_names
-from xpcf.inputs.time.calendars import DAY, Dates
-from xpcf.inputs.time.dates import interpret
-from xpcf.inputs.time.dims import TIME_NAMES, holds_dates, is_encoded, time_dims
 
+# In degrees: a few times the rounding of a longitude in float32.
+_ROUNDING = 1e-4
 _MONTH, _YEAR = 30 * DAY, 360 * DAY
 # Not 12 hours, which is what days at 00:00 and at 12:00 make together.
 _STEPS = [timedelta(hours=hours) for hours in (1, 3, 6, 24)]
@@ -28,6 +39,57 @@ _STEPS = [timedelta(hours=hours) for hours in (1, 3, 6, 24)]
 _APART, _BLUR = 0.35, 0.15
 # So many doubled labels, from the two ends of an axis, show who holds values at them.
 _PROBED = 16
+
+
+def unrepeated(ds: xr.Dataset) -> xr.Dataset:
+    """Keep one copy of each, though some members are blank or padded."""
+    ds = _one_grid(undoubled(ds))
+    cells = {dim for name in data_names(ds) for dim in ds[name].dims}
+    repeats = {
+        name: [dim for dim in ds[name].dims if is_ensemble(ds, dim) or dim in sample_dims(ds[name])]
+        for name in area_names(ds)
+    }
+    for name, coord in ds.coords.items():
+        if (bounds := bounds_of(ds, name)) is not None and bounds.ndim > coord.ndim + 1:
+            repeats[bounds.name] = [d for d in bounds.dims if d in cells and d not in coord.dims]
+    single = {
+        name: _one_copy(ds[name], dims)
+        for name, dims in repeats.items()
+        if set(dims) - set(sample_dims(ds[name]))
+    }
+    # convert_calendar leaves bounds as they are, and concat makes numbers of NumPy's dates.
+    mixed = [n for n, v in single.items() if v.dtype == object and not _one_calendar(v.values)]
+    return ds.assign(single).drop_vars(mixed) if single else ds
+
+
+def _one_calendar(dates: np.ndarray) -> bool:
+    calendars = {getattr(date, "calendar", None) for date in dates.flat}
+    return len(calendars) == 1 and None not in calendars
+
+
+def _one_grid(ds: xr.Dataset) -> xr.Dataset:
+    """Keep one copy of positions that lie along members only because of their rounding."""
+    for dim in ds.dims:
+        places = [c for c in ds.coords.values() if dim in c.dims and is_position(c)]
+        places = [c for c in places if not sample_dims(c) and c.name != dim]
+        if places and (is_ensemble(ds, dim) or (places[1:] and places[0].ndim > 2)):
+            spreads = (c.variable.max(dim) - c.variable.min(dim) for c in places)
+            if not any((spread > _ROUNDING).any() for spread in spreads):
+                ds = ds.assign_coords({c.name: _one_copy(c, [dim]) for c in places})
+    return ds
+
+
+def _one_copy(repeated: xr.DataArray, dims: list[Hashable]) -> xr.Variable:
+    copies = repeated.variable.transpose(*dims, ...)
+    if set(sample_dims(repeated)) - set(dims):
+        # Each member has the bounds of its own periods alone.
+        copies = copies.compute()
+        parts = (copies[index] for index in np.ndindex(copies.shape[: len(dims)]))
+        return reduce(lambda a, b: a.copy(data=np.where(a.isnull(), b, a)), parts)
+    if (first := copies[(0,) * len(dims)]).notnull().any():
+        return first
+    known = copies.notnull().any(first.dims).values
+    return copies[np.unravel_index(known.argmax(), known.shape)]
 
 
 def undoubled(ds: xr.Dataset) -> xr.Dataset:

@@ -9,7 +9,7 @@ import scipy
 import xarray as xr
 
 from xpcf.core.arrays import Floats
-from xpcf.inputs.axes import (
+from xpcf.inputs.conventions import (
     LATITUDE,
     LONGITUDE,
     ROTATED_LATITUDE,

@@ -10,10 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.axes import bounds_of, data_names, is_ensemble, quantities, sample_dims
+from xpcf.inputs.conventions import bounds_of, data_names, is_ensemble, quantities, sample_dims
 from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.series import as_series
-from xpcf.inputs.space.weights import area_names
+from xpcf.inputs.space.areas import area_names
 
 
 @dataclass(frozen=True)
