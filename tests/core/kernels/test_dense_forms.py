@@ -11,8 +11,7 @@ from sklearn.preprocessing import KernelCenterer
 from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.kernels import Tuning, estimate_curve
 from xpcf.core.kernels.features import gaussian_features
-from xpcf.core.kernels.ridge import fit_ridge
-from xpcf.core.kernels.smoother import Smoother
+from xpcf.core.kernels.ridge import Smoother, fit_ridge
 
 N = 70
 AT = np.linspace(-2, 2, 9)

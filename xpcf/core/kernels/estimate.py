@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from xpcf.core.kernels import bands
 from xpcf.core.kernels.bridge import single_proxy_bridge, two_proxy_bridge
 from xpcf.core.kernels.curve import CONFIDENCE, VARIABILITY, Curve
-from xpcf.core.kernels.inference import fit_spline
-from xpcf.core.kernels.inputs import AUTOMATIC, CurveData, Tuning
-from xpcf.core.kernels.methods import choose
-from xpcf.core.kernels.problem import pose
-from xpcf.core.kernels.regression import Fit, regress
+from xpcf.core.kernels.inference import Errors, fit_spline, margin
+from xpcf.core.kernels.methods import AUTOMATIC, Tuning, choose
+from xpcf.core.kernels.model import KernelFit, regress
+from xpcf.core.kernels.problem import CurveData, Problem
 
 
 def estimate_curve(
@@ -26,31 +24,12 @@ def estimate_curve(
 ) -> Curve:
     """Estimate how the mean outcome responds to setting the treatment.
 
-    Parameters
-    ----------
-    method : str
-        One of `METHODS`.
-    data : CurveData
-    tuning : Tuning, optional
-        Settings to fix.
-    confidence : float or None, optional
-        The level of the pointwise band; None skips it.
-    tests : bool, optional
-        Whether to prepare contrasts and the test of a straight line, if the method has them.
-    seed : int, optional
-        Chooses the kernels' centres and, in a long record, the samples to try bandwidths on.
-
-    Returns
-    -------
-    Curve
-
-    Raises
-    ------
-    InputError
-        If there are too few samples, or the adjustments leave the treatment no variation.
+    The ``method`` is one of `METHODS`. A ``confidence`` of None skips the pointwise band, and
+    ``tests`` prepares contrasts and the test of a straight line, if the method has them. The
+    ``seed`` chooses the kernels' centres and, in a long record, the samples to try bandwidths on.
     """
     estimator = choose(method, data.second_proxy is not None)
-    problem = pose(estimator, data, seed)
+    problem = Problem.of(estimator, data, seed)
 
     note, two_stage = "", estimator.two_stage
     residual_share = noise_bound = np.nan
@@ -62,26 +41,24 @@ def estimate_curve(
         fit = two_proxy_bridge(problem, data.second_proxy, tuning, two_stage=two_stage)
     else:
         fit, misses, note = single_proxy_bridge(problem, tuning, two_stage=two_stage)
-        residual_share, noise_bound = (
-            min(fit.ridge.variance, 1),
-            problem.scale * np.abs(misses).max(),
-        )
+        residual_share = min(fit.ridge.variance, 1)
+        noise_bound = problem.scale * np.abs(misses).max()
 
-    terms = fit.design.curve
+    terms = fit.model.curve
     coefficients = problem.scale * fit.ridge.coefficients[: terms.size]
     coefficients[0] += data.outcome.mean()
-    margin = np.full((terms.size, terms.size), np.nan)
+    band = np.full((terms.size, terms.size), np.nan)
     spline, tests = None, tests and estimator.instrument is None
     if tests or confidence is not None:
-        errors, calendar = bands.Errors.of(problem, fit), data.controls[:, : data.nuisance]
-        spline = fit_spline(problem, fit, errors, calendar) if tests else None
+        errors = Errors(fit, data.controls[:, : data.nuisance])
+        spline = fit_spline(errors) if tests else None
         if confidence is not None:
-            margin = bands.margin(problem, fit, errors, calendar, confidence)
+            band = margin(errors, confidence)
     return Curve(
         centres=terms.centres,
         bandwidth=float(terms.bandwidth),
         coefficients=terms.weights @ coefficients,
-        margin=problem.scale * terms.weights @ margin,
+        margin=problem.scale * terms.weights @ band,
         band_kind=VARIABILITY if estimator.instrument else CONFIDENCE,
         residual_share=float(residual_share),
         noise_bound=float(noise_bound),
@@ -91,7 +68,7 @@ def estimate_curve(
     )
 
 
-def _settings(fit: Fit, tuning: Tuning) -> dict[str, Any]:
+def _settings(fit: KernelFit, tuning: Tuning) -> dict[str, Any]:
     kernels = fit.kernels
     return {
         "bandwidth": {name: kernel.bandwidth for name, kernel in kernels.items()},

@@ -1,8 +1,18 @@
-"""The estimators of a curve, and what the rest of the package must know of each."""
+"""What the caller chooses: an estimator of the curve, and any of its settings."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
 
 from xpcf.errors import InputError
+
+BANDWIDTHS = ("treatment", "proxy", "outcome", "second_proxy")
+PENALTIES = ("treatment", "proxy", "proxy_linear", "index", "interaction", "first_stage", "anchor")
+ALLOWED = {
+    "bandwidth": (1e-100, 1e100, "a positive, finite number"),
+    "regularization": (1e-10, 1e100, "a finite number of at least 1e-10"),
+    "anchor": (0.0, 1.0, "a number from 0 to 1"),
+}
 
 
 @dataclass(frozen=True)
@@ -66,3 +76,55 @@ def choose(method: str, has_second_proxy: bool) -> Estimator:
             f"second_proxy=, or use {named('single_proxy')}, which need one proxy."
         )
     return METHODS[method]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """Settings to fix; the rest are tuned. A method ignores those it has no use for.
+
+    Attributes
+    ----------
+    bandwidth : mapping
+        Standard deviations of the Gaussian kernels, each in its variable's own units, for any of
+        ``"treatment"``, ``"proxy"``, ``"outcome"`` and ``"second_proxy"``.
+    regularization : mapping
+        Ridge penalties on a mean squared error, without units, for the ``"treatment"``,
+        ``"proxy"``, ``"proxy_linear"``, ``"index"`` and ``"interaction"`` terms of the model
+        and for the ``"first_stage"``. ``"anchor"`` runs from 0, the exact bridge function, to 1,
+        the plain regression on the proxy.
+    tolerance : float
+        Largest error allowed in an entry of a kernel matrix, whose diagonal is 1.
+    max_rank : int
+        Most features for one kernel. It takes precedence over ``tolerance``.
+    """
+
+    bandwidth: Mapping[str, float] = field(default_factory=dict)
+    regularization: Mapping[str, float] = field(default_factory=dict)
+    tolerance: float = 1e-5
+    max_rank: int = 300
+
+    def __post_init__(self) -> None:
+        _check_overrides("bandwidth", self.bandwidth, BANDWIDTHS)
+        _check_overrides("regularization", self.regularization, PENALTIES)
+        if not (isinstance(self.tolerance, Real) and 1e-12 <= float(self.tolerance) <= 0.1):
+            raise InputError(f"tolerance is {self.tolerance!r}; give a number from 1e-12 to 0.1.")
+        if not (isinstance(self.max_rank, Integral) and int(self.max_rank) >= 3):
+            raise InputError(f"max_rank is {self.max_rank!r}; give an integer of at least 3.")
+
+
+def _check_overrides(keyword: str, given: Mapping[str, float], names: tuple[str, ...]) -> None:
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"{keyword} is {given!r}; give a mapping such as {keyword}={{'treatment': 0.5}}."
+        )
+    for name, value in given.items():
+        if name not in names:
+            raise InputError(f"{keyword} has no entry {name!r}; choose from {', '.join(names)}.")
+        low, high, wanted = ALLOWED[name if name == "anchor" else keyword]
+        if not (isinstance(value, Real) and low <= float(value) <= high):
+            raise InputError(
+                f"{keyword}[{name!r}] is {value!r}; give {wanted}, or omit it to have it tuned."
+            )
+
+
+AUTOMATIC = Tuning()
