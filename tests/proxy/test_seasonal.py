@@ -7,7 +7,7 @@ import xarray as xr
 from helpers import anomalies
 
 import xpcf
-from xpcf.inputs.time.months import Season
+from xpcf.inputs.calendars import Season
 from xpcf.proxy.seasonal import averaged
 
 DJF = Season.parse("DJF")

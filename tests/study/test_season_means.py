@@ -10,9 +10,9 @@ from helpers import counted, fit, shift
 
 import xpcf
 from xpcf.core.damage import Screening
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.sources import in_memory
 from xpcf.inputs.time.axis import read_axis
-from xpcf.inputs.time.months import Season
 from xpcf.study.season_means import in_season, series_in_season
 
 DJF, MAM = Season.parse("DJF"), Season.parse("MAM")

@@ -5,10 +5,9 @@ import pytest
 import xarray as xr
 
 import xpcf
-from xpcf.inputs.time.axis import read_axis
-from xpcf.inputs.time.matching import Pairing
-from xpcf.inputs.time.months import Season
-from xpcf.inputs.time.order import require_causal_order
+from xpcf.inputs.calendars import Season
+from xpcf.inputs.time.axis import Pairing, read_axis
+from xpcf.inputs.time.years import require_causal_order
 from xpcf.study.seasons import Seasons
 
 DJF = Season.parse("DJF")

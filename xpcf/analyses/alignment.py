@@ -12,7 +12,7 @@ from xpcf.core.regression.diagnostics import surviving_share
 from xpcf.core.regression.effect import Effect
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
-from xpcf.inputs.time.order import require_causal_order
+from xpcf.inputs.time.years import require_causal_order
 from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField

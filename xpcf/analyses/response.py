@@ -20,7 +20,7 @@ from xpcf.core.regression.regimes import design_for_response, own_steps
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_many
 from xpcf.inputs.space.grids import as_given
-from xpcf.inputs.time.order import describe, require_causal_order, steps_between
+from xpcf.inputs.time.years import describe, require_causal_order, steps_between
 from xpcf.options import ResponseOptions, record
 from xpcf.proxy.components import Components
 from xpcf.results import tables

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import xarray as xr
 
-from xpcf.inputs.time.months import Season
+from xpcf.inputs.calendars import Season
 
 # Endings that tell a file's format, and nothing of its series.
 _FORMATS = re.compile(r"(\.(txt|data?|ascii|csv|tsv|per|nc4?|zarr))+$", re.IGNORECASE)

@@ -18,8 +18,8 @@ from xpcf.inputs.conventions import (
     time_dims,
 )
 from xpcf.inputs.sources import without_damage
-from xpcf.inputs.space.areas import cell_areas
 from xpcf.inputs.space.boxes import Range, _ends, box_mask, box_window, window_of
+from xpcf.inputs.space.geometry import cell_areas
 from xpcf.inputs.space.grids import PROVENANCE, as_given, describing
 from xpcf.inputs.space.matching import on_grid
 from xpcf.inputs.tidy import tidied, unpacked, with_periods

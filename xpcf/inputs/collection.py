@@ -16,7 +16,8 @@ from xpcf.inputs.entries import Record, records
 from xpcf.inputs.fields import Names, as_dataset
 from xpcf.inputs.members import Members
 from xpcf.inputs.space.grids import set_apart
-from xpcf.inputs.time.axis import Frequency, TimeAxis, read_axis
+from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.frequency import Frequency
 from xpcf.inputs.time.matching import match
 
 Fields: TypeAlias = (

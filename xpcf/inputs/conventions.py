@@ -1,4 +1,4 @@
-"""Recognise time, positions, ensembles and the variables that only describe a grid.
+"""Recognise time, positions, levels, ensembles and the variables that only describe a grid.
 
 What a file declares under CF comes first. Names decide only where it declares nothing.
 """
@@ -15,7 +15,6 @@ import xarray as xr
 
 Labelled = xr.Dataset | xr.DataArray
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
-TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,15 @@ LONGITUDE = Rule(
 ROTATED_LATITUDE = Rule("grid_latitude", (), ("rlat", "grid_latitude"))
 ROTATED_LONGITUDE = Rule("grid_longitude", (), ("rlon", "grid_longitude"))
 
+PASCALS = dict.fromkeys(("hpa", "mb", "mbar", "millibar", "millibars"), 100)
+PASCALS |= {"pa": 1, "kpa": 1000}
+_LEVEL_NAMES = re.compile(
+    r"(\w*_|[pzm])?(lev|level|lvl|layer)s?\d*|(isobaric|depth|height|pres|sigma|theta)\w*"
+    r"|p|z|z_\w|olevel|hybrid|altitude"
+)
+# Without attributes, these may as well count the rows of an image or the columns of a table.
+_ALSO_INDICES = ("height", "p", "z")
+
 # Each also matches in the plural.
 ENSEMBLE_NAMES = (
     *("number", "variant_label", "run", "run_id", "simulation", "gcm", "rcm", "esm"),
@@ -51,13 +59,17 @@ ENSEMBLE_NAMES = (
 # These also match as a word of a name, such as "member_id".
 _ENSEMBLE_WORDS = re.compile(r"(^|_)(mem|member|ens|ensemble|reali[sz]ation)s?(_|$)")
 SAMPLE_NAMES = ("sample", "samples")
+TIME_NAMES = ("time", "valid_time", "date", "year", "years", "timestep", "time_counter", "t")
 # Stands in for `coordinates` on results, because saving a result rewrites that attribute.
 POSITIONS = "xpcf_positions"
 # A coordinate that was renamed to share a Dataset with other grids keeps its name in GIVEN_NAME.
 # If it is a scalar, which xarray hands to every variable, OWNERS lists the fields that it is about.
 GIVEN_NAME, OWNERS = "xpcf_name", "xpcf_fields"
+# Marks an index that was added only to hold the name of its dimension.
+ADDED = "xpcf_added"
+MARKS = (GIVEN_NAME, OWNERS, ADDED)
 
-_GRID_LINKS = ("cell_measures", "grid_mapping")
+GRID_LINKS = ("cell_measures", "grid_mapping")
 _BOUNDS_SUFFIXES = ("_bnds", "_bound", "_bounds")
 _LENGTH = re.compile(r"k?m|(kilo)?met(er|re)s?")
 
@@ -92,6 +104,38 @@ def in_radians(position: xr.DataArray) -> bool:
     return units.startswith("rad")
 
 
+def holds_dates(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds NumPy or cftime dates."""
+    if variable.dtype == object and variable.size:
+        return isinstance(np.asarray(variable).flat[0], cftime.datetime)
+    return variable.dtype.kind == "M"
+
+
+def is_encoded(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds numbers whose units make them dates."""
+    units = str(variable.attrs.get("units", ""))
+    return variable.dtype.kind in "fiu" and (" since " in units or " as %Y" in units)
+
+
+def is_dated(variable: xr.DataArray) -> bool:
+    """Tell whether a variable holds dates, decoded or not."""
+    return holds_dates(variable) or is_encoded(variable)
+
+
+def time_dims(obj: xr.Dataset | xr.DataArray, among: Iterable[Hashable] | None = None) -> list[str]:
+    """List the dimensions that look like time: those with dates or, failing that, by name."""
+    dims = [str(dim) for dim in (obj.dims if among is None else among) if obj.sizes[dim] > 1]
+    dims = dims or [str(dim) for dim in (obj.dims if among is None else among)]
+    return [dim for dim in dims if holds_dates(obj[dim])] or [
+        dim
+        for dim in dims
+        if dim.lower() in TIME_NAMES
+        or obj[dim].attrs.get("axis") == "T"
+        or obj[dim].attrs.get("standard_name") == "time"
+        or is_encoded(obj[dim])
+    ]
+
+
 def sample_dims(variable: xr.DataArray) -> list[str]:
     """List the dimensions of a variable that count time or samples."""
     return [str(d) for d in variable.dims if d in SAMPLE_NAMES or time_dims(variable, [d])]
@@ -106,7 +150,8 @@ def find(obj: Labelled, rule: Rule) -> xr.DataArray | None:
     found = [c for c in found if c.ndim == 0 or c.ndim > len(sample_dims(c))]
     axes = {c.name for c in found if c.dims == (c.name,)}
     found = [c for c in found if not axes or axes.intersection(c.dims)]
-    declared = (obj.attrs.get(POSITIONS) or _coordinates(obj)).split()
+    listed = link(obj, "coordinates") if isinstance(obj, xr.DataArray) else ""
+    declared = (obj.attrs.get(POSITIONS) or listed).split()
 
     def evidence(coord: xr.DataArray) -> tuple[int, ...]:
         name = given_name(coord).lower()
@@ -123,8 +168,9 @@ def find(obj: Labelled, rule: Rule) -> xr.DataArray | None:
     return max(found, key=evidence, default=None)
 
 
-def _coordinates(obj: Labelled) -> str:
-    return link(obj, "coordinates") if isinstance(obj, xr.DataArray) else ""
+def lat_lon(obj: Labelled) -> tuple[xr.DataArray | None, xr.DataArray | None]:
+    """Return the latitude and the longitude as `find` does."""
+    return find(obj, LATITUDE), find(obj, LONGITUDE)
 
 
 def _matches(variable: xr.DataArray, rule: Rule) -> bool:
@@ -146,6 +192,41 @@ def is_position(variable: xr.DataArray) -> bool:
     return _matches(variable, LATITUDE) or _matches(variable, LONGITUDE)
 
 
+def is_vertical(coord: xr.DataArray) -> bool:
+    """Tell whether a coordinate, or a dimension without one, is marked or named as vertical."""
+    if coord.size > 1 and given_name(coord) in _ALSO_INDICES and set(coord.attrs) <= set(MARKS):
+        return False
+    names = given_name(coord), coord.attrs.get("standard_name")
+    return (
+        coord.attrs.get("axis") == "Z"
+        or "positive" in coord.attrs
+        or units_of(coord) in PASCALS
+        or any(_LEVEL_NAMES.fullmatch(str(name).lower()) for name in names)
+    )
+
+
+def spanned_by(obj: Labelled, *rules: Rule) -> set[Hashable]:
+    """Return the dimensions of some positions."""
+    return {dim for rule in rules for dim in getattr(find(obj, rule), "dims", ())}
+
+
+def spatial_dims(variable: xr.DataArray, dim: Hashable) -> list[Hashable]:
+    """List the dimensions along which position or level changes, time being ``dim``."""
+    found = spanned_by(variable, LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE)
+    found |= {d for d in variable.dims if is_vertical(variable[d])}
+    return [d for d in variable.dims if d in found and d != dim and not is_ensemble(variable, d)]
+
+
+def level_dims(field: xr.DataArray, dim: str) -> list[Hashable]:
+    """List the dimensions that a map does not span or, without a map, that are vertical."""
+    dims = [d for d in field.dims if d != dim]
+    for rules in ((LATITUDE, LONGITUDE), (ROTATED_LATITUDE, ROTATED_LONGITUDE)):
+        spans = [spanned_by(field, rule) - {dim} for rule in rules]
+        if all(spans):
+            return [d for d in dims if d not in spans[0] | spans[1]]
+    return [d for d in dims if is_vertical(field[d])]
+
+
 def _places_cells(variable: xr.DataArray) -> bool:
     """Tell a data variable that holds positions from one such as the latitude of a jet."""
     if not is_position(variable):
@@ -162,18 +243,6 @@ def some_steps(variable: xr.DataArray, dim: Hashable) -> xr.DataArray:
     size = variable.sizes[dim]
     steps = slice(None) if variable.size <= 10**6 else [0, size // 2, size - 1]
     return variable.isel({dim: steps}).reset_coords(drop=True).compute()
-
-
-def grid_links(field: xr.DataArray) -> dict[str, str]:
-    """Return the attributes that tie a field to its grid, for a variable on the same cells."""
-    return {key: link(field, key) for key in _GRID_LINKS if link(field, key)} | chosen(field)
-
-
-def chosen(field: xr.DataArray) -> dict[str, str]:
-    """Return the attribute that names a field's positions, if it carries others as well."""
-    own = [c.name for rule in (LATITUDE, LONGITUDE) if (c := find(field, rule)) is not None]
-    rivals = [c for name, c in field.coords.items() if name not in own and is_position(c)]
-    return {POSITIONS: " ".join(map(str, own))} if own and rivals else {}
 
 
 def is_ensemble(obj: Labelled, dim: Hashable) -> bool:
@@ -206,7 +275,7 @@ def _is_bounds(name: Hashable, declared: set[str]) -> bool:
 
 def quantities(ds: xr.Dataset) -> list[Hashable]:
     """List the data variables, of any type, that describe neither the grid nor another one."""
-    linked = _linked(ds, "bounds", "climatology", *_GRID_LINKS)
+    linked = _linked(ds, "bounds", "climatology", *GRID_LINKS)
     lists = {name: link(v, "ancillary_variables").split() for name, v in ds.variables.items()}
     # Where two variables name each other, neither is the lesser.
     linked |= {b for a, names in lists.items() for b in names if a not in lists.get(b, ())}
@@ -260,30 +329,3 @@ def bounds_of(ds: xr.Dataset, name: Hashable) -> xr.DataArray | None:
     # A file's own bounds come before those that cf_xarray guessed, and named in their place.
     candidates = usual if named == usual[-1] else [named, *usual]
     return next((ds[each] for each in candidates if each in ds.variables), None)
-
-
-def holds_dates(variable: xr.DataArray) -> bool:
-    """Tell whether a variable holds NumPy or cftime dates."""
-    if variable.dtype == object and variable.size:
-        return isinstance(np.asarray(variable).flat[0], cftime.datetime)
-    return variable.dtype.kind == "M"
-
-
-def is_encoded(variable: xr.DataArray) -> bool:
-    """Tell whether a variable holds numbers whose units make them dates."""
-    units = str(variable.attrs.get("units", ""))
-    return variable.dtype.kind in "fiu" and (" since " in units or " as %Y" in units)
-
-
-def time_dims(obj: xr.Dataset | xr.DataArray, among: Iterable[Hashable] | None = None) -> list[str]:
-    """List the dimensions that look like time: those with dates or, failing that, by name."""
-    dims = [str(dim) for dim in (obj.dims if among is None else among) if obj.sizes[dim] > 1]
-    dims = dims or [str(dim) for dim in (obj.dims if among is None else among)]
-    return [dim for dim in dims if holds_dates(obj[dim])] or [
-        dim
-        for dim in dims
-        if dim.lower() in TIME_NAMES
-        or obj[dim].attrs.get("axis") == "T"
-        or obj[dim].attrs.get("standard_name") == "time"
-        or is_encoded(obj[dim])
-    ]

@@ -11,7 +11,7 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import DAY, Dates, decimal_months, packed_dates, without_zone
-from xpcf.inputs.conventions import Labelled, bounds_name, holds_dates, is_encoded
+from xpcf.inputs.conventions import Labelled, bounds_name, holds_dates, is_dated, is_encoded
 
 _OFFSET = r"(?<=:\d\d)(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _SINCE = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?(?:-(\d+))?", re.IGNORECASE)
@@ -30,7 +30,7 @@ def time_coordinate(obj: Labelled, dim: Hashable) -> xr.DataArray:
     That of a forecast holds its start, and another one the date for which it is valid.
     """
     along = [c for c in obj.coords.values() if dim in c.dims and c.size == obj.sizes[dim]]
-    dated = [c.squeeze([d for d in c.dims if d != dim]) for c in along if _is_dated(c)]
+    dated = [c.squeeze([d for d in c.dims if d != dim]) for c in along if is_dated(c)]
     valid = [c for c in dated if c.name == "valid_time"]
     if is_forecast_start(obj[dim]):
         valid += [c for c in dated if c.attrs.get("standard_name") == "time"]
@@ -48,10 +48,6 @@ def resampling_rule(coord: xr.DataArray) -> str:
     """Return the frequency that the index was made or resampled to, such as "YE-DEC", if any."""
     rule = getattr(coord.indexes.get(coord.name), "freq", None)
     return str(getattr(rule, "rule_code", rule or ""))
-
-
-def _is_dated(coord: xr.DataArray) -> bool:
-    return holds_dates(coord) or is_encoded(coord)
 
 
 def interpret(coord: xr.DataArray, owner: str) -> Dates | Floats:

@@ -13,7 +13,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.conventions import bounds_of, data_names, is_ensemble, quantities, sample_dims
 from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.series import as_series
-from xpcf.inputs.space.areas import area_names
+from xpcf.inputs.space.geometry import area_names
 
 
 @dataclass(frozen=True)

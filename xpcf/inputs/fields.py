@@ -19,8 +19,8 @@ from xpcf.inputs.conventions import (
     quantities,
     time_dims,
 )
-from xpcf.inputs.space.areas import cell_areas
 from xpcf.inputs.space.boxes import Outside, box_mask
+from xpcf.inputs.space.geometry import cell_areas
 from xpcf.inputs.space.matching import on_grids
 from xpcf.inputs.tidy import first_values, tidied, unpacked, with_periods
 

@@ -21,14 +21,15 @@ from xpcf.inputs.conventions import (
     is_encoded,
     is_ensemble,
     is_position,
+    is_vertical,
     sample_dims,
+    spatial_dims,
     time_dims,
 )
 from xpcf.inputs.dates import interpret
-from xpcf.inputs.members import run_labels, spatial_dims
+from xpcf.inputs.members import run_labels
 from xpcf.inputs.sources import blocks_for, in_memory
-from xpcf.inputs.space.areas import area_names
-from xpcf.inputs.space.levels import is_vertical
+from xpcf.inputs.space.geometry import area_names
 
 # In degrees: a few times the rounding of a longitude in float32.
 _ROUNDING = 1e-4

@@ -12,33 +12,19 @@ import xarray as xr
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import (
-    LATITUDE,
-    LONGITUDE,
-    ROTATED_LATITUDE,
-    ROTATED_LONGITUDE,
     Data,
     Labelled,
     data_names,
-    find,
     is_ensemble,
     is_stacked,
+    spatial_dims,
 )
 from xpcf.inputs.space.grids import clean
-from xpcf.inputs.space.levels import is_vertical
 
 # Results have a dimension with such a name before that of the runs.
 _MODEL_WORDS = re.compile(
     r"(^|_)(model|source|[gr]cm|esm|experiment|scenario|ssp|rcp)s?(_|$)", re.I
 )
-_PLACES = LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE
-
-
-def spatial_dims(variable: xr.DataArray, dim: Hashable) -> list[Hashable]:
-    """List the dimensions along which position or level changes, time being ``dim``."""
-    places = [place for rule in _PLACES if (place := find(variable, rule)) is not None]
-    found = {d for place in places for d in place.dims}
-    found |= {d for d in variable.dims if is_vertical(variable[d])}
-    return [d for d in variable.dims if d in found and d != dim and not is_ensemble(variable, d)]
 
 
 def member_dims(ds: xr.Dataset, dim: str, treatment: xr.DataArray | None) -> list[Hashable]:

@@ -8,9 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.conventions import data_names, holds_dates, is_ensemble, time_dims
+from xpcf.inputs.conventions import data_names, holds_dates, is_ensemble, spatial_dims, time_dims
 from xpcf.inputs.dates import index_without_zone
-from xpcf.inputs.members import spatial_dims
 from xpcf.inputs.tidy import END, START, tidied, unpacked, with_periods
 
 SeriesLike: TypeAlias = str | xr.DataArray | pd.Series

@@ -19,9 +19,8 @@ from xpcf.errors import InputError
 from xpcf.field.layout import Source, end_to_end
 from xpcf.field.scheduling import scheduler
 from xpcf.field.screening import sound_values
-from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find, time_dims
+from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find, level_dims, time_dims
 from xpcf.inputs.members import Members
-from xpcf.inputs.space.levels import level_dims
 
 BLOCK_BYTES = 48 * 2**20
 

@@ -24,10 +24,8 @@ from xpcf.inputs.conventions import (
 from xpcf.inputs.dates import decoded, time_coordinate
 from xpcf.inputs.files import files_of, require_whole_file
 from xpcf.inputs.joins import unrepeated
-from xpcf.inputs.sources import (
-    blocks_for,
-)
-from xpcf.inputs.space.positions import steady
+from xpcf.inputs.sources import blocks_for
+from xpcf.inputs.space.geometry import steady
 
 # ERA5's streams, the more final first: ERA5.1, ERA5, and the preliminary ERA5T.
 _STREAMS = (51, 1, 5)

@@ -12,7 +12,7 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from xpcf.errors import InputError
-from xpcf.inputs.space.positions import eastward
+from xpcf.inputs.space.geometry import eastward
 from xpcf.plot import style
 
 GEOGRAPHIC = crs.PlateCarree()

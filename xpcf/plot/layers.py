@@ -8,7 +8,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import LATITUDE, LONGITUDE, ROTATED_LATITUDE, ROTATED_LONGITUDE, find
-from xpcf.inputs.space.positions import centres, degrees, eastward, on_sphere
+from xpcf.inputs.space.geometry import centres, degrees, eastward, on_sphere
 from xpcf.plot.colours import HINT
 
 # A place that lies further than this outside the cells, in degrees, is not among them.

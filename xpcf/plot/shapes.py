@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.space.positions import eastward, on_sphere
+from xpcf.inputs.space.geometry import eastward, on_sphere
 from xpcf.plot import layers, style
 
 # Fewer scattered places than this are drawn as stations, each with an outline.

@@ -10,9 +10,9 @@ from xpcf.core.arrays import Floats, Ints, residual
 from xpcf.core.spectrum import RESOLVED, Spectrum, decompose, fix_signs, require_samples
 from xpcf.errors import InputError
 from xpcf.field.reduction import Cells, Reduction
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.time.axis import YEARLY, TimeAxis, read_axis
 from xpcf.inputs.time.baseline import Baseline
-from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.seasons import (
     MAX_SEASON_GAPS,
     SeasonSteps,

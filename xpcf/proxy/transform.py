@@ -13,9 +13,9 @@ from xpcf.field.coverage import max_step_gaps
 from xpcf.field.hashing import Hashing
 from xpcf.field.passes import Reader
 from xpcf.field.screening import scanned
-from xpcf.inputs.conventions import data_names, is_ensemble, time_dims
+from xpcf.inputs.conventions import data_names, is_ensemble, spatial_dims, time_dims
 from xpcf.inputs.fields import as_dataset, sample_dim
-from xpcf.inputs.members import Members, require_members, spatial_dims
+from xpcf.inputs.members import Members, require_members
 from xpcf.inputs.sources import pooled_source
 from xpcf.inputs.space.matching import on_same_cells
 from xpcf.inputs.time.axis import TimeAxis, read_axis

@@ -20,10 +20,9 @@ from xpcf.field.reduction import Cells, Reduction
 from xpcf.inputs.conventions import holds_dates
 from xpcf.inputs.members import names_models
 from xpcf.inputs.space.grids import grid_of, restore
-from xpcf.inputs.time.axis import TimeAxis
+from xpcf.inputs.time.axis import Pairing, TimeAxis
 from xpcf.inputs.time.baseline import Baseline
 from xpcf.inputs.time.labels import axis_dataset, gathered, read_axis_dataset, spread
-from xpcf.inputs.time.matching import Pairing
 from xpcf.proxy.components import Patterns
 from xpcf.proxy.reduced import ReducedField
 from xpcf.results.files import PathLike, read_tree

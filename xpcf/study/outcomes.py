@@ -20,8 +20,8 @@ from xpcf.inputs.members import require_members
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.sources import pooled_source, sound_series
 from xpcf.inputs.space.grids import grid_of
-from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
-from xpcf.inputs.time.matching import Pairing, match, require_known_periods
+from xpcf.inputs.time.axis import MONTHLY, Pairing, TimeAxis, read_axis
+from xpcf.inputs.time.matching import match, require_known_periods
 from xpcf.study.terms import Term, pooled_like
 
 # The dimension along which several named series are stacked.

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.regression.candidates import Past, depth
-from xpcf.inputs.time.order import steps_between
+from xpcf.inputs.time.years import steps_between
 from xpcf.study.study import Study
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpcf.inputs.time.order import describe
+from xpcf.inputs.time.years import describe
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
 

@@ -13,11 +13,11 @@ from xpcf.field.coverage import max_step_gaps
 from xpcf.field.passes import Reader
 from xpcf.field.scheduling import cluster
 from xpcf.field.screening import scanned
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.conventions import Data, data_names
 from xpcf.inputs.fields import as_dataset
 from xpcf.inputs.sources import as_source, sound_series
 from xpcf.inputs.time.axis import YEARLY, TimeAxis, read_axis
-from xpcf.inputs.time.months import Season
 from xpcf.inputs.time.seasons import (
     MAX_SEASON_GAPS,
     SeasonSteps,

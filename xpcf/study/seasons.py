@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xpcf.errors import InputError
-from xpcf.inputs.time.months import Season
+from xpcf.inputs.calendars import Season
 
 ROLES = ("field", "treatment", "outcome")
 

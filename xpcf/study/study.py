@@ -14,9 +14,8 @@ from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
 from xpcf.errors import InputError
-from xpcf.inputs.time.axis import TimeAxis
+from xpcf.inputs.time.axis import Pairing, TimeAxis
 from xpcf.inputs.time.baseline import Baseline
-from xpcf.inputs.time.matching import Pairing
 from xpcf.study.index import SampleIndex
 from xpcf.study.members import repeats
 from xpcf.study.terms import Term

@@ -13,8 +13,8 @@ from xpcf.inputs.members import require_members
 from xpcf.inputs.series import not_one_series
 from xpcf.inputs.sources import sound_series
 from xpcf.inputs.space.boxes import Range, source_box
-from xpcf.inputs.time.axis import TimeAxis, read_axis
-from xpcf.inputs.time.matching import Pairing, match
+from xpcf.inputs.time.axis import Pairing, TimeAxis, read_axis
+from xpcf.inputs.time.matching import match
 from xpcf.study.members import check_labels, check_spreads
 
 

@@ -7,11 +7,10 @@ import xarray as xr
 
 import xpcf
 from xpcf.inputs.collection import collect
-from xpcf.inputs.conventions import data_names
+from xpcf.inputs.conventions import data_names, level_dims
 from xpcf.inputs.fields import as_dataset, cell_weights, sample_dim
 from xpcf.inputs.sources import in_memory
 from xpcf.inputs.space.grids import as_given
-from xpcf.inputs.space.levels import level_dims
 from xpcf.inputs.time.axis import read_axis
 
 

@@ -7,7 +7,7 @@ from helpers import fit, shift
 import xpcf
 from xpcf.inputs.conventions import LATITUDE, find
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.space.areas import cell_areas
+from xpcf.inputs.space.geometry import cell_areas
 
 
 def by_hand(field, lats, lons):

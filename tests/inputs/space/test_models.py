@@ -7,7 +7,7 @@ from helpers import fit, shift
 
 import xpcf
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.space.areas import cell_areas
+from xpcf.inputs.space.geometry import cell_areas
 
 NORTH, EAST = {"units": "degrees_north"}, {"units": "degrees_east"}
 SOUTH_FIRST = [-7.5, -7.5, 7.5, 7.5]

@@ -13,9 +13,9 @@ from time_records import (
 )
 
 import xpcf
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.time.matching import match
-from xpcf.inputs.time.months import Season
-from xpcf.inputs.time.order import describe, require_causal_order
+from xpcf.inputs.time.years import describe, require_causal_order
 
 
 @pytest.mark.parametrize(

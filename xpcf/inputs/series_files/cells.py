@@ -8,7 +8,7 @@ import numpy as np
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.time.months import MONTHS, Season, month_number
+from xpcf.inputs.calendars import MONTHS, Season, month_number
 
 MISSING = re.compile(r"|#?n[/.]?a\.?|<na>|-?nan|null|none|missing|[-–—]+|\*+|\.+|\?", re.I)
 _NUMBERS = {

@@ -10,14 +10,13 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.fill_values import SMALL_CODES, mask_codes, stands_apart
 from xpcf.errors import InputError
-from xpcf.inputs.calendars import month_starts
+from xpcf.inputs.calendars import MONTHS, month_number, month_starts
 from xpcf.inputs.series_files import cells
 from xpcf.inputs.series_files.cells import Column, middle_month, split_units
 from xpcf.inputs.series_files.options import Options, choose, unknown_winter
 from xpcf.inputs.series_files.table import Table
 from xpcf.inputs.series_files.times import read_times, season_column, split_years
 from xpcf.inputs.tidy import END, START
-from xpcf.inputs.time.months import MONTHS, month_number
 
 _MET_OFFICE = {"win": "DJF", "spr": "MAM", "sum": "JJA", "aut": "SON"}
 _WHOLE_YEAR = dict.fromkeys(("year", "annual", "j-d"), "ANN")

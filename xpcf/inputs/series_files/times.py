@@ -8,11 +8,16 @@ import pandas as pd
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.calendars import decimal_months, month_starts, packed_dates, without_zone
+from xpcf.inputs.calendars import (
+    decimal_months,
+    month_number,
+    month_starts,
+    packed_dates,
+    without_zone,
+)
 from xpcf.inputs.series_files.cells import DATE, Column, middle_month, mostly, time_role
 from xpcf.inputs.series_files.options import Options, choose, unknown_winter
 from xpcf.inputs.series_files.table import Table
-from xpcf.inputs.time.months import month_number
 
 _PARTS = {"month": range(1, 13), "day": range(1, 32), "hour": range(24)}
 _BY_DAY = (

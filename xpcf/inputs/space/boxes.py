@@ -9,8 +9,8 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import LATITUDE, LONGITUDE
+from xpcf.inputs.space.geometry import centres
 from xpcf.inputs.space.grids import PROVENANCE
-from xpcf.inputs.space.positions import centres
 
 Range = tuple[float, float] | slice | None
 _EDGE = 1e-4

@@ -10,13 +10,17 @@ import numpy as np
 import xarray as xr
 
 from xpcf.inputs.conventions import (
+    ADDED,
     GIVEN_NAME,
+    GRID_LINKS,
+    MARKS,
     OWNERS,
     POSITIONS,
     Data,
-    chosen,
     is_foreign,
+    is_position,
     is_stacked,
+    lat_lon,
     link,
 )
 
@@ -24,9 +28,6 @@ from xpcf.inputs.conventions import (
 _STALE = ("bounds", "climatology", "actual_range", "valid_range", "missing_value", "formula_terms")
 # The attribute in which an area mean remembers its box, to be recognised in a field.
 PROVENANCE = "area_mean_box"
-# Marks an index that was added only to hold the name of its dimension.
-_ADDED = "xpcf_added"
-MARKS = (GIVEN_NAME, OWNERS, _ADDED)
 _LINKS = ("bounds", "climatology", "coordinates", "cell_measures", "grid_mapping", POSITIONS)
 # In "area: cell_area" the first word is a role, even if a variable has that name too.
 _LINKED_NAME = re.compile(r"\b(?:area|volume)\s*:|[^\s:]+")
@@ -68,7 +69,7 @@ def grid_of(field: xr.DataArray, dim: str) -> xr.DataArray:
     coords = {
         n: clean(c) for n, c in field.coords.items() if dim not in c.dims and n not in stacked
     }
-    attrs = describing(field) | chosen(field)
+    attrs = describing(field) | _own_positions(field)
     if link(field, "grid_mapping") in coords:
         attrs["grid_mapping"] = link(field, "grid_mapping")
     nothing = np.broadcast_to(np.int8(0), tuple(sizes.values()))
@@ -89,11 +90,23 @@ def describing(variable: xr.DataArray) -> dict[str, str]:
     return {key: str(variable.attrs[key]) for key in keys if key in variable.attrs}
 
 
+def grid_links(field: xr.DataArray) -> dict[str, str]:
+    """Return the attributes that tie a field to its grid, for a variable on the same cells."""
+    return {key: link(field, key) for key in GRID_LINKS if link(field, key)} | _own_positions(field)
+
+
+def _own_positions(field: xr.DataArray) -> dict[str, str]:
+    """Return the attribute that names a field's positions, if it carries others as well."""
+    own = [c.name for c in lat_lon(field) if c is not None]
+    rivals = [c for name, c in field.coords.items() if name not in own and is_position(c)]
+    return {POSITIONS: " ".join(map(str, own))} if own and rivals else {}
+
+
 def set_apart(
     ds: xr.Dataset, names: Mapping[Hashable, str], fields: Sequence[Hashable]
 ) -> xr.Dataset:
     """Rename what describes the grid of ``fields``, and remember the old names."""
-    bare = {n: (n, np.arange(ds.sizes[n]), {_ADDED: 1}) for n in names if n not in ds.variables}
+    bare = {n: (n, np.arange(ds.sizes[n]), {ADDED: 1}) for n in names if n not in ds.variables}
     ds = _renamed(ds.assign_coords(bare), names)
     for old, new in names.items():
         variable = ds.variables[new]
@@ -110,7 +123,7 @@ def as_given(array: xr.DataArray) -> xr.DataArray:
     if not names:
         return array
     array = _renamed(array, names)
-    added = [name for name, coord in array.coords.items() if _ADDED in coord.attrs]
+    added = [name for name, coord in array.coords.items() if ADDED in coord.attrs]
     for name in names.values():
         for mark in MARKS:
             array.coords.variables[name].attrs.pop(mark, None)

@@ -8,13 +8,23 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
-from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find, in_radians, is_position, is_stacked
+from xpcf.inputs.conventions import (
+    LATITUDE,
+    LONGITUDE,
+    PASCALS,
+    find,
+    in_radians,
+    is_position,
+    is_stacked,
+    is_vertical,
+    units_of,
+)
+from xpcf.inputs.space.geometry import degrees
 from xpcf.inputs.space.grids import as_given, clean
-from xpcf.inputs.space.levels import check_level
-from xpcf.inputs.space.positions import degrees
 
 # In degrees: above the rounding of float32, and below the spacing of any grid.
 _SAME_POSITION = 1e-3
+_METRES = {"cm": 0.01, "centimeters": 0.01, "m": 1, "meters": 1, "metres": 1, "km": 1000}
 
 
 def on_grids(
@@ -165,7 +175,7 @@ def on_same_cells(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Fl
     """Lay each fitted map on the new field's cells, in their stored order."""
     grid, fitted = as_given(field.isel({dim: 0}, drop=True)), as_given(stack[0])
     what = f"The fitted grid of {field.name!r}"
-    check_level(fitted, grid)
+    _check_level(fitted, grid)
     for rule in (LATITUDE, LONGITUDE):
         theirs, ours = find(fitted, rule), find(grid, rule)
         if theirs is None or ours is None or not theirs.size == ours.size == 1:
@@ -182,3 +192,42 @@ def on_same_cells(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Fl
             "or regrid to the same cells."
         )
     return stack.values.reshape(len(stack), -1)[:, cells.set_dims(grid.sizes).values.ravel()]
+
+
+def _levels(field: xr.DataArray) -> dict[Hashable, xr.DataArray]:
+    """Return the vertical coordinates that have one value."""
+    return {
+        name: coord
+        for name, coord in field.coords.items()
+        if coord.size == 1 and coord.dtype.kind in "fiu" and is_vertical(coord)
+    }
+
+
+def _same_level(a: xr.DataArray, b: xr.DataArray) -> bool:
+    units = units_of(a), units_of(b)
+    # Where units are not given, a level beyond any in hPa may be the same one in Pa.
+    in_doubt = not all(units) and "".join(units) in ("", *PASCALS)
+    ratios = [1.0, 100.0, 0.01] if in_doubt and max(a.max(), b.max()) > 1100 else [1.0]
+    for scale in (PASCALS, _METRES):
+        if units[0] in scale and units[1] in scale:
+            ratios = [scale[units[0]] / scale[units[1]]]
+    return bool(np.isclose(a.values.item() * np.array(ratios), b.values.item(), 1e-4, 0).any())
+
+
+def _check_level(fitted: xr.DataArray, new: xr.DataArray) -> None:
+    """Refuse new data that say they are from another level than the fit."""
+    ours, theirs = _levels(fitted), _levels(new)
+    pairs = [(ours[name], theirs[name]) for name in ours if name in theirs]
+    # Archives differ in the name. A Dataset hands one variable's level to all, so any may be meant.
+    if not pairs and not any(_same_level(a, b) for a in ours.values() for b in theirs.values()):
+        pairs = list(zip(ours.values(), theirs.values(), strict=False))
+    for a, b in pairs:
+        if not _same_level(a, b):
+            raise InputError(
+                f"{new.name!r} was fitted at {_words(a)}, but the new data are at {_words(b)}; "
+                f"select the same level or, if this is meant, .drop_vars({b.name!r})."
+            )
+
+
+def _words(level: xr.DataArray) -> str:
+    return f"{level.name} = {level.values.item():g} {level.attrs.get('units', '')}".strip()

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
-from xpcf.inputs.calendars import DAY, Dates, locate
+from xpcf.inputs.calendars import DAY, Dates, Season, locate
 from xpcf.inputs.conventions import Labelled, link
 from xpcf.inputs.dates import interpret, time_coordinate
 from xpcf.inputs.members import Members, run_labels
@@ -26,7 +26,6 @@ from xpcf.inputs.time.bounds import (
     resampled_late,
 )
 from xpcf.inputs.time.frequency import MONTHLY, YEARLY, Frequency, frequency_of, usual_step
-from xpcf.inputs.time.months import Season
 
 __all__ = ["MONTHLY", "YEARLY", "Frequency", "TimeAxis", "read_axis"]
 
@@ -236,6 +235,19 @@ class TimeAxis:
         if not (frequency and self.dates and frequency.fits(self.dates)):
             return self
         return replace(self, frequency=frequency, count=frequency.place(self.dates)[0])
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two records whose periods can be compared, and notes on any convention that this rests on."""
+
+    field: TimeAxis
+    series: TimeAxis
+    notes: list[str]
+
+    def rows(self, shift: int) -> Ints:
+        """Find the series' sample ``shift`` steps after each of the field's; -1 if it has none."""
+        return self.series.find(self.field, shift)
 
 
 def read_axis(

@@ -11,12 +11,7 @@ import xarray as xr
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import DAY, Dates, locate
-from xpcf.inputs.conventions import (
-    Labelled,
-    bounds_name,
-    holds_dates,
-    link,
-)
+from xpcf.inputs.conventions import Labelled, bounds_name, holds_dates, link
 from xpcf.inputs.dates import is_forecast_start, resampling_rule
 from xpcf.inputs.files import open_dataset
 from xpcf.inputs.joins import unrepeated

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.inputs.calendars import Dates
+from xpcf.inputs.calendars import Dates, Season
 from xpcf.inputs.members import Members, run_labels
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.tidy import END, START
-from xpcf.inputs.time.axis import YEARLY, Frequency, TimeAxis
+from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.bounds import Origin
-from xpcf.inputs.time.months import Season
+from xpcf.inputs.time.frequency import YEARLY, Frequency
 
 
 def time_coords(axis: TimeAxis) -> dict[Any, xr.Variable]:

@@ -1,17 +1,16 @@
 """Match two records by the periods that they cover, and refuse what is ambiguous."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.calendars import DAY
+from xpcf.inputs.calendars import DAY, MONTHS
 from xpcf.inputs.members import require_same_run
 from xpcf.inputs.tidy import START
-from xpcf.inputs.time.axis import MONTHLY, YEARLY, Frequency, TimeAxis
+from xpcf.inputs.time.axis import Pairing, TimeAxis
 from xpcf.inputs.time.bounds import for_pandas, move, moving, on_edges
-from xpcf.inputs.time.months import MONTHS
+from xpcf.inputs.time.frequency import MONTHLY, YEARLY, Frequency
 from xpcf.inputs.time.years import (
     naming_season,
     same_stamps,
@@ -21,19 +20,6 @@ from xpcf.inputs.time.years import (
 )
 
 _DESCRIPTIONS = ("long_name", "standard_name", "axis")
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """Two records whose periods can be compared, and notes on any convention that this rests on."""
-
-    field: TimeAxis
-    series: TimeAxis
-    notes: list[str]
-
-    def rows(self, shift: int) -> Ints:
-        """Find the series' sample ``shift`` steps after each of the field's; -1 if it has none."""
-        return self.series.find(self.field, shift)
 
 
 def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> Pairing:

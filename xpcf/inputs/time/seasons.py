@@ -13,14 +13,14 @@ import xarray as xr
 from xpcf.core.arrays import Bools, Ints
 from xpcf.core.damage import Screening
 from xpcf.errors import InputError
-from xpcf.inputs.calendars import DAY, Dates, locate
-from xpcf.inputs.conventions import Data, bounds_of, data_names, grid_links, time_dims
+from xpcf.inputs.calendars import DAY, Dates, Season, locate
+from xpcf.inputs.conventions import Data, bounds_of, data_names, time_dims
 from xpcf.inputs.sources import without_damage
-from xpcf.inputs.space.grids import describing
+from xpcf.inputs.space.grids import describing, grid_links
 from xpcf.inputs.tidy import tidied, unpacked, with_periods
-from xpcf.inputs.time.axis import MONTHLY, TimeAxis, read_axis
+from xpcf.inputs.time.axis import TimeAxis, read_axis
+from xpcf.inputs.time.frequency import MONTHLY
 from xpcf.inputs.time.matching import require_known_periods
-from xpcf.inputs.time.months import Season
 
 # A season is nearly complete without two weeks of three months, or one month of a year.
 MAX_SEASON_GAPS = 0.16
