@@ -13,16 +13,16 @@ from xpcf.inputs.conventions import (
     LONGITUDE,
     Data,
     data_names,
-    find,
     sample_dims,
+    spanned_by,
     time_dims,
 )
 from xpcf.inputs.sources import without_damage
-from xpcf.inputs.space.boxes import Range, _ends, box_mask, box_window, window_of
-from xpcf.inputs.space.geometry import cell_areas
+from xpcf.inputs.space.boxes import Range, box_attrs, box_mask, box_window, window_of
+from xpcf.inputs.space.geometry import cell_areas, product
 from xpcf.inputs.space.grids import PROVENANCE, as_given, describing
 from xpcf.inputs.space.matching import on_grid
-from xpcf.inputs.tidy import tidied, unpacked, with_periods
+from xpcf.inputs.tidy import tidied
 
 # Regridding leaves a share this far outside 0 to 1.
 _ROUNDING = 1e-4
@@ -65,24 +65,22 @@ def area_mean(
     """
     if not isinstance(data, xr.Dataset | xr.DataArray):
         raise InputError(f"area_mean takes one Dataset or DataArray, not a {type(data).__name__}.")
-    box, mask = {"lat": lat, "lon": lon}, mask if mask is None else shares(mask)
-    data, screening = tidied(unpacked(data)), Screening.of(screen)
+    box, mask = {"lat": lat, "lon": lon}, mask if mask is None else _shares(mask)
+    data, screening = tidied(data), Screening.of(screen)
     if isinstance(data, xr.DataArray):
         return _area_mean(data.coords.to_dataset(), data, box, mask, screening)
-    ds = with_periods(data)
-    names = [name for name in data_names(ds) if _horizontal(ds[name])]
+    names = [name for name in data_names(data) if _horizontal(data[name])]
     if not names:
         raise InputError(
             f"None of {list(data.data_vars)} has latitudes or longitudes; name them lat and lon."
         )
-    means = {name: _area_mean(ds, ds[name], box, mask, screening) for name in names}
-    return xr.Dataset(means, attrs=ds.attrs)
+    means = {name: _area_mean(data, data[name], box, mask, screening) for name in names}
+    return xr.Dataset(means, attrs=data.attrs)
 
 
 def _horizontal(field: xr.DataArray) -> list[Any]:
-    coords = [find(field, rule) for rule in (LATITUDE, LONGITUDE)]
-    spanned = {dim for coord in coords if coord is not None for dim in coord.dims}
-    return [dim for dim in field.dims if dim in spanned and dim not in time_dims(field)]
+    spanned = spanned_by(field, LATITUDE, LONGITUDE).difference(time_dims(field))
+    return [dim for dim in field.dims if dim in spanned]
 
 
 def _area_mean(
@@ -98,31 +96,27 @@ def _area_mean(
             f"{field.name!r} has no latitudes or longitudes; name them 'lat' and 'lon'."
         )
     areas = cell_areas(ds, field, next(iter(time_dims(field)), None))[0]
-    weights = areas.set_dims({d: field.sizes[d] for d in dims}) * inside
+    weights = product(areas.set_dims({d: field.sizes[d] for d in dims}), inside)
     window = box_window(field, box)
     if mask is not None:
-        laid, regions = mask_on(mask, field, dims)
-        covered = (laid > 0) & inside
+        laid, regions = _mask_on(mask, field, dims)
+        covered = product(laid > 0, inside)
         if not covered.any():
             raise InputError(
                 f"The mask holds no cell of {field.name!r}{' in the box' * bool(inside.ndim)}. For "
                 "a small region, use the shares of cells, as from regionmask's mask_3D_frac_approx."
             )
         window = {d: rows for d, rows in window_of(covered).items() if d in dims}
-        weights = weights * laid
+        weights = product(weights, laid)
     part = without_damage(field, screening, window=window)
     mean = part.weighted(xr.DataArray(weights.isel(window))).mean(dims, keep_attrs=False)
     # The mean keeps the attributes of no coordinate, and those of time say what its labels mean.
     mean = mean.assign_coords({name: part[name].variable for name in mean.coords})
     mean.attrs = {key: value for key, value in describing(field).items() if key != PROVENANCE}
-    if mask is not None:
-        return mean.assign_coords(regions)
-    edges = [*_ends((-90, 90) if box["lat"] is None else box["lat"], "lat")]
-    edges += _ends((0, 360) if box["lon"] is None else box["lon"], "lon")
-    return mean.assign_attrs({PROVENANCE: " ".join(map(str, edges))})
+    return mean.assign_attrs(box_attrs(box)) if mask is None else mean.assign_coords(regions)
 
 
-def shares(mask: Any) -> xr.DataArray:
+def _shares(mask: Any) -> xr.DataArray:
     """Return a mask as the share of each cell that lies in the region, or refuse it."""
     if not isinstance(mask, xr.DataArray) or mask.dtype.kind not in "bfiu":
         raise InputError(
@@ -154,12 +148,11 @@ def shares(mask: Any) -> xr.DataArray:
     return mask.fillna(0).clip(0, 1)
 
 
-def mask_on(
+def _mask_on(
     mask: xr.DataArray, field: xr.DataArray, cells: list[Hashable]
 ) -> tuple[xr.Variable, dict[Hashable, xr.Variable]]:
-    """Lay `shares` on a field, whose map spans ``cells``; also return the labels of its regions."""
-    positions = [find(mask, rule) for rule in (LATITUDE, LONGITUDE)]
-    placed = {dim for position in positions if position is not None for dim in position.dims}
+    """Lay a mask on a field, whose map spans ``cells``; also return the labels of its regions."""
+    placed = spanned_by(mask, LATITUDE, LONGITUDE)
     regions = [dim for dim in mask.dims if dim not in {*placed, *as_given(field).dims}]
     laid = on_grid(mask, field, "The mask", keep=regions)
     # Without positions, a dimension of the map under another name would pass for regions.

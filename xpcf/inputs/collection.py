@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -48,10 +49,7 @@ class Collection:
         if isinstance(given, list | tuple):
             return [self.named(each) for each in given]
         if isinstance(given, dict):
-            return {
-                key: self.named(each) if isinstance(each, str) else each
-                for key, each in given.items()
-            }
+            return {key: self.named(each) for key, each in given.items()}
         if not (self.sources and isinstance(given, str)):
             return given
         if given in self.sources:
@@ -87,15 +85,14 @@ def collect(
         raise InputError(f"dim={dim!r} is not in the data; pass one of {[r.dim for r in found]}.")
     wanted = _wanted(sources, variables)
     used = [r.only(names) for r in found if (names := [n for n in r.names if n in wanted])]
-    shared = Shared.of(used, dim, expect)
-    series = {
-        name: values
-        for name, record in sources.items()
-        if name not in wanted and record.is_series(name)
-        if (values := shared.series(record, name)) is not None
-    }
-    ds = merged(shared.records, set(sources)).assign(series)
-    return Collection(ds, sources, shared.notes)
+    axis, used, notes = _on_shared_periods(used, dim, expect)
+    ds = _merged(used, set(sources))
+    for name, record in sources.items():
+        if name not in wanted and record.is_series(name):
+            # It may pair after season=; if not, the analysis that names it says why.
+            with suppress(InputError):
+                ds = ds.assign({name: _series_on(axis, used[0].dim, record, name)})
+    return Collection(ds, sources, notes)
 
 
 def like_fitted(
@@ -126,52 +123,39 @@ def _not_found(name: Any, sources: Mapping[str, Record]) -> InputError:
     )
 
 
-@dataclass(frozen=True)
-class Shared:
-    """The periods that all records cover: their ``axis``, and the ``records`` cut to them."""
+def _on_shared_periods(
+    records: list[Record], dim: str | None, expect: Frequency | None
+) -> tuple[TimeAxis, list[Record], list[str]]:
+    """Return the periods that all records cover, the records cut to them, and notes on that.
 
-    axis: TimeAxis
-    records: list[Record]
-    notes: list[str]
-
-    @classmethod
-    def of(cls, records: list[Record], dim: str | None, expect: Frequency | None) -> "Shared":
-        """Pair the records. One of them gives the labels, and the others lose theirs."""
-        axes = [_axis(record, expect) for record in records]
-        # Any two may be in doubt about each other, whichever comes first.
-        notes = [
-            note for pair in combinations(sorted(axes, key=_rank), 2) for note in match(*pair).notes
-        ]
-        lead = min(axes, key=_rank)
-        rows = np.array(
-            [np.arange(len(lead)) if a is lead else match(lead, a).rows(0) for a in axes]
+    One record gives the labels, and the others lose theirs.
+    """
+    axes = [_axis(record, expect) for record in records]
+    # Any two may be in doubt about each other, whichever comes first.
+    ranked = sorted(axes, key=_rank)
+    lead, notes = ranked[0], [n for pair in combinations(ranked, 2) for n in match(*pair).notes]
+    rows = np.array([np.arange(len(lead)) if a is lead else match(lead, a).rows(0) for a in axes])
+    shared = (rows >= 0).all(axis=0)
+    if not shared.any():
+        spans = "; ".join(f"{axis.owner} covers {axis.span}" for axis in axes)
+        raise InputError(f"No period is in all the fields: {spans}. Leave one out.")
+    axis, dim = lead.take(np.flatnonzero(shared)), dim or str(lead.coord.dims[0])
+    if lost := [f"{len(a) - len(axis):,} of {a.owner}" for a in axes if len(a) > len(axis)]:
+        notes.append(
+            f"The fields share {len(axis):,} steps, from {axis.span}; the others were left "
+            f"out: {', '.join(lost)}."
         )
-        shared = (rows >= 0).all(axis=0)
-        if not shared.any():
-            spans = "; ".join(f"{axis.owner} covers {axis.span}" for axis in axes)
-            raise InputError(f"No period is in all the fields: {spans}. Leave one out.")
-        axis, dim = lead.take(np.flatnonzero(shared)), dim or str(lead.coord.dims[0])
-        if lost := [f"{len(a) - len(axis):,} of {a.owner}" for a in axes if len(a) > len(axis)]:
-            notes.append(
-                f"The fields share {len(axis):,} steps, from {axis.span}; the others were left "
-                f"out: {', '.join(lost)}."
-            )
-        cut = [
-            _cut(record, own[shared], dim, labelled=each is lead)
-            for record, own, each in zip(records, rows, axes, strict=True)
-        ]
-        return cls(axis, cut, notes)
+    each = zip(records, rows[:, shared], axes, strict=True)
+    return axis, [_cut(record, own, dim, labelled=a is lead) for record, own, a in each], notes
 
-    def series(self, record: Record, name: str) -> xr.Variable | None:
-        """Return a series at the shared periods, with NaN in its gaps; None if it cannot pair."""
-        try:
-            rows = match(self.axis, _axis(record.only([name]), self.axis.frequency)).rows(0)
-        except InputError:
-            return None  # It may pair after season=; if not, the analysis that names it says why.
-        own, dim = record.ds.variables[name], self.records[0].dim
-        values = own.squeeze([d for d in own.dims if d != record.dim])[rows.clip(0)]
-        values = values.where(xr.Variable(record.dim, rows >= 0))
-        return xr.Variable(dim, values.data, own.attrs, own.encoding)
+
+def _series_on(axis: TimeAxis, dim: str, record: Record, name: str) -> xr.Variable:
+    """Return a series at the shared periods, with NaN in its gaps."""
+    rows = match(axis, _axis(record.only([name]), axis.frequency)).rows(0)
+    own = record.ds.variables[name]
+    values = own.squeeze([d for d in own.dims if d != record.dim])[rows.clip(0)]
+    values = values.where(xr.Variable(record.dim, rows >= 0))
+    return xr.Variable(dim, values.data, own.attrs, own.encoding)
 
 
 def _axis(record: Record, expect: Frequency | None) -> TimeAxis:
@@ -204,7 +188,7 @@ def _cut(record: Record, rows: Ints, dim: str, labelled: bool) -> Record:
     return replace(record, ds=ds, dim=dim)
 
 
-def merged(records: list[Record], reserved: set[str]) -> xr.Dataset:
+def _merged(records: list[Record], reserved: set[str]) -> xr.Dataset:
     """Return one Dataset, in which ``lat`` is ``sst_lat`` wherever two grids differ in it.
 
     ``reserved`` are the names of all fields and series.
@@ -233,10 +217,10 @@ def merged(records: list[Record], reserved: set[str]) -> xr.Dataset:
                 names[name] += "_"
             taken.add(names[name])
         parts.append(set_apart(record.ds, names, record.names))
-    return xr.merge(parts, compat="override", join="exact", combine_attrs=_first_attrs)
+    return xr.merge(parts, compat="override", join="exact", combine_attrs=_any_attrs)
 
 
-def _first_attrs(attrs: list[dict], context: object) -> dict:
+def _any_attrs(attrs: list[dict], context: object) -> dict:
     """Keep what any record says of a shared coordinate."""
     return {key: value for each in reversed(attrs) for key, value in each.items()}
 

@@ -20,9 +20,9 @@ from xpcf.inputs.conventions import (
     time_dims,
 )
 from xpcf.inputs.space.boxes import Outside, box_mask
-from xpcf.inputs.space.geometry import cell_areas
+from xpcf.inputs.space.geometry import cell_areas, product
 from xpcf.inputs.space.matching import on_grids
-from xpcf.inputs.tidy import first_values, tidied, unpacked, with_periods
+from xpcf.inputs.tidy import first_values, tidied
 
 Names = str | Iterable[str]
 Region = xr.DataArray | Mapping[str, Any] | Outside
@@ -42,7 +42,7 @@ def as_dataset(data: xr.Dataset | xr.DataArray) -> xr.Dataset:
         raise InputError(
             f"The field is of type {type(data).__name__}; pass an xarray Dataset or DataArray."
         )
-    return with_periods(tidied(unpacked(data)))
+    return tidied(data)
 
 
 def sample_dim(ds: xr.Dataset, dim: str | None, series: Sequence[xr.DataArray] = ()) -> str:
@@ -175,17 +175,14 @@ def cell_weights(
 ) -> tuple[list[Floats], list[str]]:
     """Return each field's root-area weights, NaN where excluded, and their origin in words."""
     grids = [ds[name].isel({dim: 0}, drop=True) for name in names]
-    if weights is None or isinstance(weights, str):
-        if weights not in (None, "area"):
-            raise InputError(f"weights={weights!r} is not known; pass 'area', an array or None.")
-        given: list[xr.Variable | None] = [None] * len(names)
-    else:
-        given = _lay(weights, grids, "weights=")
+    if isinstance(weights, str) and weights != "area":
+        raise InputError(f"weights={weights!r} is not known; pass 'area', an array or None.")
+    given = None if isinstance(weights, str | None) else _lay(weights, grids, "weights=")
     regions = [] if exclude is None else exclude if isinstance(exclude, list | tuple) else [exclude]
     masks = [_region(region, [ds[name] for name in names], grids) for region in regions]
     arrays, origins = [], []
-    for i, (grid, area) in enumerate(zip(grids, given, strict=True)):
-        origin = "the given weights"
+    for i, grid in enumerate(grids):
+        area, origin = given[i] if given else None, "the given weights"
         if weights is None:
             area, origin = xr.Variable((), 1.0), "equal"
         elif area is None:
@@ -196,9 +193,9 @@ def cell_weights(
                 f"The weights of {grid.name!r} run from {float(area.min()):g} to "
                 f"{float(area.max()):g}; pass finite areas that are not negative, or weights=None."
             )
-        root = (area.astype(float) / area.max()).clip(0) ** 0.5
+        root = (area.astype(float) / float(area.max())).clip(0) ** 0.5
         for mask in (each[i] for each in masks if each[i] is not None):
-            root = root * xr.where(mask, np.nan, 1.0)
+            root = product(root, xr.where(mask, np.nan, 1.0))
         arrays.append(np.atleast_1d(root.set_dims(grid.dims).values))
         origins.append(origin)
     return arrays, origins
@@ -225,26 +222,24 @@ def _lay(given: Any, grids: list[xr.DataArray], what: str) -> list[xr.Variable |
 def _region(
     region: Any, fields: list[xr.DataArray], grids: list[xr.DataArray]
 ) -> list[xr.Variable | None]:
-    masks: list[xr.Variable | None]
     if isinstance(region, Outside):
         return [mask if mask is None else ~mask for mask in _region(region.box, fields, grids)]
-    if isinstance(region, Mapping):
-        placed = [field.name for field in fields if find(field, LATITUDE) is not None]
-        masks = [box_mask(f, region) if f.name in placed or not placed else None for f in fields]
-    elif isinstance(region, xr.DataArray | np.ndarray):
-        laid = _lay(as_one_region(region, grids), grids, "exclude=")
-        masks = [mask if mask is None else mask.fillna(0) != 0 for mask in laid]
-    else:
+    if isinstance(region, xr.DataArray | np.ndarray):
+        laid = _lay(_as_one_region(region, grids), grids, "exclude=")
+        return [mask if mask is None else mask.fillna(0) != 0 for mask in laid]
+    if not isinstance(region, Mapping):
         raise InputError(
             f"exclude= cannot use {region!r}. Pass a box such as {{'lat': (-5, 5), 'lon': (190, "
             "240)}, a mask that is True where cells are to be left out, or a list of these."
         )
-    if isinstance(region, Mapping) and not any(m is not None and m.any() for m in masks):
+    placed = [field.name for field in fields if find(field, LATITUDE) is not None]
+    masks = [box_mask(f, region) if f.name in placed or not placed else None for f in fields]
+    if not any(mask is not None and mask.any() for mask in masks):
         raise InputError(f"The box {dict(region)} holds no cell of the field; widen it.")
     return masks
 
 
-def as_one_region(mask: Any, grids: list[xr.DataArray]) -> Any:
+def _as_one_region(mask: Any, grids: list[xr.DataArray]) -> Any:
     """Join the layers of a mask of several regions. Refuse one in which 0 is a region."""
     if not isinstance(mask, xr.DataArray):
         return mask

@@ -13,7 +13,7 @@ from xpcf.inputs.conventions import data_names, holds_dates, is_ensemble, sample
 from xpcf.inputs.files import open_dataset
 from xpcf.inputs.joins import undoubled
 from xpcf.inputs.members import run_labels
-from xpcf.inputs.sources import blocks_for
+from xpcf.inputs.sources import chunked
 
 Files = dict[str, xr.Dataset]
 # CMIP's files name their run in these attributes alone; CMIP5 spells two of them otherwise.
@@ -60,7 +60,7 @@ def _timed(ds: xr.Dataset) -> frozenset[Hashable]:
 
 def _grid(ds: xr.Dataset) -> str:
     """Return a token of a file's cells and level."""
-    times = {dim for name in _timed(ds) for dim in sample_dims(ds[name])}
+    times = _times(ds)
     fixed = {str(n): c.values for n, c in ds.coords.items() if not times.intersection(c.dims)}
     return tokenize(fixed, {str(d): n for d, n in ds.sizes.items() if d not in times})
 
@@ -81,9 +81,8 @@ def _joined_by_grid(files: Files) -> list[xr.Dataset]:
             raise
         # Neither members nor the pieces of a record whose grid changes half-way are data sets.
         records = [_joined(group) for group in groups]
-        if len({tuple(run_labels(ds).items()) for ds in records} - {()}) > 1 or not _overlap(
-            records
-        ):
+        runs = {tuple(run_labels(ds).items()) for ds in records} - {()}
+        if len(runs) > 1 or not _overlap(records):
             raise
         return records
 
@@ -114,9 +113,7 @@ def _open_all(patterns: Iterable[str]) -> Files:
 
 
 def _joined(files: Files) -> xr.Dataset:
-    parts = [
-        _chunked(with_labels(part) if _timed(part) else part) for part in _in_one_calendar(files)
-    ]
+    parts = [_chunked(with_labels(ds) if _timed(ds) else ds) for ds in _in_one_calendar(files)]
     if len(parts) == 1:
         return parts[0]
     for name in {name for part in parts for name in part.data_vars}:
@@ -126,8 +123,8 @@ def _joined(files: Files) -> xr.Dataset:
                 f"The files give {name!r} in {sorted(units)}; convert them to one unit."
             )
     try:
-        runs = {run: _combined(own) for run, own in by_run(parts).items()}
-        return as_ensemble(runs) if len(runs) > 1 else runs.popitem()[1]
+        runs = {run: _combined(own) for run, own in _by_run(parts).items()}
+        return _as_ensemble(runs) if len(runs) > 1 else runs.popitem()[1]
     except ValueError as error:
         raise InputError(
             f"The {len(parts)} field files do not join into one Dataset ({error}). They must "
@@ -176,11 +173,7 @@ def _in_one_calendar(files: Files) -> list[xr.Dataset]:
 
 
 def _chunked(ds: xr.Dataset) -> xr.Dataset:
-    numeric = {name: v for name, v in ds.data_vars.items() if v.dtype.kind in "fiu" and v.size > 1}
-    chunks = {
-        n: dict(zip(v.dims, blocks_for(v, v.dims[0]), strict=True)) for n, v in numeric.items()
-    }
-    return ds.assign({name: variable.chunk(chunks[name]) for name, variable in numeric.items()})
+    return ds.assign({n: chunked(v) for n, v in ds.items() if v.dtype.kind in "fiu" and v.size > 1})
 
 
 def with_labels(ds: xr.Dataset) -> xr.Dataset:
@@ -194,7 +187,7 @@ def with_labels(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign_coords({name: label for name, label in stated.items() if name not in ds})
 
 
-def by_run(parts: list[xr.Dataset]) -> dict[Run, list[xr.Dataset]]:
+def _by_run(parts: list[xr.Dataset]) -> dict[Run, list[xr.Dataset]]:
     """Sort files by the labels that all have. A run's history goes before each of its scenarios."""
     labels = [run_labels(part) for part in parts]
     names = [name for name in labels[0] if all(name in each for each in labels)]
@@ -227,7 +220,7 @@ def _times(ds: xr.Dataset) -> set[str]:
     return {dim for name in data_names(ds) for dim in sample_dims(ds[name])}
 
 
-def as_ensemble(runs: dict[Run, xr.Dataset]) -> xr.Dataset:
+def _as_ensemble(runs: dict[Run, xr.Dataset]) -> xr.Dataset:
     """Join members on one grid, padding the shorter. A ValueError says that they do not fit."""
     labels, records = [dict(run) for run in runs], list(runs.values())
     names = [name for name in labels[0] if len({each[name] for each in labels}) > 1]

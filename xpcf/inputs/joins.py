@@ -18,7 +18,7 @@ from xpcf.inputs.conventions import (
     bounds_of,
     data_names,
     holds_dates,
-    is_encoded,
+    is_dated,
     is_ensemble,
     is_position,
     is_vertical,
@@ -28,7 +28,7 @@ from xpcf.inputs.conventions import (
 )
 from xpcf.inputs.dates import interpret
 from xpcf.inputs.members import run_labels
-from xpcf.inputs.sources import blocks_for, in_memory
+from xpcf.inputs.sources import chunked, in_memory
 from xpcf.inputs.space.geometry import area_names
 
 # In degrees: a few times the rounding of a longitude in float32.
@@ -43,8 +43,8 @@ _PROBED = 16
 
 
 def unrepeated(ds: xr.Dataset) -> xr.Dataset:
-    """Keep one copy of each, though some members are blank or padded."""
-    ds = _one_grid(undoubled(ds))
+    """Keep one copy of the positions, bounds and areas that were repeated along members."""
+    ds = _one_grid(ds)
     cells = {dim for name in data_names(ds) for dim in ds[name].dims}
     repeats = {
         name: [dim for dim in ds[name].dims if is_ensemble(ds, dim) or dim in sample_dims(ds[name])]
@@ -98,7 +98,7 @@ def undoubled(ds: xr.Dataset) -> xr.Dataset:
     for dim, index in ds.indexes.items():
         if dim not in ds.dims or index.nlevels > 1 or len(index) < 2 or not index.is_unique:
             continue
-        if dim in _times(ds) and (holds_dates(ds[dim]) or is_encoded(ds[dim])):
+        if dim in _times(ds) and is_dated(ds[dim]):
             ds = ds if _unbroken(index) or index.hasnans else _one_stamp_each(ds, dim)
         elif index.dtype.kind == "f":
             ds = _one_place_each(ds, dim)
@@ -221,9 +221,7 @@ def _streamed(array: xr.DataArray, dim: Hashable) -> xr.Variable:
     """Chunk numbers that were opened without chunks, so that they are never loaded whole."""
     if array.dtype.kind not in "fiub":
         return array.variable.compute()
-    if array.chunks or in_memory(array):
-        return array.variable
-    return array.variable.chunk(dict(zip(array.dims, blocks_for(array, dim), strict=True)))
+    return array.variable if in_memory(array) else chunked(array, dim)
 
 
 def _quantities(ds: xr.Dataset) -> list[Hashable]:

@@ -19,7 +19,7 @@ from xpcf.inputs.conventions import (
     is_stacked,
     spatial_dims,
 )
-from xpcf.inputs.space.grids import clean
+from xpcf.inputs.space.grids import clean, labels_of
 
 # Results have a dimension with such a name before that of the runs.
 _MODEL_WORDS = re.compile(
@@ -64,24 +64,11 @@ class Members:
         dims = sorted(
             dims, key=lambda d: (not names_models(d), is_ensemble(obj, d), obj.sizes[d], str(d))
         )
-        return cls._along_dims(obj, dims)
+        return cls(labels_of(_without_scalars(obj), dims))
 
     def labelled_by(self, other: xr.DataArray) -> "Members":
         """Return the members of another array, along the same dimensions in the same order."""
-        return self._along_dims(other, self.dims)
-
-    @classmethod
-    def _along_dims(cls, obj: xr.Dataset | xr.DataArray, dims: Sequence[Hashable]) -> "Members":
-        # A MultiIndex cannot be saved, and its levels are coordinates too.
-        coords = {
-            name: clean(coord)
-            for name, coord in obj.coords.items()
-            if coord.dims
-            and set(coord.dims) <= set(dims)
-            and not (name in dims and is_stacked(obj, name))
-        }
-        nothing = np.broadcast_to(np.int8(0), [obj.sizes[d] for d in dims])
-        return cls(xr.DataArray(nothing, coords, dims))
+        return Members(labels_of(_without_scalars(other), self.dims))
 
     def __len__(self) -> int:
         return self.grid.size
@@ -168,6 +155,10 @@ class Members:
 def names_models(name: Hashable) -> bool:
     """Tell whether a label is named like a model or a scenario."""
     return bool(_MODEL_WORDS.search(str(name)))
+
+
+def _without_scalars(obj: Labelled) -> Labelled:
+    return obj.drop_vars([name for name, coord in obj.coords.items() if not coord.ndim])
 
 
 def _listed(obj: xr.DataArray, dim: Hashable, names: list[Hashable]) -> str:

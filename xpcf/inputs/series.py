@@ -10,7 +10,7 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import data_names, holds_dates, is_ensemble, spatial_dims, time_dims
 from xpcf.inputs.dates import index_without_zone
-from xpcf.inputs.tidy import END, START, tidied, unpacked, with_periods
+from xpcf.inputs.tidy import END, START, tidied
 
 SeriesLike: TypeAlias = str | xr.DataArray | pd.Series
 ManySeries: TypeAlias = SeriesLike | Iterable[SeriesLike] | Mapping[str, SeriesLike] | xr.Dataset
@@ -27,7 +27,7 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
             )
         given = ds[given]
     elif isinstance(given, xr.Dataset) and len(data_names(given)) == 1:
-        given = with_periods(given)[data_names(given)[0]]
+        given = tidied(given)[data_names(given)[0]]
     elif isinstance(given, pd.Series):
         given = _from_pandas(given, role)
     if not isinstance(given, xr.DataArray):
@@ -35,7 +35,7 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
             f"The {role} is of type {type(given).__name__}, but samples are matched by their "
             "labels: pass one variable's name, a DataArray, or a pandas Series indexed by time."
         )
-    series = tidied(unpacked(given)).rename(role if given.name is None else str(given.name))
+    series = tidied(given).rename(role if given.name is None else str(given.name))
     if series.ndim > 1:
         series = series.squeeze()
     if series.ndim == 0 or (series.ndim > 1 and spatial_dims(series, _time_dim(series))):
@@ -56,7 +56,7 @@ def as_series(given: Any, ds: xr.Dataset, role: str) -> xr.DataArray:
 def as_many(given: Any, ds: xr.Dataset, role: str) -> list[xr.DataArray]:
     """Return `as_series` of one series, or of each in a list, mapping, Dataset or DataFrame."""
     if isinstance(given, xr.Dataset):
-        given = [with_periods(given)[name] for name in data_names(given)]
+        given = list(tidied(given)[data_names(given)].values())
     if isinstance(given, Mapping | pd.DataFrame):
         return [as_series(given[name], ds, role).rename(str(name)) for name in given]
     if isinstance(given, list | tuple):

@@ -19,33 +19,37 @@ from xpcf.errors import InputError
 from xpcf.field.layout import Source, end_to_end
 from xpcf.field.scheduling import scheduler
 from xpcf.field.screening import sound_values
-from xpcf.inputs.conventions import LATITUDE, LONGITUDE, find, level_dims, time_dims
+from xpcf.inputs.conventions import lat_lon, level_dims, time_dims
 from xpcf.inputs.members import Members
 
 BLOCK_BYTES = 48 * 2**20
 
 
-def blocks_for(variable: xr.DataArray, *dims: Hashable) -> tuple[tuple[int, ...], ...]:
+def _blocks(array: xr.DataArray, *dims: Hashable) -> tuple[tuple[int, ...], ...]:
     """Choose blocks of whole stored chunks or, if there are none, of whole steps of ``dims``."""
-    stored = variable.encoding.get("preferred_chunks", {})
-    step_bytes = variable.nbytes // math.prod(variable.sizes[d] for d in dims)
+    stored = array.encoding.get("preferred_chunks", {})
+    step_bytes = array.nbytes // math.prod(array.sizes[d] for d in dims)
     whole_steps = not stored and step_bytes <= BLOCK_BYTES
-    return normalize_chunks(
-        tuple(-1 if whole_steps and d not in dims else "auto" for d in variable.dims),
-        variable.shape,
-        limit=BLOCK_BYTES,
-        dtype=variable.dtype,
-        previous_chunks=tuple(min(stored.get(d, 1), n) for d, n in variable.sizes.items())
-        if stored
-        else None,
-    )
+    wanted = tuple(-1 if whole_steps and d not in dims else "auto" for d in array.dims)
+    previous = tuple(min(stored.get(d, 1), n) for d, n in array.sizes.items()) if stored else None
+    # dask cannot size blocks of objects, so they are sized as the floats that they become.
+    dtype = np.dtype(float) if array.dtype == object else array.dtype
+    return normalize_chunks(wanted, array.shape, BLOCK_BYTES, dtype, previous)
+
+
+def chunked(array: xr.DataArray, dim: Hashable | None = None) -> xr.Variable:
+    """Give an array blocks if it has none: whole steps of ``dim``, or of its first dimension."""
+    if array.chunks is not None or not array.ndim:
+        return array.variable.chunk()
+    blocks = _blocks(array, dim or array.dims[0])
+    return array.variable.chunk(dict(zip(array.dims, blocks, strict=True)))
 
 
 def as_source(
     field: xr.DataArray, dim: str, weights: Floats, screening: Screening = Screening.CODES
 ) -> Source:
     """Wrap a variable for the passes, without reading or copying it."""
-    return replace(_source(field, dim, _samples_first(field, dim), weights), screening=screening)
+    return pooled_source(field, dim, None, weights, screening)[0]
 
 
 def pooled_source(
@@ -55,41 +59,31 @@ def pooled_source(
 
     They are numbered member by member, as they are stored.
     """
-    if members is None:
-        return as_source(field, dim, weights, screening), np.arange(field.sizes[dim])
-    lead = *members.dims, dim
-    data, places = end_to_end(_samples_first(field, *lead), len(lead))
-    source, own = _source(members.first(field), dim, data, weights), members.labelled_by(field)
-    member, step = np.divmod(np.argsort(places), field.sizes[dim])
-    label = partial(_member_label, own, source.label, member, step)
-    source = replace(source, in_memory=in_memory(field), screening=screening)
-    return replace(source, label=label, member=member), places
+    data, places = _samples_first(field, *(members.dims if members else ()), dim)
+    one, member, label = field, None, partial(_label, dim, field[dim].values)
+    if members:
+        one = members.first(field)
+        member, step = np.divmod(np.argsort(places), field.sizes[dim])
+        label = partial(_member_label, members.labelled_by(field), label, member, step)
+    levels = level_dims(one, dim)
+    source = Source(
+        "field" if field.name is None else str(field.name),
+        data[:, None] if data.ndim == 1 else data,
+        weights,
+        _cell_order(one, dim, levels) or (np.zeros(1, np.int64),),
+        field.chunks is None,
+        math.prod(field.sizes[d] for d in levels),
+        declared(field),
+        label,
+        in_memory(field),
+    )
+    return replace(source, member=member, screening=screening), places
 
 
 def _member_label(
     members: Members, label: Callable[[int], str], member: Ints, step: Ints, position: int
 ) -> str:
     return f"{label(step[position])} of {members.label(member[position])}"
-
-
-def _samples_first(field: xr.DataArray, *dims: Hashable) -> da.Array:
-    data = field.data if field.chunks else _streamed(field, *dims)
-    return da.moveaxis(data, field.get_axis_num(dims), range(len(dims)))
-
-
-def _source(field: xr.DataArray, dim: str, data: da.Array, weights: Floats) -> Source:
-    levels = level_dims(field, dim)
-    return Source(
-        "field" if field.name is None else str(field.name),
-        data[:, None] if data.ndim == 1 else data,
-        weights,
-        _cell_order(field, dim, levels) or (np.zeros(1, np.int64),),
-        field.chunks is None,
-        math.prod(field.sizes[d] for d in levels),
-        declared(field),
-        partial(_label, dim, field[dim].values),
-        in_memory(field),
-    )
 
 
 def declared(variable: xr.DataArray) -> Declared:
@@ -134,15 +128,21 @@ class _Window:
         return self.variable[key].values
 
 
-def _streamed(field: xr.DataArray, *dims: Hashable) -> da.Array:
-    meta = np.empty((0,) * field.ndim, field.dtype)
-    return da.from_array(_Window(field.variable), blocks_for(field, *dims), name=False, meta=meta)
+def _samples_first(field: xr.DataArray, *dims: Hashable) -> tuple[da.Array, Ints]:
+    """Make one first axis of ``dims``, and return where each sample lies on it."""
+    if field.chunks:
+        data = field.data
+    else:
+        meta = np.empty((0,) * field.ndim, field.dtype)
+        data = da.from_array(_Window(field.variable), _blocks(field, *dims), name=False, meta=meta)
+    data = da.moveaxis(data, field.get_axis_num(dims), range(len(dims)))
+    return end_to_end(data, len(dims)) if dims[1:] else (data, np.arange(len(data)))
 
 
 def _cell_order(field: xr.DataArray, dim: str, levels: list[Hashable]) -> tuple[Ints, ...]:
     """Count the cells by their coordinates, so that flipping or transposing changes nothing."""
     dims = [d for d in field.dims if d != dim]
-    lat, lon = (getattr(find(field, rule), "name", None) for rule in (LATITUDE, LONGITUDE))
+    lat, lon = (getattr(position, "name", None) for position in lat_lon(field))
     order, stride = {}, 1
     for d in sorted(dims, key=lambda d: (d in levels, d != lon, d != lat, str(d))):
         labels = field[d].values % 360 if d == lon else field[d].values
@@ -164,9 +164,7 @@ def without_damage(
     """
     dim, window = dim or next(iter(time_dims(field)), None), window or {}
     if dim is None:
-        return without_damage(field.expand_dims("_step"), screening, "_step", window).squeeze(
-            "_step"
-        )
+        return without_damage(field.expand_dims("_step"), screening, "_step", window)[0]
     if not field.size:
         return field.isel(window).astype(float)
     dims = [dim, *(d for d in field.dims if d != dim)]

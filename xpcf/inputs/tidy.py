@@ -1,4 +1,7 @@
-"""Undo what archives and joins do to a variable's layout, without reading its values."""
+"""Undo what archives and joins do to data, without reading their values.
+
+Whatever a user passes goes through `tidied` as it comes in, and later steps rely on that.
+"""
 
 from collections.abc import Hashable
 from functools import reduce
@@ -15,7 +18,7 @@ from xpcf.inputs.conventions import (
     bounds_name,
     bounds_of,
     holds_dates,
-    is_encoded,
+    is_dated,
     is_position,
     sample_dims,
     time_dims,
@@ -23,8 +26,8 @@ from xpcf.inputs.conventions import (
 )
 from xpcf.inputs.dates import decoded, time_coordinate
 from xpcf.inputs.files import files_of, require_whole_file
-from xpcf.inputs.joins import unrepeated
-from xpcf.inputs.sources import blocks_for
+from xpcf.inputs.joins import undoubled, unrepeated
+from xpcf.inputs.sources import chunked
 from xpcf.inputs.space.geometry import steady
 
 # ERA5's streams, the more final first: ERA5.1, ERA5, and the preliminary ERA5T.
@@ -35,17 +38,21 @@ _USUAL_NAMES = ("time_bnds", "time_bounds", "time_bound")
 
 
 def tidied(data: Data) -> Data:
-    """Return data with numbers as numbers, one ``expver``, and positions as fixed coordinates."""
+    """Return data as plain numbers, with one ``expver``, fixed positions, and their periods."""
     if isinstance(data, xr.DataArray):
         # Under its own name, an array may clash with one of its coordinates.
         array = tidied(data.to_dataset(name="xpcf_array"))["xpcf_array"]
         return array.drop_vars("xpcf_array", errors="ignore").rename(data.name)
-    ds = unrepeated(_magnitudes(data))
-    ds = ds.assign({n: _numbers(v) for n, v in ds.data_vars.items() if _holds_numbers(v)})
-    ds = ds.assign({n: _durations(v) for n, v in ds.data_vars.items() if v.dtype.kind == "m"})
+    for file in sorted({file for variable in data.values() for file in files_of(variable)}):
+        require_whole_file(file)
+    ds = data.assign({name: _unpacked(v) for name, v in data.items() if _packing(v)})
+    ds = unrepeated(undoubled(_magnitudes(ds)))
+    ds = ds.assign({name: _numbers(v) for name, v in ds.items() if _holds_numbers(v)})
+    ds = ds.assign({name: _durations(v) for name, v in ds.items() if v.dtype.kind == "m"})
     ds = with_positions(_one_stream(ds))
     repeated = [c for c in ds.coords.values() if c.ndim > 1 and is_position(c) and sample_dims(c)]
-    return ds.assign_coords({c.name: v for c in repeated if (v := steady(c)) is not None})
+    ds = ds.assign_coords({c.name: v for c in repeated if (v := steady(c)) is not None})
+    return _with_periods(ds)
 
 
 def first_values(variable: xr.DataArray) -> pd.Series:
@@ -71,7 +78,7 @@ def _durations(variable: xr.DataArray) -> xr.Variable:
     """Count in the units in which they were stored, or else in days."""
     units = variable.encoding.get("units")
     units = units if units in ("hours", "minutes", "seconds") else "days"
-    values = _lazy(variable) if "source" in variable.encoding else variable
+    values = chunked(variable) if "source" in variable.encoding else variable
     counts = values.data / pd.Timedelta(1, units).to_timedelta64()
     return xr.Variable(variable.dims, counts, variable.attrs | {"units": units})
 
@@ -85,7 +92,7 @@ def _holds_numbers(variable: xr.DataArray) -> bool:
 
 def _numbers(variable: xr.DataArray) -> xr.Variable:
     # Lazily, so that text in a variable that is not used stops nothing.
-    blocks = _lazy(variable).data
+    blocks = chunked(variable).data
     floats = blocks.map_blocks(_floats, variable.name, meta=np.empty((0,) * variable.ndim))
     return xr.Variable(variable.dims, floats, variable.attrs, variable.encoding)
 
@@ -99,15 +106,6 @@ def _floats(block: np.ndarray, name: Hashable) -> np.ndarray:
         ) from error
 
 
-def _lazy(variable: xr.DataArray) -> xr.Variable:
-    if variable.chunks is not None or not variable.ndim:
-        return variable.variable.chunk()
-    # dask cannot size blocks of objects, so they are sized as the floats that they become.
-    floats = variable.copy(deep=False, data=np.broadcast_to(0.0, variable.shape))
-    blocks = blocks_for(floats, variable.dims[0])
-    return variable.variable.chunk(dict(zip(variable.dims, blocks, strict=True)))
-
-
 def _one_stream(ds: xr.Dataset) -> xr.Dataset:
     """Merge the slices along ``expver``, each of which is blank where the other has values."""
     if "expver" not in ds.dims or "expver" not in ds.coords:
@@ -119,28 +117,20 @@ def _one_stream(ds: xr.Dataset) -> xr.Dataset:
     merged = {}
     for name, variable in ds.data_vars.items():
         if "expver" in variable.dims:
-            whole = _lazy(variable)
+            whole = chunked(variable)
             values = reduce(xr.Variable.fillna, (whole.isel(expver=i) for i in order))
             merged[name] = xr.Variable(values.dims, values.data, whole.attrs, variable.encoding)
     return ds.isel(expver=order[0], drop=True).assign(merged)
 
 
-def unpacked(data: Data) -> Data:
+def _unpacked(array: xr.DataArray) -> xr.Variable:
     """Apply the packing and fill values that are still in the attributes, lazily."""
-    variables = data.data_vars.values() if isinstance(data, xr.Dataset) else [data]
-    for source in sorted({file for variable in variables for file in files_of(variable)}):
-        require_whole_file(source)
-    if isinstance(data, xr.Dataset):
-        return data.assign({name: unpacked(v) for name, v in data.data_vars.items() if _packing(v)})
-    if not _packing(data):
-        return data
-    attrs = {k: v for k, v in data.attrs.items() if k not in _PACKING} | _packing(data)
-    raw = data.variable.to_base_variable().copy(deep=False)
-    raw.attrs, raw.encoding = attrs, {}
-    decoded = xr.decode_cf(xr.Dataset({"v": raw}), decode_times=False, decode_timedelta=False).v
-    result = xr.DataArray(decoded.variable, data.coords, name=data.name)
-    result.encoding = data.encoding | decoded.encoding
-    return result
+    raw = array.variable.to_base_variable().copy(deep=False)
+    raw.attrs = {k: v for k, v in array.attrs.items() if k not in _PACKING} | _packing(array)
+    raw.encoding = {}
+    ds = xr.decode_cf(xr.Dataset({"v": raw}), decode_times=False, decode_timedelta=False)
+    ds.v.encoding = array.encoding | ds.v.encoding
+    return ds.v.variable
 
 
 def _packing(variable: xr.DataArray) -> dict[str, Any]:
@@ -149,11 +139,11 @@ def _packing(variable: xr.DataArray) -> dict[str, Any]:
     return {key: variable.attrs[key] for key in keys if key in variable.attrs}
 
 
-def with_periods(ds: xr.Dataset) -> xr.Dataset:
+def _with_periods(ds: xr.Dataset) -> xr.Dataset:
     """Attach time bounds as ``period_start`` and ``period_end``, which a DataArray keeps."""
     for dim in ds.dims:
         coord = time_coordinate(ds, dim)
-        bounds = bounds_of(ds, coord.name) if holds_dates(coord) or is_encoded(coord) else None
+        bounds = bounds_of(ds, coord.name) if is_dated(coord) else None
         if dim == "year" and not holds_dates(coord):
             # groupby("time.year") averages the bounds, and drops the time that named them.
             bounds = next((ds[name] for name in _USUAL_NAMES if name in ds.variables), None)

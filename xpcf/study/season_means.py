@@ -23,11 +23,11 @@ from xpcf.inputs.time.seasons import (
     SeasonSteps,
     along,
     by_year,
+    find_axis,
     gap_notes,
     labelled_as,
     season_means,
     season_steps,
-    with_axis,
 )
 from xpcf.proxy.transform import Fitted, as_new_data
 
@@ -41,7 +41,7 @@ def series_in_season(
     series: xr.DataArray, season: Season, screening: Screening, owner: str
 ) -> tuple[xr.DataArray, list[str]]:
     """Load the sound values of a series, one a year; NaN where a season is incomplete."""
-    series, axis = with_axis(series, None, owner)
+    axis = find_axis(series, None, owner)
     dim = str(axis.coord.dims[0])
     series, notes = sound_series(series, dim, screening, owner, axis.label)
     if axis.frequency == YEARLY:
@@ -70,7 +70,8 @@ def in_season(
     nearly complete.
     """
     others = [n for n in data_names(ds) if dim in ds[n].dims and n not in names]
-    whole, axis = with_axis(ds.drop_vars(others), dim, owner)
+    whole = ds.drop_vars(others)
+    axis = find_axis(whole, dim, owner)
     if axis.frequency == YEARLY:
         return _named(whole, axis, season), {}
     dim, steps, means, notes = str(axis.coord.dims[0]), season_steps(axis, season), {}, {}

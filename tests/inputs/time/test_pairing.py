@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xpcf
-from xpcf.inputs.tidy import with_periods
+from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time import matching
 from xpcf.inputs.time.axis import read_axis
 
@@ -21,7 +21,7 @@ def axis(labels, dim="time", **attrs):
     ds = (
         labels if isinstance(labels, xr.Dataset) else xr.Dataset(coords={dim: (dim, labels, attrs)})
     )
-    return read_axis(with_periods(ds), dim, "it")
+    return read_axis(tidied(ds), dim, "it")
 
 
 def dates(start, n, freq, calendar="standard"):

@@ -19,12 +19,12 @@ _NUMBERS = {
 _NUMBER = re.compile("|".join(_NUMBERS.values()))
 MONTH = "|".join(name[:length] for name in MONTHS for length in range(3, len(name) + 1))
 _PART = rf"(\d{{1,4}}|{MONTH})(?:st|nd|rd|th)?"
-_GAP = r"(?:[-/., ]+|(?<=\d{4})m|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_BETWEEN = r"(?:[-/., ]+|(?<=\d{4})m|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
 _CLOCK = r"\d\d?(?::\d\d){0,2}(?:\.\d+)? ?(?:[ap]m)? ?(?:z|utc|gmt)?(?:[-+]\d\d:?(?:\d\d)?)?"
 # What is no number, and has two or three parts of a date and perhaps a clock time.
 DATE = re.compile(
     rf"(?!(?:{_NUMBER.pattern}|\d+[., ]+\d+|\D*)$)"
-    rf"{_PART}{_GAP}{_PART}(?:{_GAP}{_PART})?"
+    rf"{_PART}{_BETWEEN}{_PART}(?:{_BETWEEN}{_PART})?"
     rf"(?:[t ]({_CLOCK}))?",
     re.I,
 )

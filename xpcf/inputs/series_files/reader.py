@@ -19,7 +19,7 @@ from xpcf.inputs.series_files.layouts import from_table
 from xpcf.inputs.series_files.options import Options, choose
 from xpcf.inputs.series_files.table import read_table
 from xpcf.inputs.series_files.times import numeric_times, refuse_duplicates
-from xpcf.inputs.tidy import with_periods
+from xpcf.inputs.tidy import tidied
 
 MAX_TEXT_BYTES = 10_000_000
 _NETCDF_SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
@@ -98,7 +98,7 @@ def is_netcdf(file: Path) -> bool:
 
 def _read(file: Path, options: Options) -> xr.DataArray:
     if is_netcdf(file):
-        return from_netcdf(file, options)
+        return _from_netcdf(file, options)
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(
             f"text files may hold at most {MAX_TEXT_BYTES // 10**6} MB. "
@@ -116,10 +116,10 @@ def _read(file: Path, options: Options) -> xr.DataArray:
     return from_table(read_table(text, options.table), options)
 
 
-def from_netcdf(file: Path, options: Options) -> xr.DataArray:
+def _from_netcdf(file: Path, options: Options) -> xr.DataArray:
     """Return the variable that ``options`` selects, in memory and in the order of the file."""
     with open_dataset(file) as opened:
-        ds = with_periods(opened)
+        ds = tidied(opened)
         ds = ds.set_coords([name for name in ds.data_vars if time_role(str(name))])
         time = options.time and choose(list(map(str, ds.variables)), options.time, "time")
         ds = ds.set_coords(time or [])

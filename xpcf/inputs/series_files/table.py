@@ -54,10 +54,10 @@ class Row(NamedTuple):
         return "".join(self.cells[position : position + 1])
 
 
-Block = tuple[list[Row], list[Row]]  # The lines above a table, and its rows.
+Section = tuple[list[Row], list[Row]]  # The lines above a table, and its rows.
 
 
-def split_rows(text: str) -> tuple[list[Row], str]:
+def _split_rows(text: str) -> tuple[list[Row], str]:
     """Split lines at the separator that most often yields two values, and return that too."""
     lines = _with_whole_dates(text.translate(_PLAIN)).split("\n")
     sample = [line for line in lines if line.strip(_SEPARATORS) and not _COMMENT.match(line)]
@@ -95,7 +95,7 @@ def _values(row: Row) -> list[int]:
     return found if any(map(is_value, row.cells)) and not row.comment else []
 
 
-def positions(rows: list[Row]) -> tuple[int, list[int]]:
+def _positions(rows: list[Row]) -> tuple[int, list[int]]:
     """Return where most rows have their time, and where they have a time or a number."""
     sample = [row for row in rows[:: len(rows) // _SAMPLE + 1] if len(_values(row)) > 1]
     if not sample:
@@ -114,35 +114,35 @@ def positions(rows: list[Row]) -> tuple[int, list[int]]:
     return max(numeric, key=likeness), numeric
 
 
-def find_blocks(rows: list[Row]) -> tuple[list[Block], str]:
+def _sections(rows: list[Row]) -> tuple[list[Section], str]:
     """Return the tables of a file, and its notes. A stray line stays in, to be refused."""
-    at, numeric = positions(rows)
+    at, numeric = _positions(rows)
     rows, footer = _without_psl_frame(rows) if len(numeric) == 13 else (rows, "")
     data = _data_lines(rows, at, numeric)
-    blocks: list[Block] = []
-    gap: list[Row] = []
+    sections: list[Section] = []
+    between: list[Row] = []
     for row in rows:
         if row.line not in data:
-            gap.append(row)
+            between.append(row)
             continue
-        above, body = blocks[-1] if blocks else ([], [])
-        new = [g for g in gap if not g.comment and all(g.cells != a.cells for a in above)]
+        above, body = sections[-1] if sections else ([], [])
+        new = [g for g in between if not g.comment and all(g.cells != a.cells for a in above)]
         parted = body and row.line > body[-1].line + 1
         starts_over = parted and body[0].cell(at) == row.cell(at) != body[-1].cell(at)
-        if not blocks or starts_over or (new and any(_is_heading(g, at) for g in gap)):
-            blocks.append((gap, [row]))
+        if not sections or starts_over or (new and any(_is_heading(g, at) for g in between)):
+            sections.append((between, [row]))
         else:
             body += [*new, row]
-        gap = []
-    if not blocks:
+        between = []
+    if not sections:
         raise InputError(_NO_DATA)
-    above, body = blocks[0]
+    above, body = sections[0]
     # CRU follows each year's row with a shorter one of coverage.
     odd, even = ([(r.cell(at), len(r.cells) + k) for r in body[k::2]] for k in (0, 1))
     if len(numeric) > 12 and odd == even:
-        blocks[:1] = [(above, body[::2]), ([], body[1::2])]
+        sections[:1] = [(above, body[::2]), ([], body[1::2])]
     notes = ("#" * row.comment + row.text for row in rows if row.line not in data)
-    return blocks, "\n".join([*notes, footer])
+    return sections, "\n".join([*notes, footer])
 
 
 def _is_heading(row: Row, at: int) -> bool:
@@ -198,10 +198,10 @@ class Table(NamedTuple):
 
 def read_table(text: str, number: int | None) -> Table:
     """Split a file into columns. Every line from the first row of data to the last must fit."""
-    rows, separator = split_rows(text)
-    blocks, notes = find_blocks(rows)
-    above, body = _choose_block(blocks, number)
-    at, numeric = positions(body)
+    rows, separator = _split_rows(text)
+    sections, notes = _sections(rows)
+    above, body = _choose_section(sections, number)
+    at, numeric = _positions(body)
     spaced, usual = separator == " ", mode(len(row.cells) for row in body[:-1] or body)
     # Between blanks, words after the last number are remarks, unless they name the season.
     width = numeric[-1] + 1 if spaced and not season_of(body[0].cells[-1]) else usual
@@ -242,14 +242,14 @@ def _is_word(cell: str) -> bool:
     )
 
 
-def _choose_block(blocks: list[Block], number: int | None) -> Block:
-    if number in range(1, len(blocks) + 1) or (number is None and len(blocks) == 1):
-        return blocks[int(number or 1) - 1]
+def _choose_section(sections: list[Section], number: int | None) -> Section:
+    if number in range(1, len(sections) + 1) or (number is None and len(sections) == 1):
+        return sections[int(number or 1) - 1]
     choices = []
-    for i, (above, body) in enumerate(blocks, 1):
+    for i, (above, body) in enumerate(sections, 1):
         title = "".join(f", {' '.join(row.text.split())[:60]!r}" for row in above[-2:-1])
         choices.append(f"table={i} (line {body[0].line}{title})")
-    raise InputError(f"the file holds {len(blocks)} table(s). Pass {' or '.join(choices)}.")
+    raise InputError(f"the file holds {len(sections)} table(s). Pass {' or '.join(choices)}.")
 
 
 def _cells_by_position(text: str, spans: Spans, unfinished: bool) -> list[str]:

@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.conventions import LATITUDE, LONGITUDE
-from xpcf.inputs.space.geometry import centres
+from xpcf.inputs.space.geometry import centres, product
 from xpcf.inputs.space.grids import PROVENANCE
 
 Range = tuple[float, float] | slice | None
+_KEYS = {"latitude": "lat", "longitude": "lon"}
+# In degrees: a centre that float32 has rounded still lies on an edge.
 _EDGE = 1e-4
 
 
@@ -25,29 +26,26 @@ class Outside:
 
 def box_mask(field: xr.DataArray, box: Mapping[str, Any]) -> xr.Variable:
     """Mark the cells whose centres lie in a box, edges included."""
-    spelt = {{"latitude": "lat", "longitude": "lon"}.get(key, key): box[key] for key in box}
+    spelt = {_KEYS.get(key, key): box[key] for key in box}
     if not set(spelt) <= {"lat", "lon"}:
         raise InputError(
             f"A box is written {{'lat': (south, north), 'lon': (west, east)}}, not {box}."
         )
     inside = xr.Variable((), True)
-    for key, rule, degrees in zip(
-        ("lat", "lon"), (LATITUDE, LONGITUDE), centres(field), strict=True
-    ):
+    for (name, key), position in zip(_KEYS.items(), centres(field), strict=True):
         if spelt.get(key) is None:
             continue
-        if degrees is None:
+        if position is None:
             raise InputError(
-                f"{field.name!r} has no {rule.standard_name} among its coordinates "
-                f"{list(field.coords)}; rename the right one to {key!r}, or add it."
+                f"{field.name!r} has no {name} among its coordinates {list(field.coords)}; rename "
+                f"the right one to {key!r}, or add it."
             )
         first, second = _ends(spelt[key], key)
         if key == "lat":
-            inside = inside & (
-                abs(degrees - (first + second) / 2) <= abs(second - first) / 2 + _EDGE
-            )
+            within = abs(position - (first + second) / 2) <= abs(second - first) / 2 + _EDGE
         else:
-            inside = inside & ((degrees - first + _EDGE) % 360 <= _width(first, second) + 2 * _EDGE)
+            within = (position - first + _EDGE) % 360 <= _width(first, second) + 2 * _EDGE
+        inside = product(inside, within)
     return inside
 
 
@@ -86,6 +84,13 @@ def _width(west: float, east: float) -> float:
             f"{west:g}) for the short way, or ({west:g}, {east + 360:g}) if the long way is meant."
         )
     return (east - west) % 360
+
+
+def box_attrs(box: Mapping[str, Range]) -> dict[str, str]:
+    """Return the attribute in which a mean remembers its box."""
+    whole = {"lat": (-90, 90), "lon": (0, 360)}
+    ends = (_ends(whole[key] if box[key] is None else box[key], key) for key in whole)
+    return {PROVENANCE: " ".join(str(end) for pair in ends for end in pair)}
 
 
 def source_box(series: xr.DataArray) -> dict[str, Range] | None:

@@ -11,14 +11,13 @@ import xarray as xr
 from xpcf.core.arrays import Bools, Floats
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import (
-    LATITUDE,
-    LONGITUDE,
     ROTATED_LATITUDE,
     bounds_of,
     find,
     given_name,
     in_radians,
     is_stacked,
+    lat_lon,
     link,
     sample_dims,
     some_steps,
@@ -72,10 +71,9 @@ def degrees(position: xr.DataArray) -> xr.Variable:
 
 def centres(field: xr.DataArray) -> tuple[xr.Variable | None, xr.Variable | None]:
     """Return the latitude and the longitude of a field's cells, each None if it has none."""
-    found = find(field, LATITUDE), find(field, LONGITUDE)
     lat, lon = (
         None if coord is None else _without_fill(coord, limit)
-        for coord, limit in zip(found, _LIMITS, strict=True)
+        for coord, limit in zip(lat_lon(field), _LIMITS, strict=True)
     )
     if lat is None or lon is None or set(lat.dims) != set(lon.dims):
         return lat, lon
@@ -111,7 +109,7 @@ def _misplaced(lat: Floats, lon: Floats) -> Bools:
     known = np.where(suspect[..., None], np.nan, points)
     judged, fits = np.zeros((2, *lat.shape), bool)
     for axis, side in np.ndindex(2, 2):
-        near, far = (shifted(known, axis, steps * (2 * side - 1)) for steps in (1, 2))
+        near, far = (_shifted(known, axis, steps * (2 * side - 1)) for steps in (1, 2))
         error = np.linalg.norm(2 * near - far - points, axis=-1)
         judged |= np.isfinite(error)
         # A true cell lies where its row or column leads, to within half a step.
@@ -120,7 +118,7 @@ def _misplaced(lat: Floats, lon: Floats) -> Bools:
     return suspect & ~fits & (judged | ~alone)
 
 
-def edges(ds: xr.Dataset, position: xr.DataArray) -> Floats | None:
+def _edges(ds: xr.Dataset, position: xr.DataArray) -> Floats | None:
     """Return a position's bounds in degrees, with its own dimensions first; None without any."""
     bounds = bounds_of(ds, position.name)
     own = [dim for dim in position.dims if dim not in sample_dims(position)]
@@ -134,9 +132,9 @@ def edges(ds: xr.Dataset, position: xr.DataArray) -> Floats | None:
     return np.degrees(values) if in_radians(bounds if units_of(bounds) else position) else values
 
 
-def corners(ds: xr.Dataset, lat: xr.DataArray, lon: xr.DataArray) -> Floats | None:
+def _corners(ds: xr.Dataset, lat: xr.DataArray, lon: xr.DataArray) -> Floats | None:
     """Return the corners of each cell as unit vectors, NaN where a polygon is only padded."""
-    y, x = edges(ds, lat), edges(ds, lon.transpose(*lat.dims))
+    y, x = _edges(ds, lat), _edges(ds, lon.transpose(*lat.dims))
     if y is None or x is None or y.shape != x.shape or y.shape[-1] < 3:
         return None
     points = on_sphere(np.where((abs(y) <= _LIMITS[0]) & (abs(x) <= _LIMITS[1]), y, np.nan), x)
@@ -152,7 +150,7 @@ def on_sphere(lat: Floats, lon: Floats) -> Floats:
     return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=-1)
 
 
-def shifted(points: Floats, axis: int, steps: int) -> Floats:
+def _shifted(points: Floats, axis: int, steps: int) -> Floats:
     """Return each cell's neighbour ``steps`` back along an axis, NaN beyond the grid."""
     return xr.Variable(("0", "1", "xyz"), points).shift({str(axis): steps}).values
 
@@ -161,45 +159,50 @@ def eastward(lon: np.ndarray) -> Floats:
     """Shift longitudes by whole turns, so that the region they cover has no jump in it."""
     degrees = np.asarray(lon, dtype=float)
     distinct = np.unique(degrees[np.isfinite(degrees)] % 360)
-    gaps = np.diff(distinct, prepend=distinct[-1] - 360)
-    west = distinct[np.argmax(gaps >= 0.99 * gaps.max())]
+    steps = np.diff(distinct, prepend=distinct[-1] - 360)
+    west = distinct[np.argmax(steps >= 0.99 * steps.max())]
     return west + (degrees - west + 1e-6) % 360 - 1e-6
+
+
+def product(a: xr.Variable, b: xr.Variable | float) -> xr.Variable:
+    """Multiply weights or masks, as ``*`` does unless a user has set ``arithmetic_broadcast``."""
+    return xr.apply_ufunc(np.multiply, a, b)
 
 
 def cell_areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
     """Return relative cell areas from the best evidence at hand, and that evidence in words."""
     areas, evidence = _areas(ds, field, dim)
-    return areas * _first_copies(ds, field), evidence
+    return product(areas, _first_copies(ds, field)), evidence
 
 
 def _first_copies(ds: xr.Dataset, field: xr.DataArray) -> xr.Variable:
     """Mark all columns of a global grid but those that repeat one, as 360° repeats 0°."""
-    lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
+    lat, lon = lat_lon(field)
     first = xr.Variable((), True)
     if lat is None or lon is None or sample_dims(lat) or sample_dims(lon) or not lon.ndim:
         return first
     # Two stations may share a place, and bounds may give each copy half of a column.
     if lon.ndim == 1 and lat.dims == lon.dims and not is_stacked(field, lon.dims[0]):
         return first
-    if lon.ndim == 1 and edges(ds, lon) is not None and _widths(ds, lon).sum() < 360.01:
+    if lon.ndim == 1 and _edges(ds, lon) is not None and _widths(ds, lon).sum() < 360.01:
         return first
     y, x = degrees(lat), degrees(lon)
     for dim in x.dims if x.max() - x.min() > 180 else ():
         places = [each.transpose(dim, ...).values for each in (y, x) if dim in each.dims]
         # To about 10 m, which is more than float32 rounds away.
         keys = (np.column_stack(places).round(4) % 360).round(4)
-        first = first & xr.Variable(dim, ~pd.Index([key.tobytes() for key in keys]).duplicated())
+        repeats = pd.Index([key.tobytes() for key in keys]).duplicated()
+        first = product(first, xr.Variable(dim, ~repeats))
     return first
 
 
 def _areas(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
     if stored := _stored(ds, field, dim, _declared(field) or ["cell_area"]):
         return stored
-    lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
-    scattered = lat is not None and lon is not None and set(lat.dims) == set(lon.dims)
-    if lat is not None and lon is not None and scattered:
+    lat, lon = lat_lon(field)
+    if lat is not None and lon is not None and set(lat.dims) == set(lon.dims):
         cells = [d for d in lat.dims if d != dim]
-        if (points := corners(ds, lat, lon)) is not None and (areas := _polygons(points)).any():
+        if (points := _corners(ds, lat, lon)) is not None and (areas := _polygons(points)).any():
             return xr.Variable(cells, areas), "cell corners"
         keys = [given_name(field[name]) for name in (lat.name, *cells)]
         names = [_MODEL_AREAS[key] for key in keys if key in _MODEL_AREAS]
@@ -242,7 +245,7 @@ def _stored(
 
 
 def _from_centres(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple[xr.Variable, str]:
-    lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
+    lat, lon = lat_lon(field)
     rows, columns = ([] if c is None else [d for d in c.dims if d != dim] for c in (lat, lon))
     if lat is None or not rows:
         return _UNKNOWN
@@ -251,7 +254,7 @@ def _from_centres(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple
     y, x = centres(field)
     if len(rows) == 1:
         widths = _widths(ds, lon) if lon is not None and len(columns) == 1 else 1
-        return _band_areas(ds, lat) * widths, "area"
+        return product(_band_areas(ds, lat), widths), "area"
     if y is not None and x is not None and y.ndim == 2 and x.dims == y.dims:
         areas = _jacobian(on_sphere(y.values, x.values))
         if areas is not None:
@@ -260,14 +263,14 @@ def _from_centres(ds: xr.Dataset, field: xr.DataArray, dim: str | None) -> tuple
 
 
 def _band_areas(ds: xr.Dataset, lat: xr.DataArray) -> xr.Variable:
-    centre, bounds = degrees(lat), edges(ds, lat)
+    centre, bounds = degrees(lat), _edges(ds, lat)
     if bounds is not None:
         return centre.copy(data=np.ptp(np.sin(np.radians(bounds)), axis=1))
     return centre.copy(data=np.cos(np.radians(centre.values)).clip(0) * _spacing(centre.values))
 
 
 def _widths(ds: xr.Dataset, lon: xr.DataArray) -> xr.Variable:
-    centre, bounds = degrees(lon), edges(ds, lon)
+    centre, bounds = degrees(lon), _edges(ds, lon)
     if bounds is None or centre.size == 1:
         return centre.copy(data=_spacing(eastward(centre.values)))
     widths = np.ptp(bounds, axis=1)
@@ -311,7 +314,7 @@ def _jacobian(points: Floats) -> Floats | None:
 
 def _steps(points: Floats, axis: int) -> Floats:
     """Return each cell's extent along an axis: one-sided at a coast, an edge or a cut."""
-    back, ahead = points - shifted(points, axis, 1), shifted(points, axis, -1) - points
+    back, ahead = points - _shifted(points, axis, 1), _shifted(points, axis, -1) - points
     a, b = (np.linalg.norm(step, axis=-1, keepdims=True) for step in (back, ahead))
     # No grid doubles its spacing from one cell to the next; a repeated column has no spacing.
     only_back = np.isnan(b) | (b == 0) | ((b > 2 * a) & (a > 0))

@@ -17,6 +17,7 @@ from xpcf.inputs.conventions import (
     OWNERS,
     POSITIONS,
     Data,
+    Labelled,
     is_foreign,
     is_position,
     is_stacked,
@@ -61,19 +62,21 @@ def _storable(value: Any) -> bool:
     return isinstance(value, str) or hasattr(value, "calendar")
 
 
+def labels_of(obj: Labelled, dims: Sequence[Hashable]) -> xr.DataArray:
+    """Return an array that holds no data, with the coordinates that lie along ``dims`` alone."""
+    # A MultiIndex cannot be saved, and its levels are coordinates too.
+    names = [name for name in obj.coords if not (name in dims and is_stacked(obj, name))]
+    coords = {name: clean(obj[name]) for name in names if set(obj[name].dims) <= set(dims)}
+    return xr.DataArray(np.broadcast_to(np.int8(0), [obj.sizes[d] for d in dims]), coords, dims)
+
+
 def grid_of(field: xr.DataArray, dim: str) -> xr.DataArray:
     """Return a field's dimensions, coordinates and units without time, holding no data."""
-    sizes = {d: size for d, size in field.sizes.items() if d != dim}
-    # A MultiIndex cannot be saved, and its levels are coordinates too.
-    stacked = [d for d in sizes if is_stacked(field, d)]
-    coords = {
-        n: clean(c) for n, c in field.coords.items() if dim not in c.dims and n not in stacked
-    }
-    attrs = describing(field) | _own_positions(field)
-    if link(field, "grid_mapping") in coords:
-        attrs["grid_mapping"] = link(field, "grid_mapping")
-    nothing = np.broadcast_to(np.int8(0), tuple(sizes.values()))
-    return xr.DataArray(nothing, coords, tuple(sizes), name=field.name, attrs=attrs)
+    grid = labels_of(field, [d for d in field.dims if d != dim]).rename(field.name)
+    grid.attrs = describing(field) | _own_positions(field)
+    if link(field, "grid_mapping") in grid.coords:
+        grid.attrs["grid_mapping"] = link(field, "grid_mapping")
+    return grid
 
 
 def restore(flat: np.ndarray, grid: xr.DataArray, *leading: Hashable) -> xr.DataArray:

@@ -9,7 +9,6 @@ import xarray as xr
 from xpcf.core.arrays import Floats
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import (
-    LATITUDE,
     LONGITUDE,
     PASCALS,
     find,
@@ -17,6 +16,7 @@ from xpcf.inputs.conventions import (
     is_position,
     is_stacked,
     is_vertical,
+    lat_lon,
     units_of,
 )
 from xpcf.inputs.space.geometry import degrees
@@ -55,19 +55,10 @@ def on_grid(
 
     Return None if the field lacks any of the array's dimensions besides those to ``keep``.
     """
-    own = as_given(field)
-    laid = _lay(as_given(given), own, what, keep)
-    names = dict(zip(own.dims, field.dims, strict=True))
-    return laid if laid is None else xr.Variable([names.get(d, d) for d in laid.dims], laid.values)
-
-
-def _lay(
-    given: xr.DataArray, field: xr.DataArray, what: str, keep: Sequence[Hashable]
-) -> xr.Variable | None:
-    for rule in (LATITUDE, LONGITUDE):
-        theirs, ours = find(given, rule), find(field, rule)
-        if theirs is not None and ours is not None and theirs.name in given.dims:
-            given = given.rename({theirs.name: ours.name} if theirs.name != ours.name else {})
+    dims, given, field = field.dims, as_given(given), as_given(field)
+    for theirs, ours in _both_positions(given, field).values():
+        if theirs.name in given.dims and theirs.name != ours.name:
+            given = given.rename({theirs.name: ours.name})
     others = [dim for dim in given.dims if dim not in (*field.dims, *keep)]
     if any(given.sizes[dim] != 1 for dim in others):
         return None
@@ -84,7 +75,14 @@ def _lay(
             )
     _check_positions(given, field, what)
     _check_order(given, field, what)
-    return given.variable.compute()
+    names = dict(zip(field.dims, dims, strict=True))
+    return xr.Variable([names.get(dim, dim) for dim in given.dims], given.values)
+
+
+def _both_positions(a: xr.DataArray, b: xr.DataArray) -> dict[str, tuple[xr.DataArray, ...]]:
+    """Pair the latitudes of two arrays, and their longitudes, as far as both have them."""
+    pairs = zip(("latitude", "longitude"), lat_lon(a), lat_lon(b), strict=True)
+    return {name: (x, y) for name, x, y in pairs if x is not None and y is not None}
 
 
 def _shared(given: xr.DataArray, field: xr.DataArray, dim: Hashable) -> list[Hashable]:
@@ -122,21 +120,19 @@ def _counts(index: xr.DataArray) -> bool:
 
 
 def _check_positions(given: xr.DataArray, field: xr.DataArray, what: str) -> None:
-    for rule in (LATITUDE, LONGITUDE):
-        theirs, ours = find(given, rule), find(field, rule)
-        if theirs is None or ours is None or theirs.ndim == 0:
-            continue
+    for name, (theirs, ours) in _both_positions(given, field).items():
         # On a staggered grid both may carry several latitudes; compare like with like.
         ours = field[theirs.name] if theirs.name in field.coords else ours
-        if set(theirs.dims) == set(ours.dims) and _apart(theirs, ours):
+        if theirs.ndim and set(theirs.dims) == set(ours.dims) and _apart(theirs, ours):
             raise InputError(
-                f"{what} has its cells at other {rule.standard_name}s than the field "
-                f"{field.name!r}; put it on the field's grid, in the same order."
+                f"{what} has its cells at other {name}s than the field {field.name!r}; put it on "
+                "the field's grid, in the same order."
             )
 
 
 def _apart(a: xr.DataArray, b: xr.DataArray) -> bool:
-    return bool((abs((degrees(a) - degrees(b) + 180) % 360 - 180) > _SAME_POSITION).any())
+    difference = xr.apply_ufunc(np.subtract, degrees(a), degrees(b))
+    return bool((abs((difference + 180) % 360 - 180) > _SAME_POSITION).any())
 
 
 def _check_order(given: xr.DataArray, field: xr.DataArray, what: str) -> None:
@@ -176,13 +172,10 @@ def on_same_cells(stack: xr.DataArray, field: xr.DataArray, dim: Hashable) -> Fl
     grid, fitted = as_given(field.isel({dim: 0}, drop=True)), as_given(stack[0])
     what = f"The fitted grid of {field.name!r}"
     _check_level(fitted, grid)
-    for rule in (LATITUDE, LONGITUDE):
-        theirs, ours = find(fitted, rule), find(grid, rule)
-        if theirs is None or ours is None or not theirs.size == ours.size == 1:
-            continue
-        if _apart(theirs, ours):
+    for name, (theirs, ours) in _both_positions(fitted, grid).items():
+        if theirs.size == ours.size == 1 and _apart(theirs, ours):
             raise InputError(
-                f"{what} lies at the {rule.standard_name} {theirs.values.item():g}, but the new "
+                f"{what} lies at the {name} {theirs.values.item():g}, but the new "
                 f"data at {ours.values.item():g}; select the same section."
             )
     cells = on_grid(fitted.copy(data=np.arange(fitted.size).reshape(fitted.shape)), grid, what)

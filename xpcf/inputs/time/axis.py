@@ -10,14 +10,12 @@ import xarray as xr
 from xpcf.core.arrays import Floats, Ints
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import DAY, Dates, Season, locate
-from xpcf.inputs.conventions import Labelled, link
+from xpcf.inputs.conventions import Labelled, bounds_name, link
 from xpcf.inputs.dates import interpret, time_coordinate
 from xpcf.inputs.members import Members, run_labels
 from xpcf.inputs.tidy import START
 from xpcf.inputs.time.bounds import (
-    NO_ORIGIN,
     Bounds,
-    Origin,
     find_bounds,
     grouped_late,
     lost_bounds,
@@ -52,14 +50,14 @@ class TimeAxis:
         The middle of each period if it has bounds, otherwise its stamp.
     bounded : bool
         Whether ``dates`` come from bounds.
-    labelled : bool
-        False if the dimension has no coordinate.
     season : Season or None
         The months that each sample of a yearly record covers, if they are known.
-    origin : Origin
-        What the coordinate tells of the file that it came from.
+    origin : tuple of str
+        The name of the bounds that the coordinate points to, and the units that it was stored in.
     doubt : str
         If the periods may lie one step before ``count``, why, and what settles it.
+    labelled : bool
+        False if the dimension has no coordinate.
     members : Members or None
         Those of an ensemble, whose records follow one another along the axis.
     member : ndarray of int, or None
@@ -72,10 +70,10 @@ class TimeAxis:
     count: Ints
     dates: Dates | None
     bounded: bool = False
-    labelled: bool = True
     season: Season | None = None
-    origin: Origin = NO_ORIGIN
+    origin: tuple[str, str] = ("", "")
     doubt: str = ""
+    labelled: bool = True
     members: Members | None = None
     member: Ints | None = None
 
@@ -90,8 +88,8 @@ class TimeAxis:
         if self.frequency.unit == "second" and self.frequency.stride <= DAY:
             return self.count // self.frequency.stride
         counts, inverse = np.unique(self.count, return_inverse=True)
-        gaps = np.rint(np.diff(counts) / self.frequency.stride).clip(1)
-        return np.append(0, gaps.cumsum()).astype(np.int64)[inverse]
+        apart = np.rint(np.diff(counts) / self.frequency.stride).clip(1)
+        return np.append(0, apart.cumsum()).astype(np.int64)[inverse]
 
     @property
     def runs(self) -> Ints:
@@ -217,7 +215,7 @@ class TimeAxis:
 
     def as_years(self) -> "TimeAxis":
         """Read a counter as years."""
-        season = _declared_season(self.coord)
+        season = Season.find(self.coord.attrs.get("season"))
         return replace(self, frequency=YEARLY, count=self.count // _GRAIN, season=season)
 
     def as_months(self, month: int) -> "TimeAxis":
@@ -269,8 +267,9 @@ def read_axis(
         counted = Frequency("count", usual_step(count))
         counted = known if known and known.unit == "count" else counted
         axis = TimeAxis(owner, coord, counted, count, None, labelled=coord.name in obj.coords)
-        if axis.whole and _are_years(values, dim):
-            axis = replace(axis.as_years(), doubt=grouped_late(obj, coord, count // _GRAIN))
+        years = "year" in dim.lower() or 1500 <= values.min() <= values.max() <= 2500
+        if years and axis.whole:
+            axis = replace(axis.as_years(), doubt=grouped_late(coord, count // _GRAIN))
     _require_distinct(axis, dim)
     if axis.frequency.unit != "count" and not axis.doubt and START not in axis.coord.coords:
         doubt = resampled_file(obj, coord, axis.frequency, int(axis.count.max()))
@@ -281,7 +280,7 @@ def read_axis(
 def _read_dates(
     obj: Labelled, coord: xr.DataArray, stamps: Dates, owner: str, known: Frequency | None
 ) -> TimeAxis:
-    bounds = find_bounds(obj, coord, stamps)
+    bounds = find_bounds(coord, stamps)
     if isinstance(coord.dtype, pd.DatetimeTZDtype):
         # Results are labelled with the dates as they were read, since files hold no time zone.
         naive = xr.Variable(coord.dims, stamps.values, coord.attrs)
@@ -302,14 +301,6 @@ def _read_dates(
     return axis
 
 
-def _are_years(values: Floats, dim: str) -> bool:
-    return "year" in dim.lower() or bool(values.min() >= 1500 and values.max() <= 2500)
-
-
-def _declared_season(coord: xr.DataArray) -> Season | None:
-    return Season.find(coord.attrs.get("season"))
-
-
 def _dated_axis(
     owner: str,
     coord: xr.DataArray,
@@ -328,7 +319,7 @@ def _dated_axis(
             months = months + (frequency.stride - 1) // 2
         elif stamps.last_days:
             months = months - frequency.stride // 2
-    elif frequency == YEARLY and (season := _declared_season(coord)):
+    elif frequency == YEARLY and (season := Season.find(coord.attrs.get("season"))):
         # 31 December labels its own year; any other stamp may lie before the season's New Year.
         if bounds or not stamps.last_days or (months % 12 < 11).any():
             years = (months - min(season.months.start, 0)) // 12
@@ -337,9 +328,8 @@ def _dated_axis(
     count = {"year": years, "month": months}.get(frequency.unit, dates.seconds)
     count = frequency.place(dates)[0] if frequency.starts else count
     coord = bounds.attach(coord) if bounds else coord
-    return TimeAxis(
-        owner, coord, frequency, count, dates, bool(bounds), season=season, origin=Origin.of(coord)
-    )
+    origin = bounds_name(coord), link(coord, "units")
+    return TimeAxis(owner, coord, frequency, count, dates, bool(bounds), season, origin)
 
 
 def _require_distinct(axis: TimeAxis, dim: str) -> None:

@@ -14,8 +14,7 @@ from xpcf.inputs.calendars import DAY, Dates, locate
 from xpcf.inputs.conventions import Labelled, bounds_name, holds_dates, link
 from xpcf.inputs.dates import is_forecast_start, resampling_rule
 from xpcf.inputs.files import open_dataset
-from xpcf.inputs.joins import unrepeated
-from xpcf.inputs.tidy import END, START, with_periods
+from xpcf.inputs.tidy import END, START, tidied
 from xpcf.inputs.time.frequency import YEARLY, Frequency
 
 # A period that reaches less far than this into a month does not count as covering it.
@@ -24,22 +23,6 @@ _MARGIN = 5 * DAY
 _PSL_MARKS = {"avg_period", "delta_t", "prev_avg_period"}
 # In steps before resampling: more than months of unequal length can move the middle of a period.
 _CENTRING = 0.15
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The name of the bounds that a coordinate points to, and the units in which it was stored."""
-
-    bounds: str = ""
-    units: str = ""
-
-    @classmethod
-    def of(cls, coord: xr.DataArray) -> "Origin":
-        """Read both from the attributes or the encoding."""
-        return cls(bounds_name(coord), link(coord, "units"))
-
-
-NO_ORIGIN = Origin()
 
 
 @dataclass(frozen=True)
@@ -52,7 +35,7 @@ class Bounds:
 
     @classmethod
     def attached(cls, coord: xr.DataArray, stamps: Dates) -> "Bounds | None":
-        """Read the bounds that `with_periods` or `attach` left on a coordinate."""
+        """Read the bounds that `tidied` or `attach` left on a coordinate."""
         edges = [coord.coords[name] for name in (START, END) if name in coord.coords]
         if len(edges) < 2 or not all(e.dims == coord.dims and holds_dates(e) for e in edges):
             return None
@@ -120,33 +103,29 @@ class Bounds:
         return Bounds(stamps, *edges)
 
 
-def find_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates) -> Bounds | None:
+def find_bounds(coord: xr.DataArray, stamps: Dates) -> Bounds | None:
     """Return the bounds that came with a record or, if they are named but gone, its file's."""
-    if isinstance(obj, xr.Dataset) and START not in obj.coords:
-        coord = with_periods(obj)[coord.name]
-    return Bounds.attached(coord, stamps) or _from_file(coord, stamps)
+    if attached := Bounds.attached(coord, stamps):
+        return attached
+    name = bounds_name(coord)
+    if not (name and (stored := _stored_time(coord.encoding.get("source"), name))):
+        return None
+    own, found = stamps.keys(), stored[1].stamps.keys()
+    # open_mfdataset names its first file, so the record may go on after that file's last stamp.
+    return stored[1].at(stamps) if np.isin(own[own <= found.max()], found).all() else None
 
 
-def stored_time(source: object, name: str | None = None) -> tuple[xr.DataArray, Bounds] | None:
+def _stored_time(source: object, name: str | None = None) -> tuple[xr.DataArray, Bounds] | None:
     """Return the time coordinate of a file, if it has bounds; those of some ``name``, if given."""
     if not (isinstance(source, str) and Path(source).is_file()):
         return None
     with suppress(InputError), open_dataset(source) as ds:
-        for coord in with_periods(unrepeated(ds)).coords.values():
+        for coord in tidied(ds).coords.values():
             if coord.ndim == 1 and holds_dates(coord) and bounds_name(coord):
                 bounds = Bounds.attached(coord, Dates.of(coord.values))
                 if bounds and bounds.hold and name in (None, bounds_name(coord)):
                     return coord, bounds
     return None
-
-
-def _from_file(coord: xr.DataArray, stamps: Dates) -> Bounds | None:
-    name = bounds_name(coord)
-    if not (name and (stored := stored_time(coord.encoding.get("source"), name))):
-        return None
-    own, found = stamps.keys(), stored[1].stamps.keys()
-    # open_mfdataset names its first file, so the record may go on after that file's last stamp.
-    return stored[1].at(stamps) if np.isin(own[own <= found.max()], found).all() else None
 
 
 def lost_bounds(obj: Labelled, coord: xr.DataArray, stamps: Dates, frequency: Frequency) -> str:
@@ -240,7 +219,7 @@ def resampled_file(obj: Labelled, coord: xr.DataArray, frequency: Frequency, las
     if bounds_name(coord) or link(coord, "units") or "season" in coord.attrs:
         return ""
     sources = (each.encoding.get("source") for each in (coord, *obj.coords.values()))
-    if not (stored := stored_time(next(filter(None, sources), None))):
+    if not (stored := _stored_time(next(filter(None, sources), None))):
         return ""
     time, bounds = stored
     step, attrs = float(np.median(bounds.width)), time.attrs.copy()
@@ -260,17 +239,11 @@ def _resampled(coord: xr.DataArray, step: float) -> str:
     )
 
 
-def grouped_late(obj: Labelled, coord: xr.DataArray, years: Ints) -> str:
+def grouped_late(coord: xr.DataArray, years: Ints) -> str:
     """Do the same for a record that was grouped by the years of its stamps."""
-    if isinstance(obj, xr.Dataset) and START not in obj.coords:
-        coord = with_periods(obj)[coord.name]
-    if START not in coord.coords or not holds_dates(coord[START]):
-        return ""
-    calendar = Dates.of(coord[START].values).calendar
-    bounds = Bounds.attached(coord, Dates.month_starts(12 * years.clip(1), calendar))
-    return (
-        resampled_late(xr.DataArray([], dims="time", name="time"), bounds, YEARLY) if bounds else ""
-    )
+    stamps = xr.DataArray([], dims="time", name="time")  # Those that the remedy is to move.
+    bounds = Bounds.attached(coord, Dates.month_starts(12 * years.clip(1)))
+    return resampled_late(stamps, bounds, YEARLY) if bounds else ""
 
 
 def require_valid_times(coord: xr.DataArray, frequency: Frequency, owner: str) -> None:

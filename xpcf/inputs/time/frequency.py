@@ -147,14 +147,14 @@ def _of_days(dates: Dates, days: int) -> Frequency:
 def _seasons_of_bounds(first: Ints, last: Ints) -> tuple[int, ...]:
     """Return the first months of periods that differ in length and recur each year."""
     starts, which = np.unique(first % 12, return_inverse=True)
-    gaps = np.diff(starts, append=starts[0] + 12)
-    uneven = np.ptp(gaps) and np.ptp(last - first) and (last - first < gaps[which]).all()
+    apart = np.diff(starts, append=starts[0] + 12)
+    uneven = np.ptp(apart) and np.ptp(last - first) and (last - first < apart[which]).all()
     return tuple(starts.tolist()) if uneven else ()
 
 
 def _seasons(months: Ints) -> tuple[int, ...]:
     """Do the same from stamps, unless they may be some months or quarters of each year."""
     starts = np.unique(months % 12)
-    gaps = np.sort(np.diff(starts, append=starts[0] + 12))
-    one_run = (gaps[:-1] == gaps[0]).all() and gaps[0] <= 3
-    return tuple(starts.tolist()) if gaps[0] > 1 and np.ptp(gaps) and not one_run else ()
+    apart = np.sort(np.diff(starts, append=starts[0] + 12))
+    one_run = (apart[:-1] == apart[0]).all() and apart[0] <= 3
+    return tuple(starts.tolist()) if apart[0] > 1 and np.ptp(apart) and not one_run else ()

@@ -11,8 +11,9 @@ from xpcf.inputs.members import Members, run_labels
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.tidy import END, START
 from xpcf.inputs.time.axis import TimeAxis
-from xpcf.inputs.time.bounds import Origin
 from xpcf.inputs.time.frequency import YEARLY, Frequency
+
+_ORIGIN = "origin_bounds", "origin_units"
 
 
 def time_coords(axis: TimeAxis) -> dict[Any, xr.Variable]:
@@ -55,7 +56,7 @@ def axis_dataset(axis: TimeAxis) -> xr.Dataset:
     attrs: dict[str, Any] = {"coordinate": str(axis.coord.name)}
     attrs |= {key: value for key, value in asdict(axis.frequency).items() if value}
     attrs |= {"bounded": int(axis.bounded), "labelled": int(axis.labelled)}
-    attrs |= {f"origin_{key}": value for key, value in asdict(axis.origin).items() if value}
+    attrs |= {key: value for key, value in zip(_ORIGIN, axis.origin, strict=True) if value}
     attrs |= {key: str(value) for key in ("season", "doubt") if (value := getattr(axis, key))}
     ds = xr.Dataset({"period_number": (dim, axis.count, attrs)}, time_coords(axis))
     ds = ds.assign_coords(run_labels(axis.coord))
@@ -78,6 +79,7 @@ def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
     starts = tuple(map(int, attrs.get("starts", ())))
     frequency = Frequency(attrs["unit"], int(attrs["stride"]), starts)
     coord = ds[attrs["coordinate"]]
+    season = Season.find(attrs.get("season", coord.attrs.get("season")))
     axis = TimeAxis(
         "the field",
         coord,
@@ -85,12 +87,10 @@ def read_axis_dataset(ds: xr.Dataset) -> TimeAxis:
         ds.period_number.values,
         dates,
         bool(attrs["bounded"]),
-        bool(attrs["labelled"]),
-        Season.find(attrs.get("season", coord.attrs.get("season")))
-        if frequency == YEARLY
-        else None,
-        Origin(attrs.get("origin_bounds", ""), attrs.get("origin_units", "")),
+        season if frequency == YEARLY else None,
+        (attrs.get("origin_bounds", ""), attrs.get("origin_units", "")),
         attrs.get("doubt", ""),
+        bool(attrs["labelled"]),
     )
     # 0.1.0 saved the bounds of a season, but not its name.
     if frequency == YEARLY and not axis.season and (bounds := axis.bounds):

@@ -26,7 +26,7 @@ def match(field: TimeAxis, series: TimeAxis, shift: int = 0) -> Pairing:
     """Pair two records, which must overlap when the series is taken ``shift`` steps later."""
     require_same_run(field.coord, series.coord, field.owner, series.owner)
     given = field, series
-    field, series, notes = _reconcile(*settle(field.periods[0], series.periods[0]))
+    field, series, notes = _reconcile(*_settle(field.periods[0], series.periods[0]))
     if field.frequency == YEARLY:
         field, series, notes = settle_years(field, series)
     pairing = Pairing(given[0].with_periods(field), given[1].with_periods(series), notes)
@@ -89,9 +89,9 @@ def _how_to_resample(*pair: TimeAxis) -> str:
         return f"Average {fine.owner} over the periods of {coarse.owner}, and give it their stamps."
     name = fine.coord.name
     call = f'.resample({name}="{_rule(coarse)}").mean()'
-    if stamped_at_end(fine):
+    if _stamped_at_end(fine):
         call = move(fine.coord, fine.frequency.days * DAY, "-") + call
-    elif fine.origin.bounds:
+    elif fine.origin[0]:
         # The new stamps would go on naming the old bounds.
         call = f'.assign_coords({name}=("{fine.coord.dims[0]}", data["{name}"].to_index())){call}'
     if coarse.season:
@@ -119,7 +119,7 @@ def require_known_periods(axis: TimeAxis, like: TimeAxis | None = None) -> None:
     New data are taken to be stamped ``like`` the record that was fitted, unless that could put the
     two one step apart.
     """
-    if like is not None and like.doubt and stamped_at_end(axis):
+    if like is not None and like.doubt and _stamped_at_end(axis):
         axis = like
     elif like is not None and (like.doubt or _stamped_alike(axis, like)):
         return
@@ -127,7 +127,7 @@ def require_known_periods(axis: TimeAxis, like: TimeAxis | None = None) -> None:
         raise InputError(f"Cannot tell which periods {axis.owner} covers: {axis.doubt}")
 
 
-def stamped_at_end(axis: TimeAxis) -> bool:
+def _stamped_at_end(axis: TimeAxis) -> bool:
     """Tell whether bounds show that the stamps name the periods after their own."""
     bounds = axis.bounds
     if not (bounds and bounds.stamped_at_end):
@@ -141,10 +141,10 @@ def stamped_at_end(axis: TimeAxis) -> bool:
 def _stamped_alike(axis: TimeAxis, like: TimeAxis) -> bool:
     """Tell whether stamps in doubt sit as those of ``like`` do, which name their own periods."""
     edges = {bool(each.stamps and on_edges(each.stamps, each.frequency)) for each in (axis, like)}
-    return len(edges) == 1 and not (stamped_at_end(like) or _resampled_late(axis))
+    return len(edges) == 1 and not (_stamped_at_end(like) or _resampled_late(axis))
 
 
-def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
+def _settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
     """Return two records whose periods are known, or are in doubt by the same amount."""
     if field.dates is None and series.dates is None and field.doubt and series.doubt:
         return field, series
@@ -160,7 +160,7 @@ def settle(field: TimeAxis, series: TimeAxis) -> tuple[TimeAxis, TimeAxis]:
         return _like(field, series), _like(series, field)
     for axis, other in ((field, series), (series, field)):
         require_known_periods(axis)
-        if other.bounded and same_stamps(axis, other) and stamped_at_end(other):
+        if other.bounded and same_stamps(axis, other) and _stamped_at_end(other):
             raise InputError(
                 f"Cannot tell which periods {axis.owner} covers: it has no bounds, and the same "
                 f"stamps as {other.owner}, whose bounds put each mean before its stamp. Pass it "
@@ -180,14 +180,15 @@ def _same_source(a: TimeAxis, b: TimeAxis) -> bool:
 
     The name of the bounds alone is no proof: most files call them ``time_bnds``.
     """
-    if not a.origin.bounds or a.origin.bounds != b.origin.bounds:
+    bounds, units = zip(a.origin, b.origin, strict=True)
+    if not bounds[0] or bounds[0] != bounds[1]:
         return False
     if any(a.coord.attrs.get(key) != b.coord.attrs.get(key) for key in _DESCRIPTIONS):
         return False
     if bool(a.doubt) != bool(b.doubt) and (_resampled_late(a) or _resampled_late(b)):
         return False
-    if a.origin.units and b.origin.units:
-        return a.origin.units == b.origin.units and (stamps_within(a, b) or stamps_within(b, a))
+    if all(units):
+        return units[0] == units[1] and (stamps_within(a, b) or stamps_within(b, a))
     return same_stamps(a, b)
 
 

@@ -14,10 +14,10 @@ from xpcf.core.arrays import Bools, Ints
 from xpcf.core.damage import Screening
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import DAY, Dates, Season, locate
-from xpcf.inputs.conventions import Data, bounds_of, data_names, time_dims
+from xpcf.inputs.conventions import Data, Labelled, bounds_of, data_names, time_dims
 from xpcf.inputs.sources import without_damage
 from xpcf.inputs.space.grids import describing, grid_links
-from xpcf.inputs.tidy import tidied, unpacked, with_periods
+from xpcf.inputs.tidy import tidied
 from xpcf.inputs.time.axis import TimeAxis, read_axis
 from xpcf.inputs.time.frequency import MONTHLY
 from xpcf.inputs.time.matching import require_known_periods
@@ -88,7 +88,8 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None, screen: bo
         variables lack too many steps, those are NaN.
     """
     wanted, screening = Season.parse(season), Screening.of(screen)
-    whole, axis = with_axis(data, dim, "the data")
+    whole = tidied(data)
+    axis = find_axis(whole, dim, "the data")
     dim, steps = str(axis.coord.dims[0]), season_steps(axis, wanted)
     steps, means = steps.take(steps.absent <= MAX_SEASON_GAPS), {}
     for name, variable in along(whole, dim).items():
@@ -100,14 +101,12 @@ def seasonal_mean(data: Data, season: str, *, dim: str | None = None, screen: bo
     return found.compute().dropna("year") if single else found
 
 
-def with_axis(data: Data, dim: str | None, owner: str) -> tuple[Data, TimeAxis]:
-    """Return data that are unpacked and carry their periods, and their time axis."""
-    data = tidied(unpacked(data))
-    whole = with_periods(data) if isinstance(data, xr.Dataset) else data
+def find_axis(data: Labelled, dim: str | None, owner: str) -> TimeAxis:
+    """Read the time axis along ``dim``, or else the only one."""
     found = time_dims(data) if dim is None else [dim] * (dim in data.dims)
     if len(found) != 1:
         raise InputError(f"Cannot tell which of {list(data.dims)} is time; pass one as dim=.")
-    return whole, read_axis(whole, str(found[0]), owner)
+    return read_axis(data, str(found[0]), owner)
 
 
 def along(whole: Data, dim: str) -> dict[Hashable, xr.DataArray]:
