@@ -24,8 +24,9 @@ def ds(request):
 
 
 def mask(ds):
-    """Some cells, stored the other way round."""
-    return (ds.field.isel(time=0, drop=True) > 0).T
+    """Half of the cells, stored the other way round."""
+    first = ds.field.isel(time=0, drop=True)
+    return (first > float(first.median())).T
 
 
 CALLS = {
