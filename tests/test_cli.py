@@ -11,8 +11,7 @@ from helpers import shift
 
 import xpcf
 from xpcf.cli import main
-from xpcf.cli.names import default_names
-from xpcf.cli.reading import split
+from xpcf.cli.reading import default_names, split
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from matplotlib.collections import PathCollection, QuadMesh
 from matplotlib.text import Text
 
 import xpcf
-from xpcf import plot
 from xpcf.inputs.fields import as_dataset
+from xpcf.plot.maps import loadings
 
 PANELS = ["loadings", "confounders", "effects", "effect_by_rank", "graph", "sensitivity", "placebo"]
 
@@ -46,7 +46,7 @@ def test_the_overview_takes_one_subplot_or_three(result, count):
 @pytest.mark.parametrize("west", [0, -180])
 def test_a_global_map_has_no_seam(result, west):
     ones = xr.ones_like(result.loadings).assign_coords(lon=result.loadings.lon + west)
-    figure = plot.loadings(ones, None, 0, {}, None)
+    figure = loadings(ones, ["the confounder"], None, 0, None, {})
     figure.canvas.draw()
     pixels, box = np.asarray(figure.canvas.buffer_rgba()), figure.axes[0].bbox
     row = pixels[len(pixels) - int(box.y0 + 0.53 * box.height), int(box.x0) + 4 : int(box.x1) - 4]
@@ -102,7 +102,8 @@ def test_maps_suit_the_grid(data, file, name, artist, projection):
     field = as_dataset(xr.load_dataset(data / "zoo" / file))[name].isel(
         time=0, missing_dims="ignore"
     )
-    ax = plot.loadings(field.expand_dims("confounder").to_dataset(), None, 0, {}, None).axes[0]
+    maps = field.expand_dims("confounder").to_dataset()
+    ax = loadings(maps, ["the confounder"], None, 0, None, {}).axes[0]
     assert type(ax.projection).__name__ == projection
     assert any(isinstance(each, artist) for each in ax.collections)
 

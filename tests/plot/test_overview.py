@@ -12,7 +12,7 @@ from matplotlib import pyplot
 from matplotlib.collections import QuadMesh
 
 import xpcf
-from xpcf import plot
+from xpcf.plot.maps import overview
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,9 @@ def test_the_best_candidate_stands_in_and_is_marked(nothing):
 
 
 def test_results_without_a_best_candidate_still_draw(nothing):
-    figure = plot.overview(nothing.loadings, nothing.confounders, nothing._rows(), None)
+    figure = overview(
+        nothing.loadings, nothing.confounders, nothing._rows(), [], None, None, None, {}
+    )
     assert figure.axes[0].texts[0].get_text() == "No confounder was found"
     old = xpcf.open_result(Path(__file__).parents[1] / "results/format_1/fit.nc")
     assert len(maps(old.plot())) == 1

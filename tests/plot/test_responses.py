@@ -10,7 +10,8 @@ from matplotlib.collections import LineCollection, PathCollection, QuadMesh
 from matplotlib.text import Text
 
 import xpcf
-from xpcf import plot
+from xpcf.plot.maps import loadings
+from xpcf.plot.responses import response
 
 LAT, LON = np.arange(-27.5, 30, 5), np.arange(152.5, 250, 5)
 NAMES = ["Sweden", r"$\notmath$", "Spain"]
@@ -32,7 +33,8 @@ def table(lags=(0,), where=None, **coords):
 
 def draw(ds, ax=None, style=None, **at):
     plain = ds.assign({key: ds[key] + 3 for key in ("estimate", "lower", "upper")})
-    return plot.response(ds, plain.assign(significant=~ds.significant), ax, at, **(style or {}))
+    tables = {"adjusted": ds, "unadjusted": plain.assign(significant=~ds.significant)}
+    return response(tables, ax, at | (style or {}))
 
 
 def panels(figure):
@@ -94,7 +96,7 @@ def test_one_lag_is_a_pair_of_intervals_and_unadjusted_may_be_missing():
     spans = [each.get_segments()[0][:, 1] for each in ax.collections]
     np.testing.assert_allclose(spans, float(ds.estimate[1]) + np.array([[-1, 2], [2, 5]]))
     assert ax.get_title("left").endswith("lag 1 month")
-    assert "unadjusted" not in words(plot.response(ds, None, None, {}))
+    assert "unadjusted" not in words(response({"adjusted": ds}, None, {}))
 
 
 def test_maps_share_one_symmetric_scale_and_thin_their_lags():
@@ -285,7 +287,10 @@ def test_responses_and_loadings_take_the_same_style():
     ds = table(lat=LAT, lon=LON)
     style = {"cmap": "PuOr", "vmax": 2, "levels": 4, "projection": crs.Mercator(200)}
     maps = ds[["estimate"]].rename(lag="confounder")
-    for figure in (draw(ds, style=style), plot.loadings(maps, None, 0, {}, None, **style)):
+    for figure in (
+        draw(ds, style=style),
+        loadings(maps, ["the confounder"], None, 0, None, style),
+    ):
         mesh = image(figure.axes[0])
         assert (mesh.cmap.name, mesh.colorbar.extend) == ("PuOr", "both")
         assert list(mesh.norm.boundaries) == [-2, -1, 0, 1, 2]
@@ -313,7 +318,7 @@ def test_names_stay_text(coords):
 def test_a_title_clears_the_factor_of_its_axis():
     ds = table(range(6), treatment=["enso", "iod"])
     ds = ds.assign({name: ds[name] * 1e-6 for name in ("estimate", "lower", "upper")})
-    figure = plot.response(ds, ds, None, {})
+    figure = response({"adjusted": ds, "unadjusted": ds}, None, {})
     figure.draw_without_rendering()
     for ax in figure.axes:
         (title,) = [t for t in ax.findobj(Text) if t.get_text() == ax.get_title("left")]
@@ -324,7 +329,7 @@ def test_a_title_clears_the_factor_of_its_axis():
 
 def test_a_fan_shaped_map_labels_its_parallels_on_the_data():
     ds = table(lat=np.arange(20.0, 81, 10), lon=np.arange(-90.0, 41, 10))
-    ax = plot.response(ds, None, None, {}).axes[0]
+    ax = response({"adjusted": ds}, None, {}).axes[0]
     labels = [text for text in ax.texts if text.get_text().endswith("°N")]
     assert len(labels) >= 3
     for label in labels:

@@ -12,7 +12,6 @@ import zarr
 
 import xpcf
 from xpcf.results.files import read_tree, write_safely, write_zarr
-from xpcf.results.stores import write_listing
 
 WRITERS = ["to_netcdf", "to_zarr"]
 
@@ -138,7 +137,8 @@ def test_earlier_stores_without_their_blank_chunks_open_whole(tmp_path, listed):
     tree["loadings/field"][:] = np.nan
     as_0_1_0_wrote(tree, tmp_path / "r")
     if listed:
-        write_listing(tmp_path / "r")
+        names = [p.relative_to(tmp_path / "r") for p in tmp_path.glob("r/**/*") if p.is_file()]
+        (tmp_path / "r/.xpcf_files").write_text("\n".join(name.as_posix() for name in names))
     assert {"components/selected", "loadings/field"} <= set(omitted(tmp_path / "r"))
     xr.testing.assert_equal(read_tree(tmp_path / "r"), tree)
 

@@ -154,12 +154,7 @@ def _run(
         # The summary repeats it.
         warnings.simplefilter("default" if as_json else "ignore", OverlapWarning)
         result = pipeline(**reading.load(options))
-    writing.deliver(result, output, plot, as_json, _grouping(by, window))
-
-
-def _grouping(by: tuple[str, ...], window: int | None) -> dict[str, Any]:
-    group = by[0] if len(by) == 1 else list(by) or None
-    return {"group": group, "window": window} if by or window is not None else {}
+    writing.deliver(result, output, plot, as_json, by, window)
 
 
 def _cluster(address: str | None) -> Any:
@@ -187,7 +182,7 @@ def show(
 ) -> None:
     """Print the summary of a saved RESULT."""
     writing.check(None, plot, force, [str(result)])
-    writing.deliver(functions.open_result(result), None, plot, as_json, _grouping(by, window))
+    writing.deliver(functions.open_result(result), None, plot, as_json, by, window)
 
 
 @cli.command()

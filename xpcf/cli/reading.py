@@ -1,20 +1,21 @@
-"""The data that a command's options name."""
+"""The data that a command's options point to, and what summaries and figures call them."""
 
 import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import click
 import xarray as xr
 
-from xpcf.cli.names import default_names, given_names
 from xpcf.errors import InputError
 from xpcf.inputs.area_means import area_mean
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.collection import Collection, collect
 from xpcf.inputs.conventions import data_names, time_dims
 from xpcf.inputs.fields import as_dataset
@@ -28,6 +29,9 @@ from xpcf.options import FieldOptions
 from xpcf.proxy.fields import UnreadField
 
 _READER_KEYWORDS = ("table", "time", "dayfirst", "first_year", "decimal", "missing", "winter_year")
+# Endings that tell a file's format, and nothing of its series.
+_FORMATS = re.compile(r"(\.(txt|data?|ascii|csv|tsv|per|nc4?|zarr))+$", re.IGNORECASE)
+_SELF_DESCRIBING = (".nc", ".nc4", ".zarr")
 
 
 def load(options: dict[str, Any]) -> dict[str, Any]:
@@ -41,7 +45,7 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         "outcome": [call["outcome"]],
         "covariate": call["covariates"],
     }
-    names = [n for role in specs for n in given_names(call.pop(f"{role}_name"), specs[role], role)]
+    names = [n for role in specs for n in _given_names(call.pop(f"{role}_name"), specs[role], role)]
     with _reading(f"The field {' '.join(call['fields'])}"):
         records = open_records(_paths(call.pop("fields")))
         seconds = [n for ds in records for n in ds.data_vars if n == call.get("second_proxy")]
@@ -190,3 +194,40 @@ def split(spec: str) -> tuple[str, str | None]:
         return spec, None
     cut = next((at for at in reversed(colons) if matches(spec[:at])), colons[-1])
     return spec[:cut], spec[cut + 1 :]
+
+
+def _given_names(names: Sequence[str] | str | None, specs: Sequence[str], role: str) -> list[str]:
+    """Return the name that was typed for each series of a role, or an empty one."""
+    names = [names] if isinstance(names, str) else list(names or ())
+    if names and len(names) != len(specs):
+        raise click.UsageError(
+            f"There are {len(specs)} of --{role} and {len(names)} of --{role}-name; give a name "
+            'for each, in order, or "" to keep its own.'
+        )
+    return [name.strip() for name in names] or [""] * len(specs)
+
+
+def default_names(series: Sequence[tuple[xr.DataArray, str | None]]) -> list[str]:
+    """Name series, each given with its file if it has one of its own.
+
+    Each takes the first of its `_candidates` that no other has in the same place.
+    """
+    table = [_candidates(*each) for each in series]
+    return [
+        next((n for i, n in enumerate(row) if sum(n == other[i] for other in table) == 1), row[0])
+        for row in table
+    ]
+
+
+def _candidates(series: xr.DataArray, path: str | None) -> tuple[str, str]:
+    """Return the most telling name, and one that says which file it is from."""
+    name = str(series.name)
+    if path is None:
+        return name, name
+    file = _FORMATS.sub("", Path(path).name)
+    title = str(series.attrs.get("long_name", "")).strip() or file
+    if Season.find(name) and name.isupper():  # A column of a table of months and seasons.
+        return f"{title} {name}", f"{file} {name}"
+    if name == Path(path).stem:  # A file that names no column, or is named after its variable.
+        return name if Path(path).suffix in _SELF_DESCRIBING else title, file
+    return name, f"{file} {name}"

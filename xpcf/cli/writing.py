@@ -1,7 +1,10 @@
 """What a command prints and saves."""
 
+import hashlib
+import io
 import json
-import math
+import re
+import zlib
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -10,19 +13,29 @@ from typing import Any
 import click
 import xarray as xr
 
-from xpcf.cli import figures
 from xpcf.errors import InputError
 from xpcf.interface.fit_result import FitResult
 from xpcf.interface.proxies import Proxies
-from xpcf.plot import effect_by
+from xpcf.plot.estimates import effect_by
+from xpcf.results import files
 from xpcf.results.curve import CurveResult
-from xpcf.results.files import check_target, located, netcdf_obstacle, zarr_obstacle
 from xpcf.results.response import ResponseResult
 from xpcf.results.summaries.layout import p_value
 
 Result = FitResult | CurveResult | ResponseResult | Proxies
 MOST_PLACES = 1000
 PATH = click.Path(path_type=Path)
+# A figure carries a checksum, so that only one that is as xpcf drew it is ever replaced.
+# The zeros hold the place of the checksum, so that a PDF's offsets stay right.
+_CREATOR = "Drawn by xpcf " + "0" * 16
+_MARK = re.compile(rb"(Drawn by xpcf )[0-9a-f]{16}")
+_JPEG = {"pil_kwargs": {"comment": _CREATOR}}
+_MARKED: dict[str, dict[str, Any]] = {
+    ".png": {"metadata": {"Software": _CREATOR}},
+    **{suffix: {"metadata": {"Creator": _CREATOR}} for suffix in (".pdf", ".svg", ".eps")},
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+}
 
 force_option = click.option("--force", is_flag=True, help="Replace an earlier result or figure.")
 
@@ -36,23 +49,23 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def check(output: Path | None, plot: Path | None, force: bool, inputs: Iterable[str] = ()) -> None:
     """Refuse, before any work is done, files that cannot or must not be written."""
-    if plot and plot.suffix.lower() not in figures.SUFFIXES:
-        raise InputError(f"The figure {plot} must end in one of {', '.join(figures.SUFFIXES)}.")
-    taken = {located(name) for name in inputs}
-    result_obstacle = zarr_obstacle if output and _is_zarr(output) else netcdf_obstacle
-    for path, obstacle in ((output, result_obstacle), (plot, figures.figure_obstacle)):
+    if plot and plot.suffix.lower() not in _MARKED:
+        raise InputError(f"The figure {plot} must end in one of {', '.join(_MARKED)}.")
+    taken = {files.located(name) for name in inputs}
+    result_obstacle = files.zarr_obstacle if _is_zarr(output) else files.netcdf_obstacle
+    for path, obstacle in ((output, result_obstacle), (plot, _figure_obstacle)):
         if path is None:
             continue
-        if located(path) in taken:
+        if files.located(path) in taken:
             raise InputError(f"{path} is already an input or output; choose another name.")
-        target = check_target(path, obstacle)
+        target = files.check_target(path, obstacle)
         if target.exists() and not force:
             raise InputError(f"{path} exists; choose another name, or pass --force to replace it.")
         taken.add(target)
 
 
-def _is_zarr(output: Path) -> bool:
-    return output.suffix.lower() == ".zarr"
+def _is_zarr(output: Path | None) -> bool:
+    return output is not None and output.suffix.lower() == ".zarr"
 
 
 def deliver(
@@ -60,12 +73,14 @@ def deliver(
     output: Path | None,
     plot: Path | None,
     as_json: bool,
-    grouping: dict[str, Any] | None = None,
+    by: tuple[str, ...] = (),
+    window: int | None = None,
 ) -> None:
     """Save a result and its figure, then print it. It is printed even if it cannot be saved.
 
-    ``grouping`` holds the keywords of a fit's ``effect_by``, if that is wanted too.
+    ``by`` and ``window`` ask for a fit's ``effect_by`` too.
     """
+    grouping = by or window is not None
     if plot and isinstance(result, Proxies):
         raise InputError("A reduced field has no figure; leave out --plot.")
     if grouping and not isinstance(result, FitResult):
@@ -75,7 +90,7 @@ def deliver(
         if output:
             (result.to_zarr if _is_zarr(output) else result.to_netcdf)(output)
         if grouping and isinstance(result, FitResult):
-            table = result.effect_by(**grouping)
+            table = result.effect_by(by[0] if len(by) == 1 else list(by) or None, window=window)
             draw = partial(effect_by, table, result.effect, None)
             rows, pvalue = table.drop_vars("homogeneity"), float(table.homogeneity)
             content |= {"effect_by": _records(rows), "homogeneity": pvalue}
@@ -83,9 +98,11 @@ def deliver(
             text += f"\n\n{frame.to_string(float_format='{:.3g}'.format)}"
             text += f"\n\nThe p-value for equal effects is {p_value(pvalue)}."
         if plot and draw:
-            figures.save_figure(draw, plot)
+            _save_figure(draw, plot)
     finally:
-        click.echo(json.dumps(_without_nan(content), indent=2) if as_json else text)
+        if as_json:  # JSON has no NaN.
+            content = json.loads(json.dumps(content), parse_constant=lambda _: None)
+        click.echo(json.dumps(content, indent=2) if as_json else text)
 
 
 def _records(table: xr.Dataset) -> list[dict[str, Any]]:
@@ -117,10 +134,35 @@ def _content(result: Result) -> Any:
     return content | extras
 
 
-def _without_nan(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _without_nan(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_without_nan(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _figure_obstacle(target: Path) -> str | None:
+    """Say why a figure may not replace ``target``."""
+    return files.file_obstacle(target, _is_own, "a figure as xpcf drew it")
+
+
+def _is_own(file: Path) -> bool:
+    content = file.read_bytes()
+    return bool(_MARK.search(content)) and content == _signed(content)
+
+
+def _signed(content: bytes) -> bytes:
+    """Write into a figure's mark the checksum of all the rest."""
+    before, words, after = _MARK.split(content, maxsplit=1)
+    png = content.startswith(b"\x89PNG")  # There, the mark is followed by a CRC of its own.
+    after = after[4:] if png else after
+    mark = words + hashlib.sha256(before + after).hexdigest()[:16].encode()
+    crc = zlib.crc32(b"tEXtSoftware\0" + mark).to_bytes(4) if png else b""
+    return before + mark + crc + after
+
+
+def _save_figure(draw: Callable[[], Any], path: Path) -> None:
+    """Draw a figure, with no display, and save it."""
+    import matplotlib
+
+    matplotlib.use("agg")
+    figure, suffix = draw(), path.suffix.lower()
+    settings = {"format": suffix[1:], "dpi": 200, "bbox_inches": "tight", **_MARKED[suffix]}
+    # In memory first: the PDF writer hides a full disk behind an error of its own.
+    drawn = io.BytesIO()
+    figure.savefig(drawn, **settings)
+    content = _signed(drawn.getvalue())
+    files.write_safely(path, lambda draft: draft.write_bytes(content), _figure_obstacle)

@@ -8,7 +8,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xpcf import plot
 from xpcf.analyses import checks
 from xpcf.analyses.dose_response import curve_of_fit
 from xpcf.core.damage import Screening
@@ -17,6 +16,8 @@ from xpcf.errors import InputError
 from xpcf.inputs.collection import Fields, like_fitted
 from xpcf.inputs.series import SeriesLike, as_series
 from xpcf.options import CurveOptions, FieldOptions, Question, check_integer, refusing
+from xpcf.plot.estimates import among_members, effect_by, placebo, sensitivity
+from xpcf.plot.series import comparison
 from xpcf.proxy.transform import Fitted, transform
 from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
@@ -177,25 +178,25 @@ class FitResult(FitFindings):
 
     def plot_sensitivity(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw `sensitivity`, on ``ax`` if given, and return the figure."""
-        return plot.sensitivity(self.sensitivity(), ax)
+        return sensitivity(self.sensitivity(), ax)
 
     def plot_placebo(
         self, *, draws: int = 999, random_state: int = 0, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw `placebo`, on ``ax`` if given, and return the figure."""
-        return plot.placebo(self.placebo(draws, random_state=random_state), ax)
+        return placebo(self.placebo(draws, random_state=random_state), ax)
 
     def plot_compare(
         self, index: SeriesLike, *, ax: "Axes | None" = None, **member: Any
     ) -> "Figure":
         """Draw `compare` for ``index``, and return the figure. Keywords pick a member."""
-        return plot.comparison(self.confounders, self.compare(index), ax, member)
+        return comparison(self.confounders, self.compare(index), ax, member)
 
     def plot_effect_by(
         self, group: Any = None, *, window: int | None = None, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw `effect_by` over the pooled effect, on ``ax`` if given, and return the figure."""
-        return plot.effect_by(self.effect_by(group, window=window), self.effect, ax)
+        return effect_by(self.effect_by(group, window=window), self.effect, ax)
 
     def plot_members(self, observed: "FitResult", *, ax: "Axes | None" = None) -> "Figure":
         """Set an observed effect among the effects of this ensemble's members.
@@ -218,4 +219,4 @@ class FitResult(FitFindings):
                 "plot_members needs the fit of an ensemble and that of the observations, as in "
                 "ensemble_fit.plot_members(observed_fit)."
             )
-        return plot.among_members(self.effect_by(members.dims), self.effect, observed.effect, ax)
+        return among_members(self.effect_by(members.dims), self.effect, observed.effect, ax)

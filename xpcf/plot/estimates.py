@@ -1,4 +1,4 @@
-"""Effects side by side: by adjustment, by group, and an observed one among a model's members."""
+"""Figures of one panel, each from a table of estimates."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpcf.core.kernels import BACK_DOOR, SINGLE_PROXY, UNADJUSTED
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import Dates
 from xpcf.inputs.dates import interpret
@@ -13,7 +14,6 @@ from xpcf.plot import style
 from xpcf.plot.style import Axes, Figure
 
 FIELD, PAST = "the field", "the field's\npast only"
-_COLUMNS = ["estimate", "lower", "upper"]
 # An axis has room for so many labels upright, and for so many letters side by side.
 _UPRIGHT, _LETTERS = 50, 85
 
@@ -33,22 +33,15 @@ def effect_rows(
 
 def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
     """Draw the estimate and interval of each of the `effect_rows`."""
-    figure, ax = style.canvas(ax, (5.0, 2.6))
+    ax = style.canvas(ax, (5.0, 2.6))
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
     for y, (label, row) in enumerate(rows.items()):
-        colour = style.BLUE if label in (FIELD, PAST) else style.GREY
+        value, colour = float(row.estimate), style.BLUE if label in (FIELD, PAST) else style.GREY
         ax.plot([row.lower, row.upper], [y, y], color=colour, linewidth=2)
-        ax.plot(row.estimate, y, "o", color=colour)
-        place: dict[str, Any] = {
-            "xytext": (0, 6),
-            "textcoords": "offset points",
-            "ha": "center",
-            "color": colour,
-            "fontsize": "small",
-            "bbox": {"facecolor": "white", "linewidth": 0, "pad": 0.5},
-        }
-        ax.annotate(
-            f"{float(row.estimate):.2g}".replace("-", "−"), (float(row.estimate), y), **place
-        )
+        ax.plot(value, y, "o", color=colour)
+        words, above = f"{value:.2g}".replace("-", "−"), {"xytext": (0, 6), "ha": "center"}
+        look: dict[str, Any] = {"color": colour, "fontsize": "small", "bbox": backing, **above}
+        ax.annotate(words, (value, y), textcoords="offset points", **look)
     style.zero_line(ax, vertical=True)
     ax.set_yticks(range(len(rows)), rows)
     table = rows[FIELD]
@@ -57,8 +50,7 @@ def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
     )
     ax.tick_params(axis="y", length=0)
     ax.ticklabel_format(axis="x", scilimits=(-3, 4))
-    style.title(ax, f"Effect, with {style.interval(table)}s")
-    return figure
+    return style.finish(ax, f"Effect, with {style.interval(table)}s")
 
 
 def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure:
@@ -67,18 +59,17 @@ def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure
     ``table`` lies along ``window`` or one or two dimensions of groups, of which empty ones are NaN.
     """
     dims, interval = table.estimate.dims, style.interval(overall)
-    figure, ax = style.canvas(ax, (7.2 if table.estimate.size > 16 else 5.5, 3.5))
+    ax = style.canvas(ax, (7.2 if table.estimate.size > 16 else 5.5, 3.5))
     if dims == ("window",):
         own = _windows(ax, table)
     else:
         own = _points(ax, *_places(ax, table), style.BLUE)
     key = {style.text(f"each {dims[-1]}, {interval}"): own}
-    key[f"pooled, {interval}"] = _level(ax, overall, style.GREY, "--")
+    key[f"pooled, {interval}"] = _pooled(ax, overall)
     words = style.text("Effect by " + " and ".join(map(str, dims)))
     if np.isfinite(p := float(table.homogeneity)):
         words += "; test of equal effects: " + ("p < 0.001" if p < 0.001 else f"p = {p:.2g}")
-    _finish(ax, overall, words, key)
-    return figure
+    return _finish(ax, overall, words, key)
 
 
 def among_members(
@@ -99,24 +90,21 @@ def among_members(
     values = _values(table)
     values = values[:, np.argsort(values[0])[: np.isfinite(values[0]).sum()]]
     count, below = values.shape[1], int((values[0] < float(observed.estimate)).sum())
-    figure, ax = style.canvas(ax, (7.2 if count > 16 else 5.5, 3.5))
+    ax = style.canvas(ax, (7.2 if count > 16 else 5.5, 3.5))
     places = np.arange(count) + (np.arange(count) >= below)
     key = {f"members, {style.interval(overall)}": _points(ax, places, values, style.BLUE)}
-    key["pooled"] = _level(ax, overall, style.GREY, "--")
+    key["pooled"] = _pooled(ax, overall)
     seen = _points(ax, np.array([below]), _values(observed), style.ORANGE, "D", 6)
     key[f"observed, {style.interval(observed)}"] = seen
     ax.set(xticks=[], xlim=(-1, count + 1), xlabel="members, in order of their effect")
     rank = {0: f"below all {count}", count: f"above all {count}"}.get(below)
     rank = rank or f"above {below} of {count}"
-    _finish(ax, overall, f"The observed effect is {rank} members", key)
-    return figure
+    return _finish(ax, overall, f"The observed effect is {rank} members", key)
 
 
 def _values(table: xr.Dataset) -> np.ndarray:
     """Return the estimates and the two ends of their intervals, as three rows."""
-    return np.array(
-        [table[name].transpose(*table.estimate.dims).values.ravel() for name in _COLUMNS]
-    )
+    return table[["estimate", "lower", "upper"]].to_dataarray().values.reshape(3, -1)
 
 
 def _places(ax: Axes, table: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -165,16 +153,149 @@ def _windows(ax: Axes, table: xr.Dataset) -> Any:
     return band, ax.plot(x, estimate, color=style.BLUE)[0]
 
 
-def _level(ax: Axes, table: xr.Dataset, colour: str, dashes: str) -> Any:
+def _pooled(ax: Axes, table: xr.Dataset) -> Any:
     """Draw one effect and its interval across the panel."""
     ends = float(table.lower), float(table.upper)
-    band = ax.axhspan(*ends, color=colour, alpha=0.18, linewidth=0, zorder=0)
-    return band, ax.axhline(float(table.estimate), color=colour, ls=dashes, lw=1, zorder=1)
+    band = ax.axhspan(*ends, color=style.GREY, alpha=0.18, linewidth=0, zorder=0)
+    return band, ax.axhline(float(table.estimate), color=style.GREY, ls="--", lw=1, zorder=1)
 
 
-def _finish(ax: Axes, overall: xr.Dataset, title: str, key: dict[str, Any]) -> None:
+def _finish(ax: Axes, overall: xr.Dataset, title: str, key: dict[str, Any]) -> Figure:
     style.zero_line(ax)
     ax.set_ylabel(style.label(overall.estimate, 36))
     ax.ticklabel_format(axis="y", scilimits=(-3, 4), useOffset=False)
     style.legend_above(ax, len(key), key)
-    style.title(ax, title)
+    return style.finish(ax, title)
+
+
+def effect_by_rank(path: xr.Dataset, rank: int, ax: Axes | None) -> Figure:
+    """Draw the effect as more components are adjusted for."""
+    ax = style.canvas(ax)
+    interval = style.interval(path)
+    band: dict[str, Any] = {"color": style.BLUE, "alpha": 0.2, "linewidth": 0, "label": interval}
+    ax.fill_between(path["rank"], path.lower, path.upper, **band)
+    ax.plot(path["rank"], path.estimate, color=style.BLUE)
+    ax.plot(rank, path.estimate.sel(rank=rank), "o", color=style.ORANGE, label="rank used")
+    style.zero_line(ax)
+    ax.set(xlabel="PCs adjusted for", ylabel=style.label(path.estimate, 36))
+    ax.margins(x=0.01)
+    ax.legend(frameon=False)
+    return style.finish(ax, "Effect against rank")
+
+
+def sensitivity(table: xr.Dataset, ax: Axes | None) -> Figure:
+    """Draw contours of the effect against the strength of a missed confounder."""
+    ax = style.canvas(ax, (5.4, 4.6))
+    marks = [table.robustness_value, table.found_treatment_r2, table.found_outcome_r2]
+    reach = np.clip(1.4 * np.nanmax(marks), 0.1, 0.95)
+    effect = table.estimate.sel(treatment_r2=slice(reach), outcome_r2=slice(reach))
+    x, y, z = 100 * effect.treatment_r2, 100 * effect.outcome_r2, effect.values.T
+    lines = ax.contour(x, y, z, colors=style.GREY, linewidths=0.6, linestyles="solid")
+    ax.clabel(lines, fmt="%.2g", fontsize="small")
+    ax.contour(x, y, z, [0], colors=style.ORANGE, linewidths=2)
+    even = 100 * float(table.robustness_value)
+    ax.plot(even, even, "o", color=style.ORANGE, label=f"explains it away ({even:.0f}% of each)")
+    if not np.isnan(table.found_treatment_r2):
+        found = [100 * min(float(share), reach) for share in marks[1:]]
+        ax.plot(*found, "D", color=style.BLUE, label="as strong as the one found", clip_on=False)
+    ax.set_xlabel("share of the treatment that it explains (%)")
+    ax.set_ylabel("share of the outcome that it explains (%)")
+    ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, frameon=False, fontsize="small"
+    )
+    return style.finish(ax, "The effect, if a confounder outside the field were adjusted for")
+
+
+def placebo(table: xr.Dataset, ax: Axes | None) -> Figure:
+    """Draw the estimate among the effects of surrogate treatments."""
+    ax = style.canvas(ax)
+    ax.hist(table["null"], bins=35, color="0.75", label="surrogate treatments")
+    real = f"real treatment (p = {float(table.pvalue):.2g})"
+    ax.axvline(float(table.estimate), color=style.BLUE, linewidth=2, label=real)
+    ax.set(xlabel=style.label(table.estimate), ylabel="draws")
+    ax.margins(y=0.25)
+    ax.legend(loc="upper left", framealpha=0.9, edgecolor="none")
+    return style.finish(ax, "Placebo test")
+
+
+def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
+    """Draw the curve, its band and the unadjusted curve; grey marks where data are few."""
+    ax = style.canvas(ax, (6.0, 4.0))
+    table = table.sortby("treatment")
+    x, points = table.treatment.values, table.attrs["discrete"] or table.sizes["treatment"] < 4
+    if "confidence" in table.attrs:
+        band = f"{100 * table.attrs['confidence']:g}% {table.attrs['band']} band"
+        if points:
+            ax.vlines(x, table.lower, table.upper, color=style.BLUE, alpha=0.4, lw=4, label=band)
+        else:
+            ax.fill_between(
+                x, table.lower, table.upper, color=style.BLUE, alpha=0.2, lw=0, label=band
+            )
+    label = _method_name(table.attrs["method"])
+    ax.plot(x, table.estimate, "o" if points else "-", color=style.BLUE, label=label)
+    if SINGLE_PROXY in table:
+        label = _method_name(SINGLE_PROXY)
+        ax.plot(x, table[SINGLE_PROXY], "^" if points else "-.", color="0.15", label=label)
+    if table.attrs["method"] != UNADJUSTED:
+        ax.plot(
+            x, table.unadjusted, "s" if points else "--", color=style.ORANGE, label="unadjusted"
+        )
+    floor = ax.get_xaxis_transform()
+    thin = table.support.values < table.support.attrs["extrapolation_below"]
+    if points:
+        ax.set_xticks(x)
+        ax.margins(x=0.2)
+    else:
+        used = observed.values[np.isfinite(observed.values)]
+        rug = np.quantile(used, np.linspace(0, 1, min(used.size, 300)), method="nearest")
+        ax.vlines(rug, 0, 0.025, transform=floor, color="0.3", linewidth=0.4)
+        ax.margins(x=0)
+    if thin.any():
+        grey: dict[str, Any] = {"color": "0.92", "zorder": 0, "label": "few data: extrapolation"}
+        ax.fill_between(x, 0, 1, thin | np.append(thin[1:], False), transform=floor, **grey)
+    ax.set(xlabel=style.label(table.treatment), ylabel="mean " + style.label(table.estimate, 40))
+    ax.legend(frameon=False)
+    return style.finish(ax, "Dose-response curve")
+
+
+def _method_name(method: str) -> str:
+    plain = {BACK_DOOR: "adjusted", UNADJUSTED: "unadjusted"}
+    return plain.get(method, f"adjusted by {method.upper()}")
+
+
+def causal_diagram(
+    chosen: xr.Dataset, effect: xr.Dataset, spread: dict[str, float], ax: Axes | None
+) -> Figure:
+    """Draw the confounders, the two series and the standardised coefficient of each arrow."""
+    count = chosen.sizes["component"]
+    ax = style.canvas(ax, (max(5.5, 2.0 * count), 3.2))
+    ax.set(xlim=(0, 1), ylim=(0, 1))
+    ax.set_axis_off()
+    nodes = {
+        role: _node(ax, x, 0.15, style.text(effect.attrs[role], 16), "solid")
+        for role, x in (("treatment", 0.14), ("outcome", 0.86))
+    }
+    for i in range(count):
+        hidden = _node(ax, (i + 0.5) / count, 0.88, f"confounder {i}", "dashed")
+        for role, node in nodes.items():
+            value = float(chosen[f"{role}_coefficient"][i]) / spread[role]
+            _arrow(ax, hidden, node, f"{value:.2f}", style.GREY, 0.5 if count == 1 else 0.17)
+    scale = spread["treatment"] / spread["outcome"]
+    value, lower, upper = (scale * float(effect[name]) for name in ("estimate", "lower", "upper"))
+    words = f"{value:.2f} ({lower:.2f} to {upper:.2f})"
+    _arrow(ax, nodes["treatment"], nodes["outcome"], words, style.BLUE, 0.5)
+    return style.finish(ax, "Causal graph, with standardised coefficients")
+
+
+def _node(ax: Axes, x: float, y: float, name: str, outline: str) -> Any:
+    box = {"boxstyle": "round,pad=0.5", "fc": "white", "ec": "0.2", "ls": outline}
+    return ax.text(x, y, name, ha="center", va="center", bbox=box)
+
+
+def _arrow(ax: Axes, cause: Any, effect: Any, words: str, colour: str, along: float) -> None:
+    start, end = cause.get_position(), effect.get_position()
+    ends = {"patchA": cause.get_bbox_patch(), "patchB": effect.get_bbox_patch()}
+    ax.annotate("", end, start, arrowprops={"arrowstyle": "-|>", "color": colour, **ends}, zorder=4)
+    x, y = np.add(start, along * np.subtract(end, start))
+    backing = {"fc": "white", "ec": "none", "pad": 1.5}
+    ax.text(x, y, words, color=colour, ha="center", va="center", bbox=backing, zorder=5)

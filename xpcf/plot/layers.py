@@ -59,26 +59,22 @@ def names(field: xr.DataArray, dim: Hashable) -> np.ndarray | None:
 def locate(field: xr.DataArray, at: Mapping[str, Any], exact: Collection[str]) -> dict[Any, Any]:
     """Return the indices of the labels in ``at``: the nearest numbers, except along ``exact``."""
     lat, lon = find(field, LATITUDE), find(field, LONGITUDE)
-    short = {
-        k: c.name
-        for k, c in (("lat", lat), ("lon", lon))
-        if c is not None and k not in field.coords
-    }
+    place = {k: c.name for k, c in (("lat", lat), ("lon", lon)) if c is not None}
+    short = {key: name for key, name in place.items() if key not in field.coords}
     wanted, found = {short.get(key, key): value for key, value in at.items()}, {}
     paired = lat is not None and lon is not None and lat.ndim and set(lat.dims) == set(lon.dims)
-    if paired and lat is not None and lon is not None and {lat.name, lon.name} <= set(wanted):
-        found = _nearest_cell(field, wanted.pop(lat.name), wanted.pop(lon.name))
+    if paired and set(place.values()) <= set(wanted):
+        found = _nearest_cell(field, wanted.pop(place["lat"]), wanted.pop(place["lon"]))
     for key, value in wanted.items():
         if key not in field.dims and key not in field.coords:
             raise InputError(f"There is no {key!r} to select; there are {list(field.dims)}. {HINT}")
         coord = field[key]
-        if coord.ndim != 1 or (paired and any(c is not None and c.name == key for c in (lat, lon))):
+        if coord.ndim != 1 or (paired and key in place.values()):
             raise InputError(
                 f"{key!r} alone cannot be selected on this grid; give lat= and lon= together, "
                 f"or labels of {list(field.dims)}."
             )
-        turns = lon is not None and key == lon.name
-        found[coord.dims[0]] = _indices(coord, value, key not in exact, turns)
+        found[coord.dims[0]] = _indices(coord, value, key not in exact, key == place.get("lon"))
     return found
 
 

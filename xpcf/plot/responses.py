@@ -1,16 +1,16 @@
-"""Choose the figure for a response, and draw its maps and sections."""
+"""The figure of a response: stippled maps or sections, or intervals beside the unadjusted ones."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpcf.plot import colours, intervals, layers, style
+from xpcf.plot import colours, layers, style
 from xpcf.plot.shapes import Cells, cells_of
-from xpcf.plot.sheets import Sheet, arrange
-from xpcf.plot.style import Figure
-from xpcf.plot.views import LEADING, View
+from xpcf.plot.sheets import LEADING, Sheet, View, arrange
+from xpcf.plot.style import HEIGHT, WIDTH, Figure
 
 # What stays legible on one page: panels in all, panels side by side, and rows of names.
 _PANELS, _ABREAST, _NAMES = 12, 4, 40
@@ -20,35 +20,37 @@ _SPACING = (2.8, 4.0)
 _DIAMETER = 0.3
 # On colours with less luminance than this, white shows better than black.
 _DARK = 0.35
+_LOOKS = {"adjusted": (style.BLUE, "o", "-"), "unadjusted": (style.ORANGE, "s", "--")}
+# A curve with more points than this is too crowded for markers.
+_MARKED = 25
 
 
-def response(
-    effect: xr.Dataset,
-    unadjusted: xr.Dataset | None,
-    ax: Any,
-    at: Mapping[str, Any],
-    **options: Any,
-) -> Figure:
-    """Draw a response as lag curves, maps, a forest plot, profiles or a section.
+def response(tables: Mapping[str, xr.Dataset], ax: Any, keywords: Mapping[str, Any]) -> Figure:
+    """Draw the ``tables`` of a `View` as lag curves, maps, a forest plot, profiles or a section.
 
-    ``at`` selects labels, and the dimensions that are left decide the kind of figure. ``options``
-    are those of `colours.OPTIONS`, for maps and sections.
+    ``keywords`` are the options of maps, and labels. The dimensions that are left decide the kind.
     """
-    view = View.of(effect, unadjusted, at, headed=ax is None)
+    at, options = colours.split_keywords(keywords)
+    view = View.of(tables, at)
     estimate, (treatments, lags) = view.effect.estimate, view.shape
+
+    def thinned(most: int) -> View:
+        step = 1 if "lag" in at else -(-lags // max(most, 1))
+        return view.isel({"lag": slice(None, None, step)})
+
     if not view.dims:
-        return intervals.lag_curves(view, ax, None)
+        return _lag_curves(view, ax, None)
     dim, mapped = view.dims[0], layers.positions(estimate)[0] is not None
     names = layers.names(estimate, dim)
     listed = names is not None and len(names) <= _NAMES
     if len(view.dims) == 2 or (mapped and not listed):
-        return _maps(view.thinned(_PANELS // treatments), ax, options)
+        return _maps(thinned(_PANELS // treatments), ax, options)
     if names is None and layers.is_numeric(estimate, dim):
-        return _maps(view, ax, options) if lags > _ABREAST else intervals.profiles(view, ax)
+        return _maps(view, ax, options) if lags > _ABREAST else _profiles(view, ax)
     names = estimate[dim].values.astype(str) if names is None else names
     if lags > _ABREAST and treatments * len(names) <= _PANELS:
-        return intervals.lag_curves(view, ax, names)
-    return intervals.forest(view.thinned(_ABREAST), ax, names)
+        return _lag_curves(view, ax, names)
+    return _forest(thinned(_ABREAST), ax, names)
 
 
 def _maps(view: View, ax: Any, options: Mapping[str, Any]) -> Figure:
@@ -60,7 +62,7 @@ def _maps(view: View, ax: Any, options: Mapping[str, Any]) -> Figure:
     # Scattered cells are drawn if they have an estimate in any panel, so all have one frame.
     cells = cells_of(table.estimate.max("treatment" if section else LEADING, keep_attrs=True))
     groups, count = view.shape[0], 1 if section else view.shape[1]
-    sheet = Sheet(ax, groups, count, *arrange(groups, count, cells.aspect(projection)))
+    sheet = Sheet(view, ax, groups, count, *arrange(groups, count, cells.aspect(projection)))
     titles = []
     for group in range(groups):
         part = table.isel(treatment=group)
@@ -75,11 +77,12 @@ def _maps(view: View, ax: Any, options: Mapping[str, Any]) -> Figure:
             titles.append(view.title(group, None if section else lag))
         one_row = count == 1 or (sheet.divided and sheet.rows == 1)
         extend = colours.ends(image, values, options)
-        colours.bar(image, extend, sheet.group(group), view.label(group), one_row)
+        row = sheet.axes[group * count : (group + 1) * count]
+        colours.bar(image, extend, row, sheet.label(group), one_row)
     marked = (table.significant & np.isfinite(table.estimate)).any()
     rate = f"significant at a false discovery rate of {100 * view.effect.attrs['fdr']:g}%."
     note = f"Dots: {rate}" if marked else f"No cell is {rate}"
-    return sheet.finish(view, titles, note)
+    return sheet.finish(titles, note)
 
 
 def _stipple(
@@ -107,3 +110,135 @@ def _lattice(ax: Any, spacing: float) -> np.ndarray:
     row, column = np.indices((rows, columns)).reshape(2, -1)
     shares = np.column_stack([(column + 0.25 + row % 2 / 2) / columns, (row + 0.5) / rows])
     return (ax.transAxes - ax.transData).transform(shares)
+
+
+def _lag_curves(view: View, ax: Any, names: np.ndarray | None) -> Figure:
+    """Draw the response against lag, for each treatment and each of the named places."""
+    (treatments, lags), places = view.shape, [""] if names is None else list(names)
+    groups, count = (1, treatments) if names is None else (treatments, len(places))
+    columns = {4: 2 if groups == 1 else 4, 5: 3, 6: 3, 9: 3}.get(count, min(count, 4))
+    rows = groups * -(-count // columns)
+    width = WIDTH if columns > 1 else 5.5 if lags > 1 else 4.4
+    sheet = Sheet(view, ax, groups, count, columns, (width, 3.4 if rows == 1 else 1.3 + 1.6 * rows))
+    return _fill(
+        sheet, _pair if lags == 1 else partial(_bands, dim="lag", upright=False), False, places
+    )
+
+
+def _profiles(view: View, ax: Any) -> Figure:
+    """Draw the response along one numeric dimension, in a panel for each treatment and lag."""
+    (treatments, lags), dim = view.shape, view.dims[0]
+    upright = style.is_vertical(view.effect[dim])
+    columns = 2 if lags == 4 and treatments == 1 and not upright else lags
+    rows = treatments * -(-lags // columns)
+    height = min(HEIGHT, 1.3 + rows * (2.6 if upright or rows == 1 else 1.8))
+    size = (WIDTH if columns > 1 else 4.5 if upright else 5.5, height)
+    sheet = Sheet(view, ax, treatments, lags, columns, size)
+    return _fill(sheet, partial(_bands, dim=dim, upright=upright), upright)
+
+
+def _forest(view: View, ax: Any, names: np.ndarray) -> Figure:
+    """Draw a row for each named place, in a panel for each treatment and lag."""
+    treatments, lags = view.shape
+    groups, count = (1, treatments * lags) if treatments * lags < 5 else view.shape
+    columns = min(count, 4)
+    height = 0.7 + groups * -(-count // columns) * (0.8 + max(0.8, 0.21 * len(names)))
+    size = (WIDTH if columns > 1 else 5.5, min(height, HEIGHT * groups))
+    return _fill(Sheet(view, ax, groups, count, columns, size), partial(_rows, names=names), True)
+
+
+def _fill(
+    sheet: Sheet, draw: Callable[..., Any], upright: bool, places: list[str] | None = None
+) -> Figure:
+    """Have ``draw`` fill a panel for each treatment and lag, or each treatment and place.
+
+    A treatment's panels share the axis of values, which is horizontal if they are ``upright``.
+    """
+    view, titles = sheet.view, []
+    treatments, lags = view.shape
+    dims, count = (view.dims, len(places)) if places else (("lag",), lags)
+    for panel, (treatment, i) in enumerate(np.ndindex(treatments, count)):
+        ax, (left, bottom) = sheet.axes[panel], sheet.outer(panel)
+        part = view.isel({"treatment": treatment, **dict.fromkeys(dims, i)})
+        key = draw(ax, part, left if upright else bottom)
+        if i:
+            (ax.sharex if upright else ax.sharey)(sheet.axes[panel - i])
+        axis, outer = (ax.xaxis, bottom) if upright else (ax.yaxis, left)
+        _value_axis(axis, sheet.label(treatment), outer or count == 1)
+        lag, place = (0 if lags == 1 else None, places[i]) if places else (i, "")
+        titles.append(view.title(treatment, lag, place))
+    return sheet.finish(titles, key=key)
+
+
+def _bands(ax: Any, view: View, labelled: bool, dim: Hashable, upright: bool) -> dict[str, Any]:
+    """Draw curves with their bands along ``dim``, and return the legend's entries."""
+    key = {}
+    for kind, table in view.tables.items():
+        table, (colour, marker, dashes) = table.sortby(dim), _LOOKS[kind]
+        along, first = table[dim].values, kind == "adjusted"
+        fill = ax.fill_betweenx if upright else ax.fill_between
+        shade = {"color": colour, "alpha": 0.25 if first else 0.1, "linewidth": 0}
+        band = fill(along, table.lower.values, table.upper.values, zorder=1 + first / 2, **shade)
+        points = (along, table.estimate.values)[:: -1 if upright else 1]
+        look = {"color": colour, "linestyle": dashes, "markersize": 3, "zorder": 2 + first}
+        (line,) = ax.plot(*points, marker=marker if len(along) <= _MARKED else "", **look)
+        line.set(label=kind, linewidth=1.5 if first else 1.1)
+        key[f"{kind}, {style.interval(table)}"] = (band, line)
+    style.zero_line(ax, vertical=upright)
+    ax.margins(**{"y" if upright else "x": 0.02})
+    style.dimension(ax.yaxis if upright else ax.xaxis, table[dim], None, labelled)
+    return key
+
+
+def _pair(ax: Any, view: View, labelled: bool) -> dict[str, Any]:
+    """Draw one lag as points with intervals, and return the legend's entries."""
+    tables, key = view.tables, {}
+    for x, (kind, table) in enumerate(tables.items()):
+        (colour, marker, _), value = _LOOKS[kind], table.estimate.item()
+        ax.vlines(x, table.lower.values, table.upper.values, color=colour, linewidth=1.8)
+        ax.plot(x, value, marker, color=colour, label=kind)
+        place = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
+        ax.annotate(f"{value:.3g}".replace("-", "−"), (x, value), color=colour, size=9, **place)
+        key[f"{kind}, {style.interval(table)}"] = _sample(colour, marker, "-", colour)
+    style.zero_line(ax)
+    ax.set_xlim(-0.7, len(tables) - 0.3)
+    ax.set_xticks(range(len(tables)), list(tables), fontsize="small")
+    return key
+
+
+def _rows(ax: Any, view: View, labelled: bool, names: np.ndarray) -> dict[str, Any]:
+    """Draw intervals and points in a row for each name, and return the legend's entries."""
+    key = {}
+    for i, (kind, table) in enumerate(view.tables.items()):
+        colour, marker, _ = _LOOKS[kind]
+        rows = np.arange(len(names)) + 0.36 * (i - (len(view.tables) - 1) / 2)
+        ax.hlines(rows, table.lower.values, table.upper.values, color=colour, linewidth=1.2)
+        faces = np.where(table.significant.values, colour, "white")
+        look = {"marker": marker, "edgecolors": colour, "linewidths": 1, "zorder": 3, "label": kind}
+        ax.scatter(table.estimate.values, rows, 18 if marker == "o" else 13, faces, **look)
+        key[f"{kind}, {style.interval(table)}"] = _sample(colour, marker, "-", colour)
+    for row in range(1, len(names), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="0.955", linewidth=0, zorder=-1)
+    style.zero_line(ax, vertical=True)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    style.dimension(ax.yaxis, view.effect[view.effect.estimate.dims[0]], names, labelled)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    hollow = _sample(style.GREY, "o", "none", "white")
+    return key | {f"not significant (FDR {100 * view.effect.attrs['fdr']:g}%)": hollow}
+
+
+def _sample(colour: str, marker: str, dashes: str, face: str) -> Any:
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], color=colour, ls=dashes, marker=marker, mfc=face, markersize=4.5)
+
+
+def _value_axis(axis: Any, label: str, shown: bool) -> None:
+    axis.axes.spines[["top", "right"]].set_visible(False)
+    axis.axes.ticklabel_format(axis=axis.axis_name, scilimits=(-3, 4), useOffset=False)
+    axis.set_tick_params(labelsize="small", label1On=shown)
+    axis.get_offset_text().set(fontsize="small", visible=shown)
+    if shown:
+        length = style.size_in_points(axis.axes)[int(axis.axis_name == "y")]
+        axis.set_label_text(style.fitted(label, length), fontsize="small")

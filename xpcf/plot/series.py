@@ -16,11 +16,6 @@ from xpcf.plot.style import Axes, Figure
 MOST = len(style.CYCLE)
 
 
-def member_keywords(series: xr.DataArray) -> set[Hashable]:
-    """Return the keywords that choose a member of confounders along (members, time, confounder)."""
-    return {"member", *series.dims[:-2]}
-
-
 def choose_member(series: xr.DataArray, at: Mapping[str, Any]) -> tuple[dict[Hashable, int], str]:
     """Return the place and the name of the first member that has the labels ``at``, and values.
 
@@ -41,38 +36,32 @@ def choose_member(series: xr.DataArray, at: Mapping[str, Any]) -> tuple[dict[Has
     return place, ", ".join(f"{dim} {used[dim].values[i]}" for dim, i in place.items())
 
 
-def _time_axis(ax: Axes, series: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
-    """Label the axes; return decimal years or the counter, and where gaps lie in them."""
+def _draw(ax: Axes, series: xr.DataArray, **line: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Draw one series, leaving gaps open. Return its times, and where the gaps were put in."""
     coord = series[series.dims[-1]]
     times = interpret(coord, "the series")
     x = times.years() if isinstance(times, Dates) else times
     steps = np.diff(x)
     gaps = np.flatnonzero(steps > 1.6 * np.quantile(steps, 0.25)) + 1
+    x, y = np.insert(x, gaps, np.nan), np.insert(series.values, gaps, np.nan)
     ax.set_xlabel("year" if isinstance(times, Dates) else style.text(coord.name))
     ax.set_ylabel("standard deviations")
     ax.margins(x=0.01)
     ax.ticklabel_format(useOffset=False)
     ax.locator_params(axis="x", steps=[1, 2, 5, 10])
-    return np.insert(x, gaps, np.nan), gaps
-
-
-def draw_series(ax: Axes, series: xr.DataArray, **line: Any) -> None:
-    """Draw one series, leaving gaps open."""
-    x, gaps = _time_axis(ax, series)
-    y = np.insert(series.values, gaps, np.nan)
     known = np.pad(np.isfinite(y), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]  # A line cannot show these.
     marker: dict[str, Any] = {"marker": "." * bool(alone.any()), "ms": 2, "markevery": alone}
     ax.plot(x, y, linewidth=1.3 if len(x) < 300 else 0.6, **marker, **line)
+    return x, gaps
 
 
-def draw_members(ax: Axes, series: xr.DataArray, at: Mapping[str, Any], colour: str) -> None:
+def draw_members(ax: Axes, series: xr.DataArray, at: Mapping[str, Any]) -> None:
     """Draw a series or, of an ensemble, one member over the range of all."""
     place, name = choose_member(series, at)
-    draw_series(ax, series.isel(place), color=colour, label=style.entry(name))
+    x, gaps = _draw(ax, series.isel(place), color=style.BLUE, label=style.entry(name))
     style.zero_line(ax)
     if place:
-        x, gaps = _time_axis(ax, series)
         rows = series.values.reshape(-1, series.shape[-1])
         low, high = (np.insert(end.reduce(rows), gaps, np.nan) for end in (np.fmin, np.fmax))
         label = f"range of {np.isfinite(rows).any(axis=1).sum()} members"
@@ -80,51 +69,46 @@ def draw_members(ax: Axes, series: xr.DataArray, at: Mapping[str, Any], colour: 
 
 
 def confounders(
-    series: xr.DataArray,
-    ax: Axes | None,
-    names: Sequence[str] | None = None,
-    at: Mapping[str, Any] | None = None,
+    series: xr.DataArray, names: Sequence[str], ax: Axes | None, at: Mapping[str, Any]
 ) -> Figure:
     """Draw the leading confounders against time. ``at`` chooses the member of an ensemble."""
-    count = series.sizes["confounder"]
-    names = style.confounder_names(count) if names is None else names
-    place, member = choose_member(series.isel(confounder=0), at or {}) if count else ({}, "")
-    figure, ax = style.canvas(ax, (6.5, 2.8))
+    count, size = series.sizes["confounder"], (6.5, 2.8)
     if count == 0:
-        style.nothing_found(ax)
-    elif count == 1:
-        draw_members(ax, series.isel(confounder=0), at or {}, style.BLUE)
-        style.title(ax, style.sentence(names[0]))
+        return style.nothing_found(style.canvas(ax, size))
+    place, member = choose_member(series.isel(confounder=0), at)
+    ax = style.canvas(ax, size)
+    if count == 1:
+        draw_members(ax, series.isel(confounder=0), at)
+        title = style.sentence(names[0])
     else:
         for i, (name, colour) in enumerate(zip(names, style.CYCLE, strict=False)):
             own = series.isel(place).isel(confounder=i)
-            draw_series(ax, own, color=colour, label=name, zorder=9 - i)
+            _draw(ax, own, color=colour, label=name, zorder=9 - i)
         style.zero_line(ax)
         which = "The confounders" if count <= MOST else f"The first {MOST} of {count} confounders"
-        style.title(ax, style.text(f"{which} in {member}" if member else which))
+        title = style.text(f"{which} in {member}" if member else which)
     if count > 1 or place:
         style.legend_above(ax, 3)
-    return figure
+    return style.finish(ax, title)
 
 
 def comparison(
-    series: xr.DataArray, table: xr.Dataset, ax: Axes | None, at: Mapping[str, Any] | None = None
+    series: xr.DataArray, table: xr.Dataset, ax: Axes | None, at: Mapping[str, Any]
 ) -> Figure:
     """Draw an index beside the confounder that agrees with it best, in the member ``at``."""
     if series.sizes["confounder"] == 0:
-        return confounders(series, ax)
+        return confounders(series, [], ax, at)
     best = int(np.abs(table.correlation.values).argmax())
     found, r = series.isel(confounder=best), float(table.correlation[best])
     index = table["index"].broadcast_like(found).transpose(*found.dims)
-    place, member = choose_member(index, at or {})
-    figure, ax = style.canvas(ax, (6.5, 3.0))
+    place, member = choose_member(index, at)
+    ax = style.canvas(ax, (6.5, 3.0))
     name = table["index"].attrs["long_name"] + (", reversed" if r < 0 else "")
     label = style.entry(f"confounder {best}" + (f" in {member}" if member else ""))
-    draw_series(ax, found.isel(place), color=style.BLUE, label=label)
+    _draw(ax, found.isel(place), color=style.BLUE, label=label)
     known = np.sign(r) * index.isel(place)
-    draw_series(ax, known, color=style.ORANGE, ls="--", label=style.entry(name))
+    _draw(ax, known, color=style.ORANGE, ls="--", label=style.entry(name))
     style.zero_line(ax)
     style.legend_above(ax, 2)
     over, share = " over all members" * bool(place), float(table.variance_explained)
-    style.title(ax, f"r = {r:.2f}{over}; all confounders explain {share:.0%} of the index")
-    return figure
+    return style.finish(ax, f"r = {r:.2f}{over}; all confounders explain {share:.0%} of the index")

@@ -18,17 +18,17 @@ _COVER = 2.6
 
 @dataclass
 class Cells:
-    """A layer's cells. ``index`` holds the place of each drawn cell in the flattened layer."""
+    """A layer's cells. ``index`` holds the place of each drawn cell in the flattened layer.
+
+    ``stations`` are a few separate places. ``margin`` is room for markers, in degrees.
+    """
 
     y: np.ndarray
     x: np.ndarray
     index: np.ndarray
     pole: dict[Any, Any] | None = None
-
-    @property
-    def stations(self) -> bool:
-        """Whether the cells are a few separate places."""
-        return False
+    stations: bool = False
+    margin: float = 0
 
     @property
     def system(self) -> Any:
@@ -37,16 +37,14 @@ class Cells:
 
         return basemap.rotated_pole(self.pole) if self.pole else basemap.GEOGRAPHIC
 
-    def span(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return latitudes and longitudes that the map must hold."""
-        return self.y, self.x
-
     def axes(self, ax: Any, projection: Any, left: bool = True, bottom: bool = True) -> Any:
         """Return axes for these cells in the place of ``ax``, labelled on the given sides."""
         from xpcf.plot import basemap
 
         system = self.system if self.pole else None
-        return basemap.map_axes(ax, *self.span(), system, projection, left, bottom)
+        margin = np.array([-self.margin, self.margin])
+        lat, lon = np.add.outer(self.y, margin).clip(-90, 90), np.add.outer(self.x, margin)
+        return basemap.map_axes(ax, lat, lon, system, projection, left, bottom)
 
     def aspect(self, projection: Any) -> float:
         """Return the drawing's height over its width."""
@@ -131,16 +129,6 @@ class Curvilinear(Cells):
 class Scattered(Cells):
     """Stations, meshes, and global grids with folds that a quadrilateral mesh would smear."""
 
-    @property
-    def stations(self) -> bool:
-        """Whether the cells are a few separate places."""
-        return len(self.x) < _STATIONS
-
-    def span(self) -> tuple[np.ndarray, np.ndarray]:
-        """Leave room for the markers."""
-        margin = np.array([[-1], [1]]) * (5 if self.stations else 0.5)
-        return (self.y + margin).clip(-90, 90), self.x + margin
-
     def _size(self, ax: Any) -> float:
         """Return a marker's area, in square points."""
         area = np.prod(style.size_in_points(ax))
@@ -180,7 +168,8 @@ def cells_of(layer: xr.DataArray) -> Cells:
         return Curvilinear(y, x, index, pole)
     known = placed & np.isfinite(layer.values)
     placed = known if known.any() else placed
-    return Scattered(y[placed], x[placed], index[placed], pole)
+    few = bool(placed.sum() < _STATIONS)
+    return Scattered(y[placed], x[placed], index[placed], pole, few, 5 if few else 0.5)
 
 
 def ticks(layer: xr.DataArray, dim: Hashable) -> np.ndarray:

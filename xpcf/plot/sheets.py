@@ -1,31 +1,110 @@
-"""Panels in rows and columns, on a new figure or on the caller's axes, and the words on them."""
+"""The panels of a response's figure: the part that they show, their places, and their words."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.plot import style
-from xpcf.plot.style import Figure
-from xpcf.plot.views import View
+from xpcf.plot import layers, style
+from xpcf.plot.style import HEIGHT, WIDTH, Figure, wrap
 
-# In inches: the text of a journal's page.
-WIDTH, HEIGHT = 7.2, 9.0
-# The mean width of a letter, as a share of the font's size.
-_LETTER = 0.52
+LEADING = ("treatment", "lag")
+
+
+@dataclass(frozen=True)
+class View:
+    """Tables along treatment, lag and at most two dimensions of the outcome.
+
+    ``tables`` has the adjusted one and any unadjusted one. ``where`` names what was selected.
+    """
+
+    tables: dict[str, xr.Dataset]
+    where: str
+
+    @classmethod
+    def of(cls, tables: Mapping[str, xr.Dataset], at: Mapping[str, Any]) -> Self:
+        """Select ``at``, and then the strongest layer along each further dimension."""
+        tables = {kind: _by_treatment(table) for kind, table in tables.items()}
+        effect = tables["adjusted"]
+        picked = layers.locate(effect.estimate, at, exact=LEADING)
+        # Labels keep their place on a dimension that has none of its own.
+        counters = {dim: effect[dim] for dim in picked if len(picked[dim]) == 1}
+        part = effect.estimate.assign_coords(counters).isel(picked)
+        if at and not part.notnull().any():
+            raise InputError(f"There is no estimate at {dict(at)}; choose a place that has data.")
+        single = {d: 0 for d in part.dims if d not in LEADING and part.sizes[d] == 1}
+        words = layers.describe(part, {dim: 0 for dim in single if dim in picked})
+        part = part.isel(single)
+        # Treatments have different units, and each should count the same.
+        layer = layers.strongest(part / abs(part).max(part.dims[1:]), LEADING)
+        where = ", ".join(words + layers.describe(part, layer))
+        return cls(tables, f" ({where})" if where else "").isel(picked).isel(single | layer)
+
+    @property
+    def effect(self) -> xr.Dataset:
+        """The adjusted table."""
+        return self.tables["adjusted"]
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        """The outcome's dimensions that are left."""
+        return self.effect.estimate.dims[2:]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of treatments and of lags."""
+        return self.effect.sizes["treatment"], self.effect.sizes["lag"]
+
+    def isel(self, indices: Mapping[Any, Any]) -> Self:
+        """Index every table."""
+        return replace(self, tables={k: table.isel(indices) for k, table in self.tables.items()})
+
+    @property
+    def heading(self) -> str:
+        """What responds to what, and where."""
+        attrs, pushed = self.effect.attrs, [str(name) for name in self.effect.treatment.values]
+        listed = " and ".join(filter(None, [", ".join(pushed[:-1]), pushed[-1]]))
+        return f"{attrs['quantity'].capitalize()} of {attrs['outcome']}{self.where} to {listed}"
+
+    def title(self, treatment: int, lag: int | None = None, place: str = "") -> str:
+        """Return what sets one panel apart from the others."""
+        words = [str(self.effect.treatment.values[treatment]) if self.shape[0] > 1 else "", place]
+        if lag is not None:
+            steps, units = int(self.effect.lag[lag]), str(self.effect.lag.attrs.get("units", ""))
+            if units[:1].isdigit():
+                units = f"× {units}"
+            elif steps == 1:
+                units = units.removesuffix("s")
+            words.append(f"lag {steps} {units}".strip())
+        return ", ".join(filter(None, words))
+
+
+def _by_treatment(table: xr.Dataset) -> xr.Dataset:
+    """Give one treatment the dimension and the coordinate of units that several have."""
+    if "treatment" not in table.dims:
+        name = table.coords.get("treatment", table.attrs["treatment"])
+        table = table.drop_vars("treatment", errors="ignore").expand_dims(
+            treatment=[str(np.asarray(name))]
+        )
+    units = table.coords.get("units", table.estimate.attrs.get("units", ""))
+    units = np.broadcast_to(np.asarray(units), table.sizes["treatment"])
+    return table.assign_coords(units=("treatment", units)).transpose(*LEADING, ...)
 
 
 class Sheet:
     """``groups`` of ``count`` panels in ``columns``. Each group starts a new row."""
 
     def __init__(
-        self, ax: Any, groups: int, count: int, columns: int, size: tuple[float, float]
+        self, view: View, ax: Any, groups: int, count: int, columns: int, size: tuple[float, float]
     ) -> None:
         given = style.given_axes(ax)
         self.own, self.rows = ax is None, -(-count // columns)
         self.divided = self.own or len(given) != groups * count
-        self.count, self.columns = count, columns
+        self.view, self.count, self.columns = view, count, columns
         self.axes: list[Any] = given
         if self.own:
             figure, options = style.new_figure(size), {}
@@ -34,8 +113,8 @@ class Sheet:
             return
         elif len(given) == 1 and given[0].get_subplotspec() is not None:
             figure, options = given[0].figure, {"projection": getattr(given[0], "projection", None)}
-            gaps = {} if figure.figure.get_layout_engine() else {"wspace": 0.15, "hspace": 0.4}
-            grid = given[0].get_subplotspec().subgridspec(groups * self.rows, columns, **gaps)
+            spacing = {} if figure.figure.get_layout_engine() else {"wspace": 0.15, "hspace": 0.4}
+            grid = given[0].get_subplotspec().subgridspec(groups * self.rows, columns, **spacing)
             given[0].remove()
         else:
             raise InputError(
@@ -47,9 +126,12 @@ class Sheet:
             for group, i in np.ndindex(groups, count)
         ]
 
-    def group(self, number: int) -> list[Any]:
-        """Return the axes of one group."""
-        return self.axes[number * self.count : (number + 1) * self.count]
+    def label(self, treatment: int) -> str:
+        """Return the quantity, in full if no heading names it, and its units."""
+        effect = self.view.effect
+        name, units = effect.attrs["quantity"], str(effect["units"].values[treatment])
+        name = name if self.own else effect.estimate.attrs.get("long_name", name)
+        return name + ("" if units in ("", "1") else f" [{units}]")
 
     def outer(self, panel: int, shared: bool = False) -> tuple[bool, bool]:
         """Tell whether a panel needs labels on its left, and below it.
@@ -63,9 +145,9 @@ class Sheet:
         covered = shared and followed and self.count % self.columns == 0
         return i % self.columns == 0, i + self.columns >= self.count and not covered
 
-    def finish(self, view: View, titles: list[str], note: str = "", key: Any = ()) -> Figure:
+    def finish(self, titles: list[str], note: str = "", key: Any = ()) -> Figure:
         """Write the heading, the panels' letters and titles, and a note or a legend of ``key``."""
-        figure = style.figure_of(self.axes[0])
+        view, figure = self.view, style.figure_of(self.axes[0])
         several, whole = len(self.axes) > 1, figure.get_figwidth() * 72
         for i, (ax, title) in enumerate(zip(self.axes, titles, strict=True)):
             # Panels grow by about this much when the figure is laid out.
@@ -97,11 +179,6 @@ class Sheet:
             else:
                 self.axes[0].legend(handles, labels, **look)
         return figure
-
-
-def wrap(words: str, width: float, size: float) -> str:
-    """Make words safe, and wrap them to a ``width`` in points for a font of this ``size``."""
-    return style.text(words, max(18, int(width / (_LETTER * size))))
 
 
 def arrange(groups: int, count: int, aspect: float) -> tuple[int, tuple[float, float]]:

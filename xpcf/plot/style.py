@@ -22,6 +22,10 @@ DIVERGING = "RdBu_r"
 NO_DATA = "0.85"  # White is zero, so where there are no data must be grey.
 _PRESSURE = ("pa", "hpa", "mb", "mbar", "millibar", "millibars")
 _LEVELS = ("level", "lev", "plev", "pressure", "pressure_level", "depth")
+# In inches: the text of a journal's page.
+WIDTH, HEIGHT = 7.2, 9.0
+# The mean width of a letter, as a share of the font's size.
+_LETTER = 0.52
 # An axis has room for about this many names.
 _NAMES = 50
 
@@ -29,6 +33,11 @@ _NAMES = 50
 def text(value: Any, width: int = 60) -> str:
     """Make users' text safe from Matplotlib, which reads $...$ as mathematics."""
     return textwrap.fill(str(value), width).replace("$", r"\$")
+
+
+def wrap(words: str, width: float, size: float) -> str:
+    """Make words safe, and wrap them to a ``width`` in points for a font of this ``size``."""
+    return text(words, max(18, int(width / (_LETTER * size))))
 
 
 def entry(value: Any) -> str:
@@ -39,11 +48,6 @@ def entry(value: Any) -> str:
 def sentence(words: str) -> str:
     """Start with a capital."""
     return words[:1].upper() + words[1:]
-
-
-def confounder_names(count: int) -> list[str]:
-    """Return what titles call so many confounders."""
-    return ["the confounder"] if count == 1 else [f"confounder {i}" for i in range(count)]
 
 
 def label(variable: xr.DataArray, width: int = 60) -> str:
@@ -74,11 +78,11 @@ def new_figure(size: tuple[float, float]) -> Figure:
     return pyplot.figure(figsize=size, layout="constrained")
 
 
-def canvas(ax: Axes | None, size: tuple[float, float] = (6.0, 3.6)) -> tuple[Figure, Axes]:
-    """Return the axes to draw on, new if none are given, and their figure."""
+def canvas(ax: Axes | None, size: tuple[float, float] = (6.0, 3.6)) -> Axes:
+    """Return the axes to draw on, new if none are given."""
     ax = new_figure(size).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
-    return figure_of(ax), ax
+    return ax
 
 
 def given_axes(ax: Any) -> list[Any]:
@@ -95,9 +99,10 @@ def figure_of(ax: Axes) -> Figure:
     return ax.figure.figure
 
 
-def title(ax: Axes, words: str) -> None:
-    """Set a title that is already safe."""
-    ax.set_title(words, loc="left", fontsize="medium")
+def finish(ax: Axes, title: str) -> Figure:
+    """Set a title that is already safe, and return the figure."""
+    ax.set_title(title, loc="left", fontsize="medium")
+    return figure_of(ax)
 
 
 def legend_above(ax: Axes, columns: int, key: dict[str, Any] | None = None) -> None:
@@ -118,10 +123,11 @@ def zero_line(ax: Axes, vertical: bool = False) -> None:
     (ax.axvline if vertical else ax.axhline)(0, color="0.6", linewidth=0.8, zorder=0)
 
 
-def nothing_found(ax: Axes) -> None:
-    """Fill a panel that would show a confounder."""
+def nothing_found(ax: Axes) -> Figure:
+    """Fill a panel that would show a confounder, and return the figure."""
     ax.text(0.5, 0.5, "No confounder was found", ha="center", color=GREY, transform=ax.transAxes)
     ax.set_axis_off()
+    return figure_of(ax)
 
 
 def size_in_points(ax: Axes) -> np.ndarray:

@@ -53,7 +53,7 @@ class Result:
 
     def _whole_summary(self) -> Summary:
         summary, dominant = self._summary(), self._meta["report"].get("dominant", [])
-        return replace(summary, blocks=[*dominant, *summary.blocks])
+        return replace(summary, body=[*dominant, *summary.body])
 
     def __repr__(self) -> str:
         return self._whole_summary().text()

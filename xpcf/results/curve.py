@@ -1,5 +1,6 @@
 """The result of a dose-response estimate."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -8,13 +9,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xpcf import plot
 from xpcf.core import kernels
+from xpcf.core.arrays import Floats
+from xpcf.core.regression.solver import Estimate
 from xpcf.errors import InputError
 from xpcf.options import treatment_values
-from xpcf.results import contrasts
+from xpcf.plot import estimates
+from xpcf.results import tables
 from xpcf.results.base import Result
-from xpcf.results.summaries.curve import of_curve
+from xpcf.results.summaries.findings import of_curve
 from xpcf.results.summaries.layout import Summary
 
 if TYPE_CHECKING:
@@ -100,7 +103,21 @@ class CurveResult(Result):
         InputError
             If the method is not the back door or ``"unadjusted"``, or ``confidence`` was None.
         """
-        return contrasts.difference(self._model, self._spline, self._datasets["curve"], a, b)
+        first, second = treatment_values(a, "a"), treatment_values(b, "b")
+        if np.ndim(a) and np.ndim(b) and len(first) != len(second):
+            raise InputError(
+                f"a has {len(first)} values and b has {len(second)}; give as many of each, or a "
+                "single number for one of them."
+            )
+        values = np.array(np.broadcast_arrays(first, second))
+        table = self._table(values, [1, -1], "difference", a=values[0], b=values[1])
+        estimate = self._model.predict(values[0]) - self._model.predict(values[1])
+        # An interval is stretched to hold its estimate, so it holds 0 if the fits differ in sign.
+        table.pvalue.values[estimate * table.estimate.values < 0] = 1
+        table.lower.values = np.minimum(table.lower.values, estimate)
+        table.upper.values = np.maximum(table.upper.values, estimate)
+        table.estimate.values = estimate
+        return table if np.ndim(a) or np.ndim(b) else table.isel(contrast=0)
 
     def asymmetry(self, size: ArrayLike, *, centre: float = 0.0) -> xr.Dataset:
         """Add the responses to two opposite departures: f(size) + f(-size) - 2 f(0).
@@ -121,7 +138,34 @@ class CurveResult(Result):
         xarray.Dataset
             The table of `contrast`, with the same limits.
         """
-        return contrasts.asymmetry(self._spline, self._datasets["curve"], size, centre)
+        sizes, middle = treatment_values(size, "size"), treatment_values(centre, "centre")
+        if np.ndim(centre):
+            raise InputError(f"centre={centre!r} cannot be used; pass one number.")
+        values = middle + np.outer([1, -1, 0], sizes)
+        table = self._table(values, [1, 1, -2], "asymmetry", size=sizes)
+        table.attrs["centre"] = middle.item()
+        return table if np.ndim(size) else table.isel(contrast=0)
+
+    def _table(self, at: Floats, weights: list[int], quantity: str, **labels: Floats) -> xr.Dataset:
+        """Tabulate a weighted sum of the spline's values, for each column of ``at``."""
+        spline, curve = self._spline, self._datasets["curve"]
+        if "confidence" not in curve.attrs:
+            raise InputError(
+                "This curve was made with confidence=None, so it has no intervals; run "
+                "dose_response again without that, or use predict() for the values alone."
+            )
+        x, y = curve.treatment.attrs, curve.estimate.attrs
+        found = spline.contrast(at, np.array(weights, float))
+        hint = " If it is not an anomaly, pass its neutral value as centre=." * ("size" in labels)
+        known = np.where(_observed(spline.knots, at, curve.attrs["discrete"], hint), 1, np.nan)
+        found = Estimate(found.value, found.stderr * known, found.dof)
+        attrs = y | {"long_name": f"{quantity} in {y['long_name']}"}
+        return xr.Dataset(
+            tables.columns_of(found, ("contrast",), curve.attrs["confidence"], attrs),
+            {name: ("contrast", label, x) for name, label in labels.items()},
+            {"treatment": x["long_name"], "outcome": y["long_name"], "quantity": quantity}
+            | {key: curve.attrs[key] for key in ("confidence", "band")},
+        )
 
     @property
     def linearity(self) -> float:
@@ -179,4 +223,20 @@ class CurveResult(Result):
         -------
         matplotlib.figure.Figure
         """
-        return plot.curve(self.curve, self._datasets["samples"].treatment, ax)
+        return estimates.curve(self.curve, self._datasets["samples"].treatment, ax)
+
+
+def _observed(knots: Floats, values: Floats, discrete: bool, hint: str) -> np.ndarray:
+    """Tell which columns of ``values`` the data can speak for, and warn of the others."""
+    # A value typed as 0.1 must find a level that was stored in single precision.
+    seen = (np.abs(values[..., None] - knots) <= 1e-6 * np.ptp(knots)).any(axis=-1)
+    where = f"only the values {', '.join(f'{knot:g}' for knot in knots)}"
+    if not discrete:
+        seen |= (knots[0] < values) & (values < knots[-1])
+        where = f"values from {knots[0]:g} to {knots[-1]:g}"
+    if not seen.all():
+        warnings.warn(
+            f"The treatment takes {where}, so there is no interval at {values[~seen][0]:g}.{hint}",
+            stacklevel=4,
+        )
+    return np.asarray(seen.all(axis=0))

@@ -14,13 +14,17 @@ from typing import Any
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.results.stores import foreign_files, lost_files, write_listing
 
 PathLike = str | os.PathLike[str]
 
 _MARK = "xpcf_format"
 # The number of variables in a netCDF result, which shows whether any were appended later.
 _COUNT = "xpcf_variables"
+# Zarr reads an absent chunk as blank, so each result lists its files. Those of 0.1.0 have no list.
+_LISTING = ".xpcf_files"
+_METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
+# Left by file managers in any folder that was looked at.
+_THUMBNAILS = (".DS_Store", "Thumbs.db")
 # What netCDF, Zarr and their codecs raise on a file that is not what they expect.
 _UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, BufferError)
 # A Path keeps one of a URL's two slashes. A single letter is a Windows drive.
@@ -136,9 +140,31 @@ def zarr_obstacle(target: Path) -> str | None:
         marked = False
     if not marked:
         return "exists and is not an xpcf result in Zarr form"
-    if foreign := foreign_files(target):
-        return f"holds {foreign[0]}, which is no part of the result"
+    listed = _listed(target)
+    for name in _files(target):
+        own = name in listed if listed else _fits_layout(target, name)
+        if not own and Path(name).name not in _THUMBNAILS:
+            return f"holds {name}, which is no part of the result"
     return None
+
+
+def _files(store: Path) -> list[str]:
+    entries = (path for path in store.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(path.relative_to(store).as_posix() for path in entries)
+
+
+def _listed(store: Path) -> list[str]:
+    listing = store / _LISTING
+    return listing.read_text(encoding="utf-8").split("\n") if listing.is_file() else []
+
+
+def _fits_layout(store: Path, name: str) -> bool:
+    """Tell whether a file is metadata or a chunk, of the root, a group or a group's array."""
+    path, depth = store / name, name.count("/")
+    if depth < 2:
+        return path.name in _METADATA and (path.parent / ".zgroup").is_file()
+    in_array = depth == 2 and (path.parent / ".zarray").is_file()
+    return in_array and (path.name in _METADATA or path.name.replace(".", "").isdigit())
 
 
 def write_safely(
@@ -183,7 +209,7 @@ def write_zarr(tree: xr.DataTree, path: PathLike) -> None:
     def write(draft: Path) -> None:
         # zarr-python 2 reads an omitted chunk of integers as whatever was in memory.
         tree.to_zarr(draft, zarr_format=2, write_empty_chunks=True)
-        write_listing(draft)
+        (draft / _LISTING).write_text("\n".join([*_files(draft), _LISTING]), encoding="utf-8")
 
     write_safely(path, write, zarr_obstacle)
 
@@ -203,7 +229,7 @@ def read_tree(path: PathLike) -> xr.DataTree:
             for node in tree.subtree if marked else ():
                 for variable in node.variables.values():
                     variable.load()
-        lost = lost_files(source)
+        lost = [name for name in _listed(source) if not (source / name).is_file()]
     except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read as an xpcf result: {error}") from error
     if not marked:

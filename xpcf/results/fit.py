@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import xarray as xr
 
-from xpcf import plot
 from xpcf.errors import InputError
+from xpcf.plot import estimates, maps, series
 from xpcf.proxy.components import Patterns
-from xpcf.results import signs
 from xpcf.results.base import Result
-from xpcf.results.summaries.fit import of_fit
+from xpcf.results.summaries.findings import of_fit
 from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import FittedModel
 
@@ -86,22 +86,23 @@ class FitFindings(Result):
         """Return the maps and the series of the confounders or, if there are none, a candidate."""
         if "best_candidate" not in self._datasets:
             return self.loadings, self.confounders
-        maps = self._dataset("best_candidate")
-        return maps, self.components.scores.sel(component=maps.component)
+        best = self._dataset("best_candidate")
+        return best, self.components.scores.sel(component=best.component)
 
     def _names(self) -> list[str]:
         """Return what figures call those of `_shown`."""
         numbers = self._shown()[1].component.values
         roles = self._datasets["components"].role.sel(component=numbers).values
-        names = plot.confounder_names(len(roles))
-        names = ["the best candidate"] if "best_candidate" in self._datasets else names
-        doubts = {"confounder": "", "not tested": " (not tested)"}
-        pairs = zip(names, roles, strict=True)
-        return [name + doubts.get(role, " (did not pass)") for name, role in pairs]
+        lone = "the best candidate" if "best_candidate" in self._datasets else "the confounder"
+        marks = {"confounder": "", "not tested": " (not tested)"}
+        return [
+            (lone if len(roles) == 1 else f"confounder {i}") + marks.get(role, " (did not pass)")
+            for i, role in enumerate(roles)
+        ]
 
     def _rows(self) -> dict[str, xr.Dataset]:
         named = self.confounders.sizes["confounder"] > 0
-        return plot.effect_rows(self.effects, named, self.effect_given_past)
+        return estimates.effect_rows(self.effects, named, self.effect_given_past)
 
     def flip(self, *confounders: int) -> Self:
         """Turn the sign of confounders, to show El Niño in place of La Niña, say.
@@ -125,7 +126,18 @@ class FitFindings(Result):
                     f"There is no confounder {each!r} to flip; there are {len(numbers)}, counted "
                     "from 0. Give their numbers, as in flip(0) or flip(0, 2)."
                 )
-        datasets, patterns = signs.turned(self._datasets, self._patterns, numbers, confounders)
+        mask = np.isin(np.arange(len(numbers)), confounders)
+        datasets, patterns = dict(self._datasets), self._patterns
+        table = datasets["components"]
+        columns = table[["scores", "treatment_coefficient", "outcome_coefficient"]]
+        columns = _negated(columns, np.isin(table.component, numbers[mask]), "component")
+        datasets["components"] = table.assign(columns.data_vars)
+        if "best_candidate" in datasets:
+            datasets["best_candidate"] = _negated(datasets["best_candidate"], mask)
+        else:
+            datasets |= {key: _negated(datasets[key], mask) for key in ("confounders", "loadings")}
+            offsets = _negated(patterns.offsets.to_dataset(), mask).offsets
+            patterns = replace(patterns, weights=_negated(patterns.weights, mask), offsets=offsets)
         report = self.report
         if turned := sorted({*report.pop("flipped", ())} ^ {*map(int, confounders)}):
             report["flipped"] = turned
@@ -160,10 +172,8 @@ class FitFindings(Result):
         -------
         matplotlib.figure.Figure
         """
-        (maps, series), names = self._shown(), self._names()
-        return plot.overview(
-            maps, series, self._rows(), ax, names, variable, confounder, **keywords
-        )
+        shown, names = self._shown(), self._names()
+        return maps.overview(*shown, self._rows(), names, ax, variable, confounder, keywords)
 
     def plot_loadings(
         self,
@@ -191,8 +201,7 @@ class FitFindings(Result):
         -------
         matplotlib.figure.Figure
         """
-        at, style = plot.split_keywords(keywords)
-        return plot.loadings(self._shown()[0], variable, confounder, at, ax, self._names(), **style)
+        return maps.loadings(self._shown()[0], self._names(), variable, confounder, ax, keywords)
 
     def plot_confounders(self, *, ax: "Axes | None" = None, **member: Any) -> "Figure":
         """Draw the confounders against time or, if none passed, the best candidate.
@@ -209,17 +218,22 @@ class FitFindings(Result):
         -------
         matplotlib.figure.Figure
         """
-        return plot.confounders(self._shown()[1], ax, self._names(), member)
+        return series.confounders(self._shown()[1], self._names(), ax, member)
 
     def plot_effects(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the effects and their intervals, on ``ax`` if given; return the figure."""
-        return plot.effects(self._rows(), ax)
+        return estimates.effects(self._rows(), ax)
 
     def plot_effect_by_rank(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw `effect_by_rank`, on ``ax`` if given, and return the figure."""
-        return plot.effect_by_rank(self.effect_by_rank, self.report["rank"], ax)
+        return estimates.effect_by_rank(self.effect_by_rank, self.report["rank"], ax)
 
     def plot_graph(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the causal graph with its coefficients, on ``ax`` if given; return the figure."""
         chosen = self.components.sel(component=self.confounders.component.values)
-        return plot.graph(chosen, self.effect, self.report["spread"], ax)
+        return estimates.causal_diagram(chosen, self.effect, self.report["spread"], ax)
+
+
+def _negated(ds: xr.Dataset, mask: np.ndarray, dim: str = "confounder") -> xr.Dataset:
+    sign = xr.Variable(dim, np.where(mask, -1, 1).astype(np.int8))
+    return ds.copy(data={name: (each.variable * sign).values for name, each in ds.items()})

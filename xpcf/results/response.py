@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from xpcf import plot
+from xpcf.plot.responses import response
 from xpcf.results.base import Result
+from xpcf.results.summaries.findings import of_response
 from xpcf.results.summaries.layout import Summary
-from xpcf.results.summaries.response import of_response
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class ResponseResult(Result):
     """What follows a push of one unit in a treatment, at each lag and in each place.
 
-    Made by `xpcf.response`. It is frozen and in memory; its members are plain xarray objects.
+    Made by `xpcf.response`. It is frozen and in memory; what it holds are plain xarray objects.
     """
 
     kind = "response"
@@ -77,6 +77,5 @@ class ResponseResult(Result):
         -------
         matplotlib.figure.Figure
         """
-        at, style = plot.split_keywords(keywords)
-        table, plain = (self.cumulative, None) if cumulative else (self.effect, self.unadjusted)
-        return plot.response(table, plain, ax, at, **style)
+        both = {"adjusted": self.effect, "unadjusted": self.unadjusted}
+        return response({"adjusted": self.cumulative} if cumulative else both, ax, keywords)

@@ -102,10 +102,7 @@ def responses(
 def _units(outcome: str, units: str, treatment: Term) -> str:
     if not (units or treatment.units):
         return ""
-    return _ratio(units or f"{outcome} units", treatment.units or f"{treatment.name} units")
-
-
-def _ratio(above: str, below: str) -> str:
+    above, below = units or f"{outcome} units", treatment.units or f"{treatment.name} units"
     parts = [unit if unit.isalnum() else f"({unit})" for unit in (above, below)]
     return above if below == "1" else " / ".join(parts)
 
@@ -136,12 +133,10 @@ def samples(study: Study, components: Floats | None = None) -> xr.Dataset:
     """Label the samples in use. With lags, a row holds the values paired with a field step."""
     axis, ds = study.axis, axis_dataset(study.axis)
     treatments = study.playing("treatment")
-    if len(treatments) > 1:
+    if several := len(treatments) > 1:
         ds["treatments"] = spread(axis, study.columns("treatment"), "treatment")
         ds.coords["treatment"] = [term.name for term in treatments]
-    for term in (
-        study.playing("outcome") if len(treatments) > 1 else study.playing("treatment", "outcome")
-    ):
+    for term in study.playing("outcome") if several else study.playing("treatment", "outcome"):
         ds[term.role] = spread(axis, term.values[study.rows], **term.labels)
     if covariates := study.playing("covariate"):
         ds["covariates"] = spread(axis, study.columns("covariate"), "covariate")

@@ -3,13 +3,14 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-Groups = Mapping[str, xr.Dataset]
+Datasets = Mapping[str, xr.Dataset]
 Meta = Mapping[str, dict[str, Any]]
 Table = list[list[str]]
 WIDTH = 96
@@ -20,35 +21,29 @@ class Summary:
     """A title, then paragraphs and tables (whose first row is a header), then labelled facts."""
 
     title: str
-    blocks: Sequence[str | Table]
+    body: Sequence[str | Table]
     facts: Sequence[tuple[str, str]]
 
     def text(self) -> str:
         """Render for a terminal."""
         parts = [self.title]
-        for block in self.blocks:
-            parts.append(textwrap.fill(block, WIDTH) if isinstance(block, str) else _columns(block))
+        for part in self.body:
+            parts.append(textwrap.fill(part, WIDTH) if isinstance(part, str) else _columns(part))
         indent = max(len(label) for label, _ in self.facts) + 2
-        facts = (
-            textwrap.fill(
-                text, WIDTH, initial_indent=label.ljust(indent), subsequent_indent=" " * indent
-            )
-            for label, text in self.facts
-        )
+        wrap = partial(textwrap.fill, width=WIDTH, subsequent_indent=" " * indent)
+        facts = (wrap(text, initial_indent=label.ljust(indent)) for label, text in self.facts)
         return "\n\n".join([*parts, "\n".join(facts)])
 
     def html(self) -> str:
         """Render for a notebook. Everything is escaped, so users' names stay text."""
         parts = [f"<p><strong>{escape(self.title)}</strong></p>"]
-        for block in self.blocks:
-            if isinstance(block, str):
-                parts.append(f"<p>{escape(block)}</p>")
+        for part in self.body:
+            if isinstance(part, str):
+                parts.append(f"<p>{escape(part)}</p>")
             else:
-                rows = [
-                    _row(row, ["th" if i == 0 else "td"] * len(row)) for i, row in enumerate(block)
-                ]
+                rows = [_row(part[0], "th", "th"), *(_row(row, "td", "td") for row in part[1:])]
                 parts.append(f"<table>{''.join(rows)}</table>")
-        parts.append(f"<table>{''.join(_row(fact, ['th', 'td']) for fact in self.facts)}</table>")
+        parts.append(f"<table>{''.join(_row(fact, 'th', 'td') for fact in self.facts)}</table>")
         # The classes keep MathJax from reading a $ in a name as mathematics.
         opening = '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">'
         return f"{opening}{''.join(parts)}</div>"
@@ -60,10 +55,10 @@ def _columns(table: Table) -> str:
     return textwrap.indent("\n".join(lines), "  ")
 
 
-def _row(cells: Sequence[str], tags: Sequence[str]) -> str:
+def _row(cells: Sequence[str], first: str, others: str) -> str:
     style = 'style="text-align:left;vertical-align:top"'
-    pairs = zip(cells, tags, strict=True)
-    return f"<tr>{''.join(f'<{tag} {style}>{escape(cell)}</{tag}>' for cell, tag in pairs)}</tr>"
+    pairs = ((others if i else first, escape(cell)) for i, cell in enumerate(cells))
+    return f"<tr>{''.join(f'<{tag} {style}>{cell}</{tag}>' for tag, cell in pairs)}</tr>"
 
 
 def number(value: Any) -> str:
@@ -92,6 +87,11 @@ def statement(row: xr.Dataset) -> str:
     size = number(row.estimate) + (f" {units}" if units not in (None, "1") else "")
     doubt = ", which cannot be told from zero" if row.lower <= 0 <= row.upper else ""
     return f"{size}, with a {100 * row.attrs['confidence']:g}% interval from {interval(row)}{doubt}"
+
+
+def pair(datasets: Datasets) -> list[str]:
+    """Return the names of the treatment and the outcome."""
+    return [datasets["samples"][role].attrs["long_name"] for role in ("treatment", "outcome")]
 
 
 def listed(words: Sequence[str]) -> str:

@@ -2,9 +2,8 @@
 
 from xpcf.core import kernels
 from xpcf.core.regression.candidates import SERIES
-from xpcf.results.summaries.layout import Groups, Meta, listed
+from xpcf.results.summaries.layout import Datasets, Meta, listed, pair
 from xpcf.results.summaries.preparation import Report, components, controls, data, eofs
-from xpcf.results.summaries.references import REFERENCES
 
 _NAMING = {
     "pca": "the unrotated PCs",
@@ -24,17 +23,58 @@ _CURVES = {
     "unadjusted": "kernel ridge regression, with no adjustment for confounders",
 }
 _ASSUMES = "records every common driver of the two series, and nothing that either causes"
+# The works that a paragraph may cite, by the words that cite them.
+_REFERENCES = {
+    "Belloni et al. 2014": (
+        "Belloni, A., V. Chernozhukov and C. Hansen (2014). Inference on treatment effects after "
+        "selection among high-dimensional controls. Review of Economic Studies 81, 608-650."
+    ),
+    "Benjamini and Hochberg 1995": (
+        "Benjamini, Y. and Y. Hochberg (1995). Controlling the false discovery rate: a practical "
+        "and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, "
+        "289-300."
+    ),
+    "Cardoso and Souloumiac 1996": (
+        "Cardoso, J.-F. and A. Souloumiac (1996). Jacobi angles for simultaneous diagonalization. "
+        "SIAM Journal on Matrix Analysis and Applications 17, 161-164."
+    ),
+    "Herbst and Johannsen 2024": (
+        "Herbst, E. P. and B. K. Johannsen (2024). Bias in local projections. Journal of "
+        "Econometrics 240, 105655."
+    ),
+    "Hyvärinen and Oja 2000": (
+        "Hyvärinen, A. and E. Oja (2000). Independent component analysis: algorithms and "
+        "applications. Neural Networks 13, 411-430."
+    ),
+    "Jordà 2005": (
+        "Jordà, Ò. (2005). Estimation and inference of impulse responses by local projections. "
+        "American Economic Review 95, 161-182."
+    ),
+    "Mankovich et al. 2024": (
+        "Mankovich, N., H. Durand, E. Diaz, G. Varando and G. Camps-Valls (2024). Recovering "
+        "latent confounders from high-dimensional proxy variables. arXiv:2403.14228."
+    ),
+    "Mastouri et al. 2021": (
+        "Mastouri, A., Y. Zhu, L. Gultchin, A. Korba, R. Silva, M. Kusner, A. Gretton and "
+        "K. Muandet (2021). Proximal causal learning with kernels: two-stage estimation and moment "
+        "restriction. International Conference on Machine Learning, 7512-7523."
+    ),
+    "Montiel Olea and Plagborg-Møller 2021": (
+        "Montiel Olea, J. L. and M. Plagborg-Møller (2021). Local projection inference is simpler "
+        "and more robust than you think. Econometrica 89, 1789-1823."
+    ),
+    "Xu and Gretton 2023": (
+        "Xu, L. and A. Gretton (2023). Kernel single proxy control for deterministic confounding. "
+        "arXiv:2308.04585."
+    ),
+}
 
 
-def methods_text(kind: str, groups: Groups, meta: Meta) -> str:
+def methods_text(kind: str, datasets: Datasets, meta: Meta) -> str:
     """Return the paragraph for a kind of result, and then the works that it cites."""
-    paragraph = " ".join([*data(meta), *_KINDS[kind](groups, meta)])
-    cited = [work for words, work in REFERENCES.items() if words in paragraph]
+    paragraph = " ".join([*data(meta), *_KINDS[kind](datasets, meta)])
+    cited = [work for words, work in _REFERENCES.items() if words in paragraph]
     return "\n\n".join([paragraph, *["\n".join(["References", *cited])] * bool(cited)])
-
-
-def _pair(groups: Groups) -> list[str]:
-    return [groups["samples"][role].attrs["long_name"] for role in ("treatment", "outcome")]
 
 
 def _level(meta: Meta) -> str:
@@ -59,8 +99,8 @@ def _mostly_field(x: str, report: Report, other: bool = False) -> list[str]:
     ]
 
 
-def _of_fit(groups: Groups, meta: Meta) -> list[str]:
-    report, (x, y) = meta["report"], _pair(groups)
+def _of_fit(datasets: Datasets, meta: Meta) -> list[str]:
+    report, (x, y) = meta["report"], pair(datasets)
     order = len(report["partial_autocorrelations"])
     allowed = ["uneven variance", *[f"autoregressive noise of order {order}"] * bool(order)]
     return [
@@ -71,14 +111,14 @@ def _of_fit(groups: Groups, meta: Meta) -> list[str]:
         *controls(meta),
         *_corrected(report),
         f"The effect's {_level(meta)} confidence interval allows for {listed(allowed)}.",
-        *_mostly_field(x, report, "effect_given_past" in groups),
-        *_naming(groups, meta),
+        *_mostly_field(x, report, "effect_given_past" in datasets),
+        *_naming(datasets, meta),
         f"A causal reading assumes that the field {_ASSUMES}.",
     ]
 
 
-def _naming(groups: Groups, meta: Meta) -> list[str]:
-    report, settings, table = meta["report"], meta["settings"], groups["components"]
+def _naming(datasets: Datasets, meta: Meta) -> list[str]:
+    report, settings, table = meta["report"], meta["settings"], datasets["components"]
     named, passed = int(table.selected.sum()), int((table.role == "confounder").sum())
     chosen = ", a choice made from the data" * (settings["method"] == "auto")
     rule = "" if settings["selection"] == "calibrated" else f" (rule {settings['selection']!r})"
@@ -96,9 +136,9 @@ def _naming(groups: Groups, meta: Meta) -> list[str]:
     return said
 
 
-def _of_curve(groups: Groups, meta: Meta) -> list[str]:
-    report, (x, y) = meta["report"], _pair(groups)
-    estimator, band = kernels.METHODS[report["method"]], groups["curve"].attrs["band"]
+def _of_curve(datasets: Datasets, meta: Meta) -> list[str]:
+    report, (x, y) = meta["report"], pair(datasets)
+    estimator, band = kernels.METHODS[report["method"]], datasets["curve"].attrs["band"]
     said = [
         *eofs(meta) * estimator.adjusts,
         f"We estimated the mean of {y} (the outcome) at each value of {x} (the treatment) by "
@@ -128,8 +168,8 @@ def _of_curve(groups: Groups, meta: Meta) -> list[str]:
     return said
 
 
-def _of_response(groups: Groups, meta: Meta) -> list[str]:
-    report, settings, effect = meta["report"], meta["settings"], groups["effect"]
+def _of_response(datasets: Datasets, meta: Meta) -> list[str]:
+    report, settings, effect = meta["report"], meta["settings"], datasets["effect"]
     lags, treatments = [int(lag) for lag in effect.lag], list(report["variance_left"])
     run = len(lags) > 2 and lags[-1] - lags[0] == len(lags) - 1
     when = f"{lags[0]} to {lags[-1]}" if run else listed([str(lag) for lag in lags])
@@ -148,7 +188,7 @@ def _of_response(groups: Groups, meta: Meta) -> list[str]:
         *controls(meta),
         *_corrected(report),
     ]
-    if (most := int(groups["counts"].counts.max())) < report["dynamics"]["samples"]:
+    if (most := int(datasets["counts"].counts.max())) < report["dynamics"]["samples"]:
         span = report["periods"][effect.attrs["outcome"]]
         said.append(f"At most {most:,} samples had the outcome ({span}) and its past.")
     if report["dynamics"]["own"] and lags[-1]:
@@ -156,7 +196,7 @@ def _of_response(groups: Groups, meta: Meta) -> list[str]:
     said.append(
         f"The {_level(meta)} confidence intervals allow for uneven variance and persistence."
     )
-    if groups["counts"].counts.isel(lag=0).size > 1:
+    if datasets["counts"].counts.isel(lag=0).size > 1:
         said.append(
             f"Significance was judged at a false discovery rate of {settings['fdr']:g}, over all "
             "places at each lag (Benjamini and Hochberg 1995)."
@@ -168,7 +208,7 @@ def _of_response(groups: Groups, meta: Meta) -> list[str]:
     ]
 
 
-def _of_proxies(groups: Groups, meta: Meta) -> list[str]:
+def _of_proxies(datasets: Datasets, meta: Meta) -> list[str]:
     return [
         *eofs(meta),
         "The PCs serve as proxies for hidden common drivers (Mankovich et al. 2024).",
