@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, product
+from itertools import pairwise
 
 import dask.array as da
 import numpy as np
@@ -149,11 +149,8 @@ def batches(source: Source, positions: Ints) -> list[Batch]:
 
 def strips(source: Source) -> list[Strip]:
     """Group small tiles, so that a task does not return more than it reads."""
-    spans = [
-        [slice(int(a), int(b)) for a, b in pairwise(np.cumsum([0, *sizes]))]
-        for sizes in source.data.chunks[1:]
-    ]
-    blocks, windows = list(np.ndindex(source.data.numblocks[1:])), list(product(*spans))
+    blocks = list(np.ndindex(source.data.numblocks[1:]))
+    windows = slices_from_chunks(source.data.chunks[1:])
     sizes = [math.prod(span.stop - span.start for span in window) for window in windows]
     cell_bytes = source.data.dtype.itemsize * max(source.data.chunksize[0], BATCH_STEPS)
     return [

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add, getitem
 from typing import Any
 
+import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from dask.task_spec import TaskRef
@@ -87,6 +88,10 @@ class Reader:
     positions: Ints
     season: Ints
     progress: bool | None
+
+    def reading(self, data: da.Array) -> "Reader":
+        """Read the same samples and cells from another array."""
+        return replace(self, source=replace(self.source, data=data))
 
     def scan_graph(self, hashing: Hashing | None) -> tuple[Pass, list[TaskRef]]:
         """Build the first pass. Its outputs are any sketches, then the parts of a `Scan`."""

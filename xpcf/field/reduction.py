@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import SLAB, Bools, Floats, Ints
 from xpcf.core.fixed_effects import Background
 from xpcf.core.spectrum import Spectrum, decompose, require_samples
 from xpcf.errors import InputError
-from xpcf.field.coverage import MAX_CELL_GAPS, Coverage, sketch_variable
+from xpcf.field.coverage import Coverage, sketch_variable
 from xpcf.field.hashing import Hashing
 from xpcf.field.layout import Source
 from xpcf.field.passes import Reader
-from xpcf.field.slabs import SLAB
 
 # A small field gets more maps than naming needs, up to these many values and multiplications.
 MAP_VALUES, MAP_WORK = 2**22, 2**33
@@ -81,15 +80,14 @@ def reduce_field(
     seasons: int,
     n_components: int | None,
     seed: int,
-    aside: Bools | None = None,
-    max_gaps: float = MAX_CELL_GAPS,
+    aside: Bools,
+    max_gaps: float,
 ) -> Reduction:
     """Sketch each variable, decompose the anomalies, then map and sharpen the leading modes.
 
     The first column of the ``background`` to remove is the constant.
     Samples that are set ``aside`` get scores, but have no say in the components.
     """
-    aside = np.zeros(len(background.columns), bool) if aside is None else aside
     sketch, coverages = _sketch_all(readers, buckets, seasons, seed, aside, max_gaps)
     full = np.logical_and.reduce([found.steps for found in coverages])
     kept, whole, background = full & ~aside, background.take(full), background.take(full & ~aside)

@@ -25,6 +25,7 @@ from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
 from xpcf.field import layout
 from xpcf.field.layout import Source
+from xpcf.field.slabs import as_floats, as_index
 
 # Seconds of work after which a bar appears by itself.
 PATIENCE = 2.0
@@ -244,16 +245,7 @@ def _read(kernel: Callable[..., Any], rows: list[Ints], blocks: list[Any], *args
     tiles = len(blocks) // len(rows)
     matrices = []
     for i, wanted in enumerate(rows):
-        # A slice is a view; an index array would copy the block.
-        unbroken = wanted[-1] - wanted[0] == len(wanted) - 1
-        index = slice(wanted[0], wanted[-1] + 1) if unbroken else wanted
-        parts = [
-            _floats(block[index]).reshape(len(wanted), -1)
-            for block in blocks[i * tiles : (i + 1) * tiles]
-        ]
+        own = blocks[i * tiles : (i + 1) * tiles]
+        parts = [as_floats(block[as_index(wanted)]).reshape(len(wanted), -1) for block in own]
         matrices.append(parts[0] if tiles == 1 else np.hstack(parts))
     return kernel(matrices, *args)
-
-
-def _floats(block: np.ndarray) -> np.ndarray:
-    return np.ma.filled(block.astype(np.result_type(block.dtype, np.float32), copy=False), np.nan)

@@ -1,7 +1,7 @@
 """Judge a variable's values from one read, and read its damage as missing from then on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import dask
@@ -12,7 +12,7 @@ from xpcf.core.arrays import Ints
 from xpcf.core.damage import FEW, Damage, Screening, described, judge
 from xpcf.field.layout import Source
 from xpcf.field.passes import Reader, Scan
-from xpcf.field.slabs import Ranges
+from xpcf.field.slabs import Ranges, as_floats
 
 Read = TypeVar("Read")
 
@@ -38,8 +38,7 @@ def screen(reader: Reader, read: Callable[[Reader], tuple[Read, Scan]]) -> tuple
     before, gaps = int(scan.ranges.missing.sum()), scan.by_step[:, -1]
     while len(found) < MAX_ROUNDS and (damage := _judge(reader)(scan)).found:
         found.append(damage)
-        data = _masked(reader.source.data, damage, source.level, np.float32)
-        reader = replace(reader, source=replace(source, data=data))
+        reader = reader.reading(_masked(reader.source.data, damage, source.level, np.float32))
         result, scan = read(reader)
     if count := int(scan.ranges.missing.sum()) - before:
         first = reader.positions[np.argmax(scan.by_step[:, -1] > gaps)]
@@ -96,7 +95,7 @@ def _masked(data: da.Array, damage: Any, level: Ints, least: type) -> da.Array:
 
 def _mask(block: np.ndarray, damage: Damage | None, level: Ints, least: type) -> np.ndarray:
     """Return a block with NaN for damage, in at least the precision ``least``."""
-    values = np.ma.filled(block.astype(np.result_type(block.dtype, least)), np.nan)
+    values = as_floats(block, least, copy=True)
     if damage and damage.found:
         values[damage.covers(values, level)] = np.nan
     return values

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import SLAB, Bools, Floats, Ints
 
-SLAB = 2**18
 Matrices = Sequence[np.ndarray]
 
 
@@ -159,6 +158,16 @@ def _row_slabs(matrices: Matrices, size: int = SLAB) -> Iterator[tuple[slice, np
             slab = matrix[start : start + height]
             yield slice(done, done + len(slab)), slab
             done += len(slab)
+
+
+def as_floats(block: np.ndarray, least: type = np.float32, copy: bool = False) -> np.ndarray:
+    """Return a block in at least the precision ``least``, with NaN where it is masked."""
+    return np.ma.filled(block.astype(np.result_type(block.dtype, least), copy=copy), np.nan)
+
+
+def as_index(rows: Ints) -> Ints | slice:
+    """Return increasing rows as a slice if they are unbroken, since an index array copies."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
 
 
 def _absent(slab: np.ndarray) -> Bools | None:

@@ -25,7 +25,7 @@ from xpcf.field.layout import assemble
 from xpcf.field.passes import Reader, Scan
 from xpcf.field.scheduling import Pass, cluster
 from xpcf.field.screening import scanned, screen
-from xpcf.field.slabs import Matrices
+from xpcf.field.slabs import Matrices, as_floats, as_index
 
 Chunks = tuple[tuple[int, ...], ...]
 Kernel = Callable[[Floats], Floats]
@@ -62,11 +62,16 @@ def over_cells(reader: Reader, kernel: Kernel) -> tuple[Floats, list[str]]:
     """
     reader = replace(reader, source=replace(reader.source, task_bytes=TASK_BYTES))
     if _streams(reader):
-        values, screened = screen(_joined(reader), partial(_apply_and_scan, kernel))
+        joined = _of_samples(reader, _samples(reader).rechunk({0: -1}, method="tasks"))
+        values, screened = screen(joined, partial(_apply_and_scan, kernel))
     elif not reader.source.local and (client := cluster()):
         with _on_workers(reader, client) as held:
             screened = scanned(held)
-            values = _apply(kernel, _shuffled(screened.reader))
+            data = screened.reader.source.data
+            data = data.rechunk(
+                _columns(data), method="p2p" if _bytes(held) > SMALL_BYTES else "tasks"
+            )
+            values = _apply(kernel, held.reading(data))
     else:
         with _transposed(reader) as (held, cells):
             screened = scanned(held)
@@ -134,11 +139,6 @@ def _streams(reader: Reader) -> bool:
     return fits and _bytes(reader) > SMALL_BYTES and not source.in_memory
 
 
-def _joined(reader: Reader) -> Reader:
-    """Join the chunks of each tile along time."""
-    return _of_samples(reader, _samples(reader).rechunk({0: -1}, method="tasks"))
-
-
 @contextmanager
 def _on_workers(reader: Reader, client: Any) -> Iterator[Reader]:
     """Have a cluster hold the samples. Its workers spill to their own disks what does not fit."""
@@ -151,13 +151,6 @@ def _on_workers(reader: Reader, client: Any) -> Iterator[Reader]:
             future.release()
 
 
-def _shuffled(reader: Reader) -> Reader:
-    """Transpose on a cluster what `_on_workers` holds."""
-    data, method = reader.source.data, "p2p" if _bytes(reader) > SMALL_BYTES else "tasks"
-    source = replace(reader.source, data=data.rechunk(_columns(data), method=method))
-    return replace(reader, source=source)
-
-
 @contextmanager
 def _transposed(reader: Reader) -> Iterator[tuple[Reader, Ints | slice]]:
     """Transpose on this machine. Also yield the place of each of the grid's cells in the result.
@@ -165,7 +158,7 @@ def _transposed(reader: Reader) -> Iterator[tuple[Reader, Ints | slice]]:
     dask's own rechunking would hold every chunk in memory, so large data go through a file.
     """
     if reader.source.in_memory:
-        yield replace(reader, source=replace(reader.source, data=_views(reader))), slice(None)
+        yield reader.reading(_views(reader)), slice(None)
         return
     work = Pass(reader.source, reader.positions, "reading")
     if _bytes(reader) <= SMALL_BYTES:
@@ -184,9 +177,7 @@ def _bytes(reader: Reader) -> int:
 
 
 def _samples(reader: Reader) -> da.Array:
-    rows = np.sort(reader.positions)
-    unbroken = rows[-1] - rows[0] == len(rows) - 1
-    return reader.source.data[slice(rows[0], rows[-1] + 1) if unbroken else rows]
+    return reader.source.data[as_index(np.sort(reader.positions))]
 
 
 def _of_samples(reader: Reader, data: da.Array, **changes: Any) -> Reader:
@@ -220,15 +211,15 @@ def _views(reader: Reader) -> da.Array:
     blocks = dask.compute(*data.to_delayed().flat, scheduler="synchronous")
     by_index, chunks = dict(zip(np.ndindex(data.numblocks), blocks, strict=True)), _columns(data)
     overlaps = product(*old_to_new(data.chunks, chunks))
-    calls = [partial(_gather, by_index, each, _dtype(reader)) for each in overlaps]
+    calls = [partial(_gather, by_index, each) for each in overlaps]
     return _array(calls, chunks, _dtype(reader))
 
 
-def _gather(blocks: dict[Any, np.ndarray], overlaps: Sequence[Any], dtype: np.dtype) -> np.ndarray:
+def _gather(blocks: dict[Any, np.ndarray], overlaps: Sequence[Any]) -> np.ndarray:
     parts = np.empty([len(axis) for axis in overlaps], object)
     for place, pieces in zip(np.ndindex(parts.shape), product(*overlaps), strict=True):
         index, window = zip(*pieces, strict=True)
-        parts[place] = np.ma.filled(blocks[index][window].astype(dtype, copy=False), np.nan)
+        parts[place] = as_floats(blocks[index][window])
     return np.block(parts.tolist())
 
 

@@ -7,7 +7,7 @@ from xpcf.core import separation
 from xpcf.core.arrays import orthonormal, standardize
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.effect import Regression
-from xpcf.core.separation.rotations import joint_diagonalizer
+from xpcf.core.separation.methods import joint_diagonalizer
 
 
 @pytest.fixture(scope="module")

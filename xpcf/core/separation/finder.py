@@ -1,4 +1,4 @@
-"""Name the confounders: choose a method, then rank and test its candidates."""
+"""Choose a method, rank its candidates for confounders, and see how well they are pinned down."""
 
 from dataclasses import dataclass, field, replace
 
@@ -6,15 +6,8 @@ import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints
 from xpcf.core.separation.gradient import Descent, GradientSettings, descend
-from xpcf.core.separation.methods import METHODS, Search
+from xpcf.core.separation.methods import METHODS, Method, Search, lagged_covariances, negentropy
 from xpcf.core.separation.roles import LogPvalues, Tester, passing, roles
-from xpcf.core.separation.stability import (
-    beyond_mixing,
-    memories_differ,
-    refits,
-    shape_identifies,
-    stability,
-)
 from xpcf.core.spectrum import fix_signs
 
 CHOICES = ("auto", *METHODS)
@@ -24,6 +17,8 @@ SAMPLES_PER_CANDIDATE, STABLE = 10, 0.95
 MOST_OF_BIAS = 0.7
 # A correlation with the treatment under this is too near rounding to give a candidate its sign.
 NO_LINK = 1e-6
+# Stability is judged by leaving out so many parts of the record in turn.
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -81,7 +76,7 @@ class ConfounderFinder:
     def _assess(self, method: str, weights: Floats) -> Separation:
         if not METHODS[method].fitted:
             weights = weights[:, np.argsort(-self.search.energy @ weights**2, kind="stable")]
-        return self._judge(method, weights, refits(self.search, METHODS[method]))
+        return self._judge(method, weights, _refits(self.search, METHODS[method]))
 
     def _judge(self, method: str, weights: Floats, others: list[Floats]) -> Separation:
         scores, traits = self.search.scores, METHODS[method]
@@ -92,10 +87,10 @@ class ConfounderFinder:
         weights *= np.sign(np.where(np.abs(link) > NO_LINK, link, fixed))
         logs = self.tester(scores @ weights)
         order, pvalue = np.argsort(logs.joint), np.minimum(np.exp(logs.joint), 1)
-        stable = stability(weights, others)
+        stable = _stability(weights, others)
         distinct = np.ones(len(order), bool)
         if traits.separates:
-            distinct = beyond_mixing(self.search, weights, stable)
+            distinct = _beyond_mixing(self.search, weights, stable)
         shares = bias_shares(self.search, weights)
         passed = passing(logs, distinct, shares, self.confounding, self.threshold, self.rule)
         role = roles(logs, passed, self.threshold)
@@ -119,7 +114,7 @@ class ConfounderFinder:
         elif n < SAMPLES_PER_CANDIDATE * k:
             reasons.append(f"{n} samples are too few to rotate {k} EOFs")
         else:
-            for method in ("ica", "sobi") if memories_differ(self.search) else ("ica",):
+            for method in ("ica", "sobi") if _memories_differ(self.search) else ("ica",):
                 found = self._try(method)
                 if isinstance(found, Separation):
                     return found
@@ -130,7 +125,7 @@ class ConfounderFinder:
         """Return a rotation's candidates if they can be trusted, and otherwise why not."""
         weights = METHODS[method].weights(self.search)
         best = int(self.tester(self.search.scores @ weights).joint.argmin())
-        if method == "ica" and not shape_identifies(self.search, weights, best):
+        if method == "ica" and not _shape_identifies(self.search, weights, best):
             return "the PCs are too nearly Gaussian for ICA"
         found = self._assess(method, weights)
         stable = found.stability[found.order[0]]
@@ -146,7 +141,7 @@ class ConfounderFinder:
         return self.search.closed or bool(MOST_OF_BIAS <= share <= 1 / MOST_OF_BIAS)
 
     def _gradient_descent(self, method: str) -> Separation:
-        search, others = self.search, refits(self.search, METHODS["ica"])
+        search, others = self.search, _refits(self.search, METHODS["ica"])
         start = self._judge("ica", METHODS["ica"].weights(search), others)
         descent = descend(
             search.leading,
@@ -174,3 +169,52 @@ def bias_shares(search: Search, weights: Floats) -> Floats:
     candidates = search.scores @ weights
     with np.errstate(divide="ignore", invalid="ignore"):
         return (x @ candidates) * (rest @ candidates) / (len(x) * (x @ rest))
+
+
+def _refits(search: Search, method: Method) -> list[Floats]:
+    """Repeat a method from a fresh start, leaving out each fifth of the record in turn."""
+    fold = np.arange(len(search.steps)) * FOLDS // len(search.steps)
+    found = []
+    for left_out in range(FOLDS):
+        rest, back = search.restrict(fold != left_out)
+        found.append(back @ method.weights(replace(rest, seed=search.seed + 1 + left_out)))
+    return found
+
+
+def _stability(weights: Floats, others: list[Floats]) -> Floats:
+    """Return each candidate's median correlation with its best match in the ``others``."""
+    # The scores are white, so a correlation of candidates is the cosine of their weights.
+    unit = [w / np.linalg.norm(w, axis=0) for w in (weights, *others)]
+    return np.median([np.abs(unit[0].T @ other).max(axis=1) for other in unit[1:]], axis=0)
+
+
+def _beyond_mixing(search: Search, weights: Floats, stable: Floats) -> Bools:
+    """Tell which sources have links to both series too strong to be borrowed from other sources.
+
+    A source lies about twice as far from the truth as from its refits; this allows three times.
+    """
+    links = np.abs(np.array([search.treatment, search.remainder]) @ search.scores @ weights)
+    borrowed = 3 * np.arccos(stable.clip(max=1)) * links.max(axis=1, keepdims=True)
+    return np.logical_and(*(links > borrowed))
+
+
+def _shape_identifies(search: Search, weights: Floats, source: int) -> bool:
+    """Tell whether an ICA source, or else every other, is further from Gaussian than by chance.
+
+    Among few Gaussian sources, a chance optimum survives leaving out a fifth of the record.
+    """
+    sources = search.scores @ weights
+    memory = np.abs(np.diagonal(lagged_covariances(sources, search.steps)[0])).clip(max=0.99) ** 3
+    # Chi-squared with 2 degrees of freedom for a fixed direction; the search adds about k.
+    statistic = 2 * len(sources) * negentropy(sources) * (1 - memory) / (1 + memory)
+    clear = statistic > search.n_components + 20
+    return bool(clear[source] or np.delete(clear, source).all())
+
+
+def _memories_differ(search: Search) -> bool:
+    """Tell whether the sources' lag-1 correlations differ by more than chance, as SOBI needs."""
+    lagged, k = lagged_covariances(search.leading, search.steps)[0], search.n_components
+    mean = np.trace(lagged) / k
+    # If they are all alike, this is chi-squared with about k (k + 1) / 2 degrees of freedom.
+    statistic = len(search.steps) * np.sum((lagged - mean * np.eye(k)) ** 2) / (1 - mean**2)
+    return bool(statistic > k * (k + 1) + 10)

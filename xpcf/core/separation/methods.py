@@ -3,19 +3,21 @@
 A method takes a `Search` and returns weights: ``search.scores @ weights`` are its candidates.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
 from xpcf.core.arrays import Bools, Floats, Ints, residual
-from xpcf.core.separation.rotations import (
-    independent_rotation,
-    joint_diagonalizer,
-    varimax_rotation,
-)
 
 SOBI_LAGS = (1, 2, 3, 4, 6, 8, 12)
+# Sources that can be separated are found well within this; the others would take forever.
+ICA_STOP = {"max_iter": 100, "tol": 2e-4}
+# The most passes of each iterative rotation, and the change at which it stops.
+JACOBI_SWEEPS, JACOBI_ANGLE = 20, 1e-3
+VARIMAX_STEPS, VARIMAX_GAIN = 500, 1e-10
 
 
 @dataclass(frozen=True)
@@ -133,13 +135,21 @@ def ica(search: Search) -> Floats:
     One run follows skewness. The usual contrast is even, so it can mistake the difference of two
     skewed sources for a source, and such a mixture passes every test for a confounder.
     """
-    rng = np.random.default_rng(search.seed)
-    k = search.n_components
-    rotations = [
-        independent_rotation(search.leading, skewed, rng.standard_normal((k, k)))
-        for skewed in [True, *[False] * search.restarts]
-    ]
+    from sklearn import decomposition, exceptions  # Slower to import than most fits are to run.
+
+    rng, rotations = np.random.default_rng(search.seed), []
+    with warnings.catch_warnings():
+        # Gaussian sources never converge, which the stability of the result reports.
+        warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
+        for contrast in [_skewness, *["logcosh"] * search.restarts]:
+            start = rng.standard_normal((search.n_components,) * 2)
+            model = decomposition.FastICA(whiten=False, fun=contrast, w_init=start, **ICA_STOP)
+            rotations.append(model.fit(search.leading).components_.T)
     return search.embed(max(rotations, key=lambda r: negentropy(search.leading @ r).sum()))
+
+
+def _skewness(sources: Floats) -> tuple[Floats, Floats]:
+    return sources**2, 2 * sources.mean(axis=-1)
 
 
 def negentropy(sources: Floats) -> Floats:
@@ -169,9 +179,42 @@ def sobi(search: Search) -> Floats:
     return search.embed(joint_diagonalizer(matrices / np.reshape(SOBI_LAGS, (-1, 1, 1)) ** 1.5))
 
 
+def joint_diagonalizer(matrices: Floats) -> Floats:
+    """Return the rotation that makes a stack of symmetric matrices most nearly diagonal.
+
+    This is the method of Cardoso and Souloumiac, started from the eigenvectors of their sum.
+    """
+    rotation = np.linalg.eigh(matrices.sum(axis=0))[1]
+    stack = rotation.T @ matrices @ rotation
+    for _ in range(JACOBI_SWEEPS):
+        largest = 0.0
+        for i, j in combinations(range(len(rotation)), 2):
+            spread, off = stack[:, i, i] - stack[:, j, j], 2 * stack[:, i, j]
+            angle = np.arctan2(2 * spread @ off, spread @ spread - off @ off) / 4
+            largest = max(largest, abs(angle))
+            if abs(angle) > JACOBI_ANGLE:
+                cos, sin = np.cos(angle), np.sin(angle)
+                givens, pair = np.array([[cos, -sin], [sin, cos]]), slice(i, j + 1, j - i)
+                stack[:, :, pair] = stack[:, :, pair] @ givens
+                stack[:, pair, :] = givens.T @ stack[:, pair, :]
+                rotation[:, pair] = rotation[:, pair] @ givens
+        if largest <= JACOBI_ANGLE:
+            break
+    return rotation
+
+
 def varimax(search: Search) -> Floats:
-    """Rotate to the most localised maps."""
-    return search.embed(varimax_rotation(search.patterns[: search.n_components].T))
+    """Rotate to the most localised maps, whose squared loadings vary most."""
+    loadings = search.patterns[: search.n_components].T
+    rotation, criterion = np.eye(loadings.shape[1]), 0.0
+    for _ in range(VARIMAX_STEPS):
+        rotated = loadings @ rotation
+        squares = rotated**2
+        left, singular, right = np.linalg.svd(loadings.T @ (rotated * (squares - squares.mean(0))))
+        rotation, previous, criterion = left @ right, criterion, singular.sum()
+        if criterion <= previous * (1 + VARIMAX_GAIN):
+            break
+    return search.embed(rotation)
 
 
 @dataclass(frozen=True)
