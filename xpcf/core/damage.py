@@ -24,9 +24,9 @@ LEAST_ABSOLUTE = 100
 FEW = 8
 # Packing leaves real values this share of the quartiles' distance outside their declared range.
 ROUNDING = 2e-3
-# The least gap, in tails, before a few wild values, and before many. The first is about 45
+# The least break, in tails, before a few wild values, and before many. The first is about 45
 # standard deviations of normal values.
-WILD_GAP, WILDER_GAP = 15, 1000
+WILD_BREAK, WILDER_BREAK = 15, 1000
 # A value with a larger share of the data is a state, such as "not treated".
 RARE = 0.1
 # Cells are stuck if this many keep one value for this many steps, in fewer than so many spells.
@@ -173,7 +173,7 @@ def _invalid(values: Floats, ranges: Sequence[tuple[float, float]]) -> Floats:
     for sign, end in ((-1, low), (1, high)):
         outward = np.sort(sign * values)
         inside, outside = np.split(outward, [outward.searchsorted(sign * end + slack, "right")])
-        if len(outside) > FEW:  # The data run on, so only what lies beyond a gap is a flag.
+        if len(outside) > FEW:  # The data run on, so only what lies beyond a break is a flag.
             edges = np.append(inside[-1], outside[:-1])
             outside = outside[np.cumsum(outside - edges > edges - sign * median) > 0]
         invalid.append(sign * outside)
@@ -184,13 +184,13 @@ def _false_zeros(values: Floats, zero: float) -> Floats:
     """Return the values up to an absolute zero from which the rest keep well away."""
     above = values[values > zero + 0.01] - zero
     low, high = np.quantile(above, [0.01, 0.99]) if above.size else (0, 0)
-    # Surface pressure, from Tibet to the sea, leaves a gap of about its own width.
+    # Surface pressure, from Tibet to the sea, leaves a break of about its own width.
     absolute = low > max(LEAST_ABSOLUTE, 0.75 * (high - low))
     return values[: (len(values) - len(above)) * absolute]
 
 
 def _wild(values: Floats, sample: np.ndarray, extremes: np.ndarray) -> Floats:
-    """Return the values beyond a gap that the tail cannot explain, and that no cell lives in."""
+    """Return the values beyond a break that the tail cannot explain, and that no cell lives in."""
     if len(values) < FEW**2:
         return values[:0]
     lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
@@ -200,7 +200,7 @@ def _wild(values: Floats, sample: np.ndarray, extremes: np.ndarray) -> Floats:
         tails = np.maximum(outer[:-1] - sign * median, upper - lower)
         few = (np.arange(len(tails), 0, -1) <= FEW) & (len(low) >= FEW)
         # The heavier the tail so far, the farther the next real value may lie.
-        least = np.maximum(np.where(few, WILD_GAP, WILDER_GAP), (tails / (upper - lower)) ** 2)
+        least = np.maximum(np.where(few, WILD_BREAK, WILDER_BREAK), (tails / (upper - lower)) ** 2)
         lived_in = outer[1:] <= np.max(sign * inner[low < high], initial=-np.inf)
         beyond = sign * outer[1:][np.cumsum((np.diff(outer) > least * tails) & ~lived_in) > 0]
         wild += [beyond] * bool(np.isin(sample, beyond).mean() < RARE)

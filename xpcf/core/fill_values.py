@@ -1,8 +1,8 @@
 """Recognise the codes that stand for "missing" in a file that does not declare them.
 
-A code has the digits of one, and also lies beyond a gap at one end of the data. Gaps are measured
-in *tails*: the distance from the median to the last value before the gap. The median is that of the
-distinct values, so that the zeros of daily rain do not shrink it.
+A code has the digits of one, and also lies beyond a break at one end of the data. Breaks are
+measured in *tails*: the distance from the median to the last value before the break. The median is
+that of the distinct values, so that the zeros of daily rain do not shrink it.
 """
 
 import re
@@ -16,9 +16,9 @@ ZERO_CELSIUS = 273.15
 SMALL_CODES = (-9.99, -9.999)
 _INTEGER_LIMITS = (32766, 32767, 32768, 65535, 2**31 - 1, 2**31)
 _REPEATED_DIGITS = re.compile(r"9{3,}|8{3,}|7{4,}")
-# The least gap for a code that is negative or repeats, and for any other. A lone 99.9 mm may lie
+# The least break for a code that is negative or repeats, and for any other. A lone 99.9 mm may lie
 # several tails beyond the next downpour.
-SURE_GAP, LONE_GAP = 0.5, 8
+SURE_BREAK, LONE_BREAK = 0.5, 8
 # Losses and populations reach round numbers, but stay below this size.
 HUGE = 1e15
 # A huge value this many times all the rest was a code before its units were converted.
@@ -89,5 +89,5 @@ def _is_code(value: float, repeats: bool, body: Floats) -> bool:
     if len(body) < 2:  # With no spread to judge by, 0 and 999 may be "off" and "on".
         return value < 0 or value >= HUGE
     edge = body[0] if value < body[0] else body[-1]
-    least = SURE_GAP if repeats or value < 0 else LONE_GAP
+    least = SURE_BREAK if repeats or value < 0 else LONE_BREAK
     return bool(abs(value - edge) > least * abs(edge - np.median(body)))

@@ -61,7 +61,7 @@ class Errors:
         return white * np.sqrt(self.clustering / (1 - leverage.clip(0, MOST_LEVERAGE)))
 
     def cautious_innovations(self, residuals: Floats, leverage: Floats) -> Floats:
-        """Enlarge them where a few samples hold up the curve, and understate the noise more."""
+        """Enlarge `innovations` where a few samples hold up the curve, as they understate noise."""
         freedom = 1 - leverage.clip(0, MOST_LEVERAGE)
         caution = np.sqrt(np.maximum(freedom.mean() / freedom, 1))
         return self.innovations(residuals, leverage) * caution

@@ -164,7 +164,7 @@ class ConfounderFinder:
 
 
 def bias_shares(search: Search, weights: Floats) -> Floats:
-    """Return the share of the gap between plain and adjusted slope that each candidate carries."""
+    """Return the share of the change from plain to adjusted slope that each candidate carries."""
     x, rest = search.treatment, search.remainder
     candidates = search.scores @ weights
     with np.errstate(divide="ignore", invalid="ignore"):

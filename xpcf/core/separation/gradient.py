@@ -223,9 +223,9 @@ def _dependence(causes: Floats, target: Floats, nonlinear: bool) -> Floats:
     inverse = np.linalg.inv(design.T @ design + np.eye(k * width))
     slopes = inverse @ (design.T @ target)
     variance = target @ (target - design @ slopes) / n
-    blocks = np.einsum("iaib->iab", inverse.reshape(k, width, k, width))
+    covariances = np.einsum("iaib->iab", inverse.reshape(k, width, k, width))
     slopes = slopes.reshape(k, width)
-    return np.einsum("ia,iab,ib->i", slopes, np.linalg.inv(blocks), slopes) / variance
+    return np.einsum("ia,iab,ib->i", slopes, np.linalg.inv(covariances), slopes) / variance
 
 
 def _conclude(path: Floats, loss: Floats, settings: GradientSettings) -> Descent:

@@ -67,7 +67,7 @@ class Search:
         return np.eye(self.scores.shape[1], self.n_components) @ rotation
 
     def restrict(self, rows: Bools) -> tuple["Search", Floats]:
-        """Pose the search on some samples; also return the map from its weights to ours."""
+        """Limit the search to some samples; also return the map from its weights to ours."""
         k = min(self.scores.shape[1], self.n_components + 20)
         amplitude = np.sqrt(self.energy[:k])
         field = self.scores[rows, :k] * amplitude
