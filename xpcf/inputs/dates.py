@@ -17,9 +17,8 @@ _OFFSET = r"(?<=:\d\d)(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 _SINCE = re.compile(r"\s*(month|year)s? since\s+(\d+)(?:-(\d+))?(?:-(\d+))?", re.IGNORECASE)
 _CDO = re.compile(r"\s*(day|month|year) as %Y")
 # Any other calendar is read as NumPy's, which names the same months and days.
-_CALENDARS = {"360": "360_day", "360_day": "360_day"} | dict.fromkeys(
-    ("365", "365_day", "noleap"), "noleap"
-)
+_CALENDARS = dict.fromkeys(("365", "365_day", "noleap"), "noleap")
+_CALENDARS |= dict.fromkeys(("360", "360_day"), "360_day")
 # Months stored as float32, or with few decimals, fall short of whole numbers by less than this.
 _ROUNDING = 0.01
 

@@ -36,7 +36,10 @@ def files_of(variable: xr.DataArray) -> set[str]:
 
 
 def require_whole_file(path: str | os.PathLike[str]) -> None:
-    """Refuse a netCDF-3 file that is smaller than the values that its header lists."""
+    """Refuse a netCDF-3 file that is smaller than the values that its header lists.
+
+    The library reads past its end without an error, and returns zeros or earlier values.
+    """
     try:
         status = Path(path).stat()
         share = _share_present(Path(path).resolve(), status.st_size, status.st_mtime_ns)

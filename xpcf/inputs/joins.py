@@ -1,4 +1,4 @@
-"""Undo what joins do to labels: double those that differ by a hair, and repeat the others."""
+"""Undo what joins do: they double labels that differ by a hair, and repeat bounds and areas."""
 
 from collections.abc import Hashable
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""Lay weights, masks and fitted patterns on a field's cells, by their labels."""
+"""Lay weights, masks and fitted patterns on a field's cells and level, by their labels."""
 
 from collections.abc import Hashable, Sequence
 

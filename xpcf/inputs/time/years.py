@@ -162,8 +162,7 @@ def describe(axis: TimeAxis, rows: Ints) -> str:
 
     Negative ``rows``, which `Pairing.rows` gives for absent samples, are left out.
     """
-    rows = np.asarray(rows)
-    span = axis.take(rows if rows.dtype == bool else rows[rows >= 0]).span
+    span = axis.take(rows[rows >= 0]).span
     return f"{axis.season} {span}" if axis.season else span
 
 
