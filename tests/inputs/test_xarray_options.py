@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from helpers import fit
+from matplotlib.text import Text
 
 import xpcf
 
@@ -34,6 +35,7 @@ CALLS = {
     "exclude": lambda ds: fit(ds, exclude=[BOX, mask(ds)]).effect.estimate,
     "weights": lambda ds: fit(ds, weights=1.0 + mask(ds)).effect.estimate,
     "season": lambda ds: fit(ds, season="JJA", n_confounders=1).confounders,
+    "flip": lambda ds: fit(ds, n_confounders=1).flip(0).loadings.field,
     "transform": lambda ds: fit(ds).transform(ds.transpose()),
     "proxies": lambda ds: ds.pcf.proxies().fit(ds.treatment, ds.outcome, method="pca").confounders,
     "response": lambda ds: ds.pcf.response("treatment", ds.field**2).effect.estimate,
@@ -49,3 +51,25 @@ def test_results_do_not_need_automatic_broadcasting(ds, call):
         found = call(ds).compute()
     assert np.isfinite(found).all()
     xr.testing.assert_allclose(found, call(ds))
+
+
+def test_an_ensemble_is_drawn_the_same():
+    with xr.set_options(arithmetic_broadcast=False):
+        found = xpcf.datasets.simulate_ensemble(3, 24, shape=(4, 6), effect=[0, 1, 2])
+    expected = xpcf.datasets.simulate_ensemble(3, 24, shape=(4, 6), effect=[0, 1, 2])
+    xr.testing.assert_equal(found, expected)
+
+
+def test_figures_choose_members_and_layers():
+    runs = xpcf.datasets.simulate_ensemble(4, 120, shape=(4, 6))
+    runs = runs.coarsen(member=2).construct(member=("model", "run")).drop_vars("member")
+    levels = xr.concat([runs.field, 2 * runs.field], "level").assign_coords(level=[850, 500])
+    with xr.set_options(arithmetic_broadcast=False):
+        series = fit(runs, n_confounders=1).plot_confounders(model=1, run=0)
+        maps = runs.pcf.response("treatment", levels, lags=[0, 1]).plot()
+    assert any("model 1, run 0" in text for text in texts(series))
+    assert any("500" in text for text in texts(maps))
+
+
+def texts(figure):
+    return [each.get_text() for each in figure.findobj(Text)]

@@ -133,13 +133,13 @@ def simulate_ensemble(
     ds = _draw_series(rng, members * n, "exponential", (2, 1, 2, 1), 0.0, persistence, None)
     ds = ds.drop_vars("sample").coarsen(sample=n).construct(sample=("member", "sample"))
     eruptions = autoregress(np.array([0.92]), (rng.random(n) < 1 / 120).astype(float))
-    forced = xr.Variable("sample", 6 * np.linspace(0, 1, n) ** 3 - 4 * eruptions)
-    offsets = xr.Variable(("series", "member"), 3 * rng.standard_normal((3, members)))
-    x = ds.treatment + forced + offsets[0]
-    effects = xr.Variable("member", np.broadcast_to(effect, members))
-    y = ds.outcome + x * effects + forced + offsets[1]
-    ds = _on_grid(rng, ds.assign(treatment=x, outcome=y).assign_coords(forced=forced), shape)
-    ds["field"] += offsets[2]
+    forced = 6 * np.linspace(0, 1, n) ** 3 - 4 * eruptions
+    offsets = 3 * rng.standard_normal((3, members, 1))
+    x = ds.treatment + forced[None] + offsets[0]
+    y = ds.outcome + x * np.broadcast_to(effect, members)[:, None] + forced[None] + offsets[1]
+    ds = ds.assign(treatment=x, outcome=y).assign_coords(forced=("sample", forced))
+    ds = _on_grid(rng, ds, shape)
+    ds["field"] += offsets[2, :, :, None, None]
     return ds.assign_coords(member=np.arange(members)).assign_attrs(effect=effect)
 
 

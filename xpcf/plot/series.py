@@ -28,7 +28,7 @@ def choose_member(series: xr.DataArray, at: Mapping[str, Any]) -> tuple[dict[Has
     wanted = {str(dims[-1]) if k == "member" and k not in dims else k: v for k, v in at.items()}
     allowed = used.copy()
     for dim, places in layers.locate(used, wanted, exact=wanted).items():
-        allowed = allowed & xr.Variable(dim, np.isin(np.arange(used.sizes[dim]), places))
+        allowed[{dim: np.setdiff1d(np.arange(used.sizes[dim]), places)}] = False
     if not allowed.any():
         raise InputError(f"No sample of {dict(at)} entered the fit; choose another member.")
     first = np.unravel_index(allowed.values.argmax(), allowed.shape)

@@ -40,7 +40,8 @@ class View:
         words = layers.describe(part, {dim: 0 for dim in single if dim in picked})
         part = part.isel(single)
         # Treatments have different units, and each should count the same.
-        layer = layers.strongest(part / abs(part).max(part.dims[1:]), LEADING)
+        largest = abs(part).max(part.dims[1:]).broadcast_like(part)
+        layer = layers.strongest(part / largest, LEADING)
         where = ", ".join(words + layers.describe(part, layer))
         return cls(tables, f" ({where})" if where else "").isel(picked).isel(single | layer)
 

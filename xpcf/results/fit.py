@@ -236,4 +236,4 @@ class FitFindings(Result):
 
 def _negated(ds: xr.Dataset, mask: np.ndarray, dim: str = "confounder") -> xr.Dataset:
     sign = xr.Variable(dim, np.where(mask, -1, 1).astype(np.int8))
-    return ds.copy(data={name: (each.variable * sign).values for name, each in ds.items()})
+    return ds.copy(data={n: v.values * sign.set_dims(v.dims).values for n, v in ds.items()})
