@@ -17,6 +17,7 @@ from xpcf.cli import reading, writing
 from xpcf.cli.options import PAIR, PUSH, data_options, group_options
 from xpcf.core import kernels, separation
 from xpcf.errors import InputError, OverlapWarning
+from xpcf.inputs.files import closing_files
 from xpcf.interface import functions
 from xpcf.results.files import located
 
@@ -150,7 +151,7 @@ def _run(
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
     inputs = specs + patterns + [path for pattern in patterns for path in reading.matches(pattern)]
     writing.check(output, plot, force, inputs)
-    with _cluster(scheduler), warnings.catch_warnings():
+    with closing_files(), _cluster(scheduler), warnings.catch_warnings():
         # The summary repeats it.
         warnings.simplefilter("default" if as_json else "ignore", OverlapWarning)
         result = pipeline(**reading.load(options))

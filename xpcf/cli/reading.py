@@ -137,16 +137,13 @@ def _has_more(path: str, name: str | None, gridded: bool) -> bool:
     """Tell whether a file is to be opened as an array with dimensions besides time."""
     if not (Path(path).is_file() and is_netcdf(Path(path))):
         return False
-    with open_dataset(Path(path)) as ds:
-        meant = [ds[n] for n in data_names(ds) if name in (None, n) and time_dims(ds[n])]
-        return gridded or (bool(meant) and all(each.squeeze().ndim > 1 for each in meant))
+    ds = open_dataset(path)
+    meant = [ds[n] for n in data_names(ds) if name in (None, n) and time_dims(ds[n])]
+    return gridded or (bool(meant) and all(each.squeeze().ndim > 1 for each in meant))
 
 
 def _run_of(path: str) -> dict[str, Any]:
-    if not is_netcdf(Path(path)):
-        return {}
-    with open_dataset(Path(path)) as ds:
-        return run_labels(with_labels(ds))
+    return run_labels(with_labels(open_dataset(path))) if is_netcdf(Path(path)) else {}
 
 
 def _alone(array: xr.DataArray) -> xr.Dataset:
@@ -158,7 +155,8 @@ def _area(box: dict[str, Any] | None, mask: str | None) -> dict[str, Any]:
     if mask is None:
         return box or {}
     path, name = split(mask)
-    with _reading(f"The mask {mask}"), open_dataset(Path(path).expanduser()) as ds:
+    with _reading(f"The mask {mask}"):
+        ds = open_dataset(Path(path).expanduser())
         maps = [n for n in data_names(ds) if ds[n].ndim]
         return (box or {}) | {"mask": as_dataset(ds)[_pick(maps, name, path)].load()}
 

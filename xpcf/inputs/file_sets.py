@@ -163,8 +163,6 @@ def _in_one_calendar(files: Files) -> list[xr.Dataset]:
         }
         if len(calendars) < 2 or len(parts) == 1:
             return parts
-        for part in parts:
-            part.close()
     found = " and ".join(f"{calendar} ({path})" for calendar, path in calendars.items())
     raise InputError(
         f"The field files use different calendars: {found}. Convert them to one, as with "

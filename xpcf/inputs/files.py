@@ -1,6 +1,10 @@
-"""Open one netCDF file or Zarr store lazily, and refuse a file that is cut short."""
+"""Open and close netCDF files and Zarr stores, and refuse a file that is cut short."""
 
+import mmap
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,15 +13,68 @@ import xarray as xr
 from xpcf.errors import InputError
 from xpcf.inputs.dates import decode_times
 
+# The netCDF library can crash on a file with strings once the second of two handles on it has been
+# closed. So a file gets one handle by its path, and any other look at it goes through `mapped`.
+_HANDLES: ContextVar[dict[Path, xr.Dataset]] = ContextVar("handles")
+
+
+@contextmanager
+def closing_files() -> Iterator[None]:
+    """Let `open_dataset` keep one handle for each file, and close them all at the end."""
+    token = _HANDLES.set({})
+    try:
+        yield
+    finally:
+        for handle in _HANDLES.get().values():
+            handle.close()
+        _HANDLES.reset(token)
+
 
 def open_dataset(path: str | os.PathLike[str], use_cftime: bool | None = None) -> xr.Dataset:
     """Open one netCDF file or Zarr store, without reading its data."""
+    handles, file = _HANDLES.get({}), Path(path).resolve()
+    with _reading(path):
+        if file not in handles:
+            engine = "zarr" if file.is_dir() else "netcdf4"
+            handles[file] = xr.open_dataset(path, engine=engine, decode_times=False)
+        ds = decode_times(handles[file], use_cftime)
+    ds.set_close(handles[file].close)
+    return ds
+
+
+@contextmanager
+def peek(file: Path) -> Iterator[xr.Dataset]:
+    """Open a netCDF file that the user may have open too. Load what is to outlast the block."""
+    with ExitStack() as stack:
+        with _reading(file):
+            view = stack.enter_context(mapped(file))
+            # netCDF-3 has no such strings, and the library fails on small files of it in memory.
+            source = file if view[:3] == b"CDF" else view
+            stored = xr.open_dataset(source, engine="netcdf4", decode_times=False)
+            ds = decode_times(stack.enter_context(stored))
+        yield ds
+
+
+@contextmanager
+def mapped(file: Path) -> Iterator[memoryview]:
+    """Map a file into memory, which reads only the parts that are used."""
+    with file.open("rb") as stream:
+        view = memoryview(image := mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    try:
+        yield view
+    finally:
+        with suppress(BufferError):  # netCDF4 keeps its hold on a map that it could not open.
+            view.release()
+            image.close()
+
+
+@contextmanager
+def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
     if not Path(path).exists():
         raise InputError(f"{path} does not exist; check the path.")
     require_whole_file(path)
-    engine = "zarr" if Path(path).is_dir() else "netcdf4"
     try:
-        return decode_times(xr.open_dataset(path, engine=engine, decode_times=False), use_cftime)
+        yield
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
 

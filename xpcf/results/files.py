@@ -1,7 +1,6 @@
 """Write and open the files of results. A save replaces an earlier result, and nothing else."""
 
 import json
-import mmap
 import os
 import re
 import stat
@@ -14,6 +13,7 @@ from typing import Any
 import xarray as xr
 
 from xpcf.errors import InputError
+from xpcf.inputs.files import mapped
 
 PathLike = str | os.PathLike[str]
 
@@ -26,7 +26,7 @@ _METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 # Left by file managers in any folder that was looked at.
 _THUMBNAILS = (".DS_Store", "Thumbs.db")
 # What netCDF, Zarr and their codecs raise on a file that is not what they expect.
-_UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, BufferError)
+_UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError)
 # A Path keeps one of a URL's two slashes. A single letter is a Windows drive.
 _URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")
 
@@ -93,14 +93,9 @@ def netcdf_obstacle(target: Path) -> str | None:
 
 @contextmanager
 def _header(file: Path) -> Iterator[xr.DataTree]:
-    """Open a netCDF file through a memory map, which reads no more than the header.
-
-    By its path, the netCDF library can crash on the strings of a file that the user has open.
-    """
+    """Open a netCDF file that the user may have open too, and read no more than its header."""
     with (
-        file.open("rb") as stream,
-        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
-        memoryview(mapped) as view,
+        mapped(file) as view,
         xr.open_datatree(
             view, engine="netcdf4", decode_cf=False, create_default_indexes=False
         ) as tree,
@@ -221,7 +216,7 @@ def read_tree(path: PathLike) -> xr.DataTree:
         raise InputError(f"{path} does not exist; check the path.")
     engine = "zarr" if source.is_dir() else "netcdf4"
     try:
-        # From memory, for the same reason as in `_header`.
+        # From memory, since the user may have the file open too.
         stored = source.read_bytes() if _is_marked(source) else source
         with xr.open_datatree(stored, engine=engine, decode_times=False) as tree:
             marked = _MARK in tree.attrs

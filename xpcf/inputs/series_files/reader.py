@@ -13,7 +13,7 @@ from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import data_names, holds_dates, units_of
 from xpcf.inputs.dates import time_coordinate
-from xpcf.inputs.files import open_dataset
+from xpcf.inputs.files import peek
 from xpcf.inputs.series_files.cells import Column, time_role
 from xpcf.inputs.series_files.layouts import from_table
 from xpcf.inputs.series_files.options import Options, choose
@@ -118,7 +118,7 @@ def _read(file: Path, options: Options) -> xr.DataArray:
 
 def _from_netcdf(file: Path, options: Options) -> xr.DataArray:
     """Return the variable that ``options`` selects, in memory and in the order of the file."""
-    with open_dataset(file) as opened:
+    with peek(file) as opened:
         ds = tidied(opened)
         ds = ds.set_coords([name for name in ds.data_vars if time_role(str(name))])
         time = options.time and choose(list(map(str, ds.variables)), options.time, "time")

@@ -13,7 +13,7 @@ from xpcf.errors import InputError
 from xpcf.inputs.calendars import DAY, Dates, locate
 from xpcf.inputs.conventions import Labelled, bounds_name, holds_dates, link
 from xpcf.inputs.dates import is_forecast_start, resampling_rule
-from xpcf.inputs.files import open_dataset
+from xpcf.inputs.files import peek
 from xpcf.inputs.tidy import END, START, tidied
 from xpcf.inputs.time.frequency import YEARLY, Frequency
 
@@ -119,7 +119,7 @@ def _stored_time(source: object, name: str | None = None) -> tuple[xr.DataArray,
     """Return the time coordinate of a file, if it has bounds; those of some ``name``, if given."""
     if not (isinstance(source, str) and Path(source).is_file()):
         return None
-    with suppress(InputError), open_dataset(source) as ds:
+    with suppress(InputError), peek(Path(source)) as ds:
         for coord in tidied(ds).coords.values():
             if coord.ndim == 1 and holds_dates(coord) and bounds_name(coord):
                 bounds = Bounds.attached(coord, Dates.of(coord.values))
