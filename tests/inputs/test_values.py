@@ -460,3 +460,9 @@ def test_an_anomaly_that_lingers_near_zero_keeps_its_units():
             )
             for series in (ds.treatment, ds.outcome):
                 assert unit_change(series.values[:, None]) is None
+
+
+@pytest.mark.parametrize("code", [-32768, -32767, 32767, 65535])
+def test_an_integer_limit_is_a_code_after_conversion_in_single_precision(code):
+    kelvin = np.append(np.linspace(280, 290, 100), code).astype("f4")
+    assert np.flatnonzero(np.isnan(mask_codes(kelvin - np.float32(273.15)))).tolist() == [100]

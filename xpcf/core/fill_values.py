@@ -74,7 +74,7 @@ def _is_customary(value: float) -> bool:
     digits = f"{size:.6e}".split("e")[0].replace(".", "").rstrip("0")
     return bool(
         size >= 1e29
-        or size in _INTEGER_LIMITS
+        or round(size, 2) in _INTEGER_LIMITS  # float32 keeps two decimals of 32767 - 273.15.
         or value == -99
         or _REPEATED_DIGITS.fullmatch(digits)
         or (digits == "1" and (size >= HUGE or value <= -1e10))
