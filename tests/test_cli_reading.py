@@ -46,3 +46,16 @@ def test_screening_reaches_the_mean_over_a_region(flag, samples, tmp_path, monke
     roles = "--treatment treatment --outcome rain.nc --outcome-region -90,90,0,360"
     main(f"fit f.nc {roles} {flag} --output r.nc".split())
     assert xpcf.open_result("r.nc").report["samples"] == samples
+
+
+@pytest.mark.parametrize("file", ["y.csv", "y.nc"])
+@pytest.mark.parametrize(("flag", "samples"), [("--screen", 238), ("--no-screen", 239)])
+def test_screening_reaches_a_series_file(file, flag, samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ds = simulate_grid(240, shape=(4, 6)).reset_coords(drop=True)
+    ds.outcome[[9, 20]] = [-999, -77]
+    ds.outcome.to_netcdf("y.nc", encoding={"outcome": {"_FillValue": -77}})
+    (tmp_path / "y.csv").write_text("# missing value: -77\n" + ds.outcome.to_series().to_csv())
+    ds.drop_vars("outcome").to_netcdf("f.nc")
+    main(f"fit f.nc --treatment treatment --outcome {file} {flag} --output r.nc".split())
+    assert xpcf.open_result("r.nc").report["samples"] == samples

@@ -82,3 +82,8 @@ series = [xpcf.read_series("f.nc", name) for name in ["treatment", "outcome"] * 
 xpcf.fit(ds.field, ds.treatment, ds.outcome)
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_the_reader_refuses_a_url_as_such():
+    with pytest.raises(xpcf.InputError, match=r"memory://nao\.txt is not a local path"):
+        xpcf.read_series("memory://nao.txt")

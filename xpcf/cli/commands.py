@@ -17,6 +17,7 @@ from xpcf.cli import reading, writing
 from xpcf.cli.options import PAIR, PUSH, data_options, group_options
 from xpcf.core import kernels, separation
 from xpcf.errors import InputError, OverlapWarning
+from xpcf.inputs.file_sets import matches
 from xpcf.inputs.files import closing_files
 from xpcf.interface import functions
 from xpcf.results.files import located
@@ -133,6 +134,7 @@ def response(**options: Any) -> None:
     _run(functions.response, **options)
 
 
+@closing_files()
 def _run(
     pipeline: Callable[..., writing.Result],
     output: Path | None,
@@ -149,9 +151,9 @@ def _run(
     specs = [*treatments, options["outcome"], *options["covariates"]]
     specs += filter(None, map(options.get, ("second_proxy", "treatment_mask", "outcome_mask")))
     patterns = [*options["fields"], *(reading.split(spec)[0] for spec in specs)]
-    inputs = specs + patterns + [path for pattern in patterns for path in reading.matches(pattern)]
+    inputs = specs + patterns + [path for pattern in patterns for path in matches(pattern)]
     writing.check(output, plot, force, inputs)
-    with closing_files(), _cluster(scheduler), warnings.catch_warnings():
+    with _cluster(scheduler), warnings.catch_warnings():
         # The summary repeats it.
         warnings.simplefilter("default" if as_json else "ignore", OverlapWarning)
         result = pipeline(**reading.load(options))

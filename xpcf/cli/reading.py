@@ -1,10 +1,8 @@
 """The data that a command's options point to, and what summaries and figures call them."""
 
 import contextlib
-import glob
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -19,7 +17,7 @@ from xpcf.inputs.calendars import Season
 from xpcf.inputs.collection import Collection, collect
 from xpcf.inputs.conventions import data_names, time_dims
 from xpcf.inputs.fields import as_dataset
-from xpcf.inputs.file_sets import open_fields, open_records, with_labels
+from xpcf.inputs.file_sets import matches, open_fields, open_records, with_labels
 from xpcf.inputs.files import open_dataset
 from xpcf.inputs.members import require_same_run, run_labels
 from xpcf.inputs.series import as_series
@@ -47,12 +45,12 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     }
     names = [n for role in specs for n in _given_names(call.pop(f"{role}_name"), specs[role], role)]
     with _reading(f"The field {' '.join(call['fields'])}"):
-        records = open_records(_paths(call.pop("fields")))
+        records = open_records(call.pop("fields"))
         seconds = [n for ds in records for n in ds.data_vars if n == call.get("second_proxy")]
         used = call["variables"] and call["variables"] + seconds
         fields = collect(records if records[1:] else records[0], used, call["dim"])
 
-    files, found = _Files(fields, reader, call["screen"]), []
+    files, found = _Files(fields, reader | {"screen": call["screen"]}), []
     for role in specs:
         area = _area(call.pop(f"{role}_region", None), call.pop(f"{role}_mask", None))
         read = files.gridded if push and role == "outcome" else files.series
@@ -96,7 +94,6 @@ class _Files:
 
     fields: Collection
     reader: dict[str, Any]
-    screen: bool
 
     def path(self, spec: str) -> str | None:
         """Return the file or glob in ``spec``; None if it names a variable of the fields."""
@@ -118,7 +115,7 @@ class _Files:
 
     def _open(self, spec: str, area: dict[str, Any], gridded: bool) -> xr.Dataset | xr.DataArray:
         path, name = split(spec)
-        files = _paths([path])
+        files = matches(path) or [path]
         if self.path(spec) is None:
             source = self.fields.sources.get(spec)
             ds, name = source.ds if source else self.fields.ds, spec
@@ -129,7 +126,7 @@ class _Files:
         name = _pick([n for n in data_names(ds) if time_dims(ds[n]) or n == name], name, path)
         alone = ds.drop_vars([other for other in data_names(ds) if other != name])
         if area:
-            return area_mean(alone, **area, screen=self.screen)[name]
+            return area_mean(alone, **area, screen=self.reader["screen"])[name]
         return alone if gridded else ds[name]
 
 
@@ -167,22 +164,12 @@ def _pick(names: list[Any], name: str | None, path: str) -> str:
     return name or str(names[0])
 
 
-def _paths(patterns: Iterable[str]) -> list[str]:
-    return [path for each in patterns for path in matches(each) or [each]]
-
-
 @contextlib.contextmanager
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OverflowError) as error:  # A damaged block, or a damaged date.
         raise InputError(f"{what} cannot be read ({error}); its file may be damaged.") from error
-
-
-def matches(pattern: str) -> list[str]:
-    """List the files that a path or glob names. A quoted ``~`` is the home folder too."""
-    pattern = os.path.expanduser(pattern)  # noqa: PTH111
-    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))  # noqa: PTH110, PTH207
 
 
 def split(spec: str) -> tuple[str, str | None]:

@@ -1,8 +1,8 @@
 """Join files that continue each other, hold different variables, or are an ensemble's members."""
 
 import glob
+import os
 from collections.abc import Callable, Collection, Hashable, Iterable
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -102,11 +102,16 @@ def _lies_on(grid: xr.Dataset, record: xr.Dataset) -> bool:
     return True
 
 
+def matches(pattern: str) -> list[str]:
+    """List the files that a path or glob names. A quoted ``~`` is the home folder too."""
+    pattern = os.path.expanduser(pattern)  # noqa: PTH111
+    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))  # noqa: PTH110, PTH207
+
+
 def _open_all(patterns: Iterable[str]) -> Files:
     paths: list[str] = []
     for pattern in patterns:
-        found = [pattern] if Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
-        if not found:
+        if not (found := matches(pattern)):
             raise InputError(f"No file matches {pattern}; check the path.")
         paths += found
     return {path: open_dataset(path) for path in dict.fromkeys(paths)}

@@ -2,8 +2,9 @@
 
 import mmap
 import os
+import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,18 @@ from xpcf.inputs.dates import decode_times
 # The netCDF library can crash on a file with strings once the second of two handles on it has been
 # closed. So a file gets one handle by its path, and any other look at it goes through `mapped`.
 _HANDLES: ContextVar[dict[Path, xr.Dataset]] = ContextVar("handles")
+# A Path keeps one of a URL's two slashes. A single letter is a Windows drive.
+_URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")
+
+
+def local(path: str | os.PathLike[str]) -> Path:
+    """Return a path with its ``~`` expanded, and refuse a URL."""
+    if not isinstance(path, str | os.PathLike) or _URL.match(os.fspath(path)):
+        raise InputError(
+            f"{path} is not a local path. xpcf does not read or write URLs and remote stores; "
+            "use a file or folder on this machine, and copy it from or to there."
+        )
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
@@ -30,29 +43,30 @@ def closing_files() -> Iterator[None]:
         _HANDLES.reset(token)
 
 
-def open_dataset(path: str | os.PathLike[str], use_cftime: bool | None = None) -> xr.Dataset:
-    """Open one netCDF file or Zarr store, without reading its data."""
+def open_dataset(
+    path: str | os.PathLike[str], use_cftime: bool | None = None, view: memoryview | None = None
+) -> xr.Dataset:
+    """Open one netCDF file, or a ``view`` of it, or a Zarr store, without reading its data."""
     handles, file = _HANDLES.get({}), Path(path).resolve()
-    with _reading(path):
+    if not file.exists():
+        raise InputError(f"{path} does not exist; check the path.")
+    require_whole_file(path)
+    engine = "zarr" if file.is_dir() else "netcdf4"
+    try:
         if file not in handles:
-            engine = "zarr" if file.is_dir() else "netcdf4"
-            handles[file] = xr.open_dataset(path, engine=engine, decode_times=False)
-        ds = decode_times(handles[file], use_cftime)
-    ds.set_close(handles[file].close)
-    return ds
+            handles[file] = xr.open_dataset(view or path, engine=engine, decode_times=False)
+        return decode_times(handles[file], use_cftime)
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
 
 
 @contextmanager
 def peek(file: Path) -> Iterator[xr.Dataset]:
     """Open a netCDF file that the user may have open too. Load what is to outlast the block."""
-    with ExitStack() as stack:
-        with _reading(file):
-            view = stack.enter_context(mapped(file))
-            # netCDF-3 has no such strings, and the library fails on small files of it in memory.
-            source = file if view[:3] == b"CDF" else view
-            stored = xr.open_dataset(source, engine="netcdf4", decode_times=False)
-            ds = decode_times(stack.enter_context(stored))
-        yield ds
+    with file.open("rb") as stream:
+        netcdf4 = stream.read(4) == b"\x89HDF"  # netCDF-3 has no strings, only characters.
+    with mapped(file) if netcdf4 else nullcontext() as view, closing_files():
+        yield open_dataset(file, view=view)
 
 
 @contextmanager
@@ -66,17 +80,6 @@ def mapped(file: Path) -> Iterator[memoryview]:
         with suppress(BufferError):  # netCDF4 keeps its hold on a map that it could not open.
             view.release()
             image.close()
-
-
-@contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
-    if not Path(path).exists():
-        raise InputError(f"{path} does not exist; check the path.")
-    require_whole_file(path)
-    try:
-        yield
-    except (OSError, ValueError, OverflowError) as error:
-        raise InputError(f"{path} cannot be read as netCDF or Zarr: {error}") from error
 
 
 def files_of(variable: xr.DataArray) -> set[str]:

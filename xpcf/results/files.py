@@ -2,18 +2,17 @@
 
 import json
 import os
-import re
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.inputs.files import mapped
+from xpcf.inputs.files import local, mapped
 
 PathLike = str | os.PathLike[str]
 
@@ -27,18 +26,11 @@ _METADATA = (".zarray", ".zattrs", ".zgroup", ".zmetadata")
 _THUMBNAILS = (".DS_Store", "Thumbs.db")
 # What netCDF, Zarr and their codecs raise on a file that is not what they expect.
 _UNREADABLE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError)
-# A Path keeps one of a URL's two slashes. A single letter is a Windows drive.
-_URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 def located(path: PathLike) -> Path:
     """Return the file that a path means, after ``~`` and symbolic links."""
-    if not isinstance(path, str | os.PathLike) or _URL.match(os.fspath(path)):
-        raise InputError(
-            f"{path} is not a local path. xpcf does not read or write URLs and remote stores; "
-            "use a file or folder on this machine, and copy it from or to there."
-        )
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+    return Path(os.path.realpath(local(path)))
 
 
 def check_target(path: PathLike, obstacle: Callable[[Path], str | None]) -> Path:
@@ -91,28 +83,10 @@ def netcdf_obstacle(target: Path) -> str | None:
     return file_obstacle(target, _is_netcdf_result, "an xpcf result, or has data added")
 
 
-@contextmanager
-def _header(file: Path) -> Iterator[xr.DataTree]:
-    """Open a netCDF file that the user may have open too, and read no more than its header."""
-    with (
-        mapped(file) as view,
-        xr.open_datatree(
-            view, engine="netcdf4", decode_cf=False, create_default_indexes=False
-        ) as tree,
-    ):
-        yield tree
-
-
-def _is_marked(path: Path) -> bool:
-    if path.is_dir():
-        return False
-    with _header(path) as tree:
-        return _MARK in tree.attrs
-
-
 def _is_netcdf_result(file: Path) -> bool:
+    header: dict[str, Any] = {"decode_cf": False, "create_default_indexes": False}
     try:
-        with _header(file) as tree:
+        with mapped(file) as view, xr.open_datatree(view, engine="netcdf4", **header) as tree:
             # A result keeps all in groups. Data of the user's own may have inherited the mark.
             if _MARK not in tree.attrs or tree.variables:
                 return False
@@ -216,9 +190,10 @@ def read_tree(path: PathLike) -> xr.DataTree:
         raise InputError(f"{path} does not exist; check the path.")
     engine = "zarr" if source.is_dir() else "netcdf4"
     try:
-        # From memory, since the user may have the file open too.
-        stored = source.read_bytes() if _is_marked(source) else source
-        with xr.open_datatree(stored, engine=engine, decode_times=False) as tree:
+        with (
+            nullcontext(source) if source.is_dir() else mapped(source) as stored,
+            xr.open_datatree(stored, engine=engine, decode_times=False) as tree,
+        ):
             marked = _MARK in tree.attrs
             # DataTree.load leaves lazy what dask does not hold, and that would reopen the file.
             for node in tree.subtree if marked else ():

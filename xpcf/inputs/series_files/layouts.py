@@ -66,7 +66,10 @@ def _values(table: Table, columns: list[Column], options: Options) -> Floats:
     codes = [float(code.replace(",", ".")) for code in _DECLARED_CODE.findall(table.notes)]
     codes += [_KNMI_CODE] if _KNMI_TITLE.search(table.notes) else []
     codes += [] if options.missing is None else [options.missing]
-    values = mask_codes(np.where(np.isin(values, codes), np.nan, values))
+    values = np.where(np.isin(values, codes), np.nan, values)
+    if not options.screen:
+        return values
+    values = mask_codes(values)
     # Index files use these so often that they need not lie as far out as other codes.
     rest = values[np.isfinite(values) & ~np.isin(values, SMALL_CODES)]
     if rest.size and stands_apart(SMALL_CODES[0], rest.min(), rest.max()):

@@ -7,6 +7,7 @@ from xpcf.errors import InputError
 
 _CHOICES = {
     "dayfirst": (True, False),
+    "screen": (True, False),
     "decimal": (".", ","),
     "winter_year": ("january", "december"),
 }
@@ -24,6 +25,7 @@ class Options:
     missing: float | None
     winter_year: str | None
     table: int | None
+    screen: bool
 
     def __post_init__(self) -> None:
         for name, (one, other) in _CHOICES.items():

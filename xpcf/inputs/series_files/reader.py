@@ -13,7 +13,7 @@ from xpcf.core.fill_values import mask_codes
 from xpcf.errors import InputError
 from xpcf.inputs.conventions import data_names, holds_dates, units_of
 from xpcf.inputs.dates import time_coordinate
-from xpcf.inputs.files import peek
+from xpcf.inputs.files import local, peek
 from xpcf.inputs.series_files.cells import Column, time_role
 from xpcf.inputs.series_files.layouts import from_table
 from xpcf.inputs.series_files.options import Options, choose
@@ -38,6 +38,7 @@ def read_series(
     decimal: Literal[".", ","] | None = None,
     missing: float | None = None,
     winter_year: Literal["january", "december"] | None = None,
+    screen: bool = True,
 ) -> xr.DataArray:
     """Read one series from a climate index file.
 
@@ -65,6 +66,8 @@ def read_series(
         A missing-value code, besides the declared and the customary ones.
     winter_year : {"january", "december"}, optional
         The month under whose year the file lists each winter, where it gives bare years.
+    screen : bool
+        False keeps customary codes such as -999, unless the file or ``missing`` declares them.
 
     Returns
     -------
@@ -77,8 +80,10 @@ def read_series(
     InputError
         If the file is ambiguous, or a row or value cannot be read.
     """
-    options = Options(column, time, dayfirst, first_year, decimal, missing, winter_year, table)
-    file = Path(path).expanduser()
+    options = Options(
+        column, time, dayfirst, first_year, decimal, missing, winter_year, table, screen
+    )
+    file = local(path)
     try:
         series = _read(file, options)
         if series.isnull().all():
@@ -138,7 +143,8 @@ def _from_netcdf(file: Path, options: Options) -> xr.DataArray:
     if options.missing is not None:
         # The code is compared in the precision of the file: float32 holds no exact -9.9.
         values = np.where(values == float(options.missing), np.nan, values)
-    series = _with_time_axis(series.copy(data=mask_codes(values)), time)
+    values = mask_codes(values) if options.screen else values.astype(float)
+    series = _with_time_axis(series.copy(data=values), time)
     if options.winter_year == "december" and series.dims == ("year",):
         series["year"] = ("year", series["year"].values + 1, series["year"].attrs)
     return series

@@ -119,7 +119,7 @@ def _stored_time(source: object, name: str | None = None) -> tuple[xr.DataArray,
     """Return the time coordinate of a file, if it has bounds; those of some ``name``, if given."""
     if not (isinstance(source, str) and Path(source).is_file()):
         return None
-    with suppress(InputError), peek(Path(source)) as ds:
+    with suppress(InputError, OSError), peek(Path(source)) as ds:
         for coord in tidied(ds).coords.values():
             if coord.ndim == 1 and holds_dates(coord) and bounds_name(coord):
                 bounds = Bounds.attached(coord, Dates.of(coord.values))
