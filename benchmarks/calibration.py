@@ -5,6 +5,7 @@ import warnings
 from itertools import product
 from typing import Any
 
+import changes
 import memory
 import numpy as np
 import pandas as pd
@@ -174,8 +175,8 @@ def naming_jobs(seeds: range) -> list[tuple[str, int]]:
 
 
 def main() -> None:
-    parts = ["summer", "simulated", "planted", "worlds", "lags", "curves", "short", "naming"]
-    args, seeds = arguments(__doc__, parts)
+    parts = ["simulated", "planted", "worlds", "lags", "curves", "short", "changes", "naming"]
+    args, seeds = arguments(__doc__, ["summer", *parts])
     short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
     plans = {
         "simulated": (coverage_draw, product(SIMULATED, seeds), report_coverage),
@@ -185,6 +186,7 @@ def main() -> None:
         # A curve takes seconds, and a mean settles sooner than a rate.
         "curves": (memory.curve_draw, each(memory.CASES, seeds[: len(seeds) // 15]), memory.report),
         "short": (short_records.draw, each(short, seeds), short_records.report),
+        "changes": (changes.draw, each(changes.CASES, seeds), memory.report),
         "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }
     run_parts("calibration", args, plans, summer=report_summer)

@@ -1,6 +1,7 @@
 """Real fields with a known driver, and the default effect on them."""
 
 from functools import cache
+from typing import Any
 
 import xarray as xr
 
@@ -23,16 +24,25 @@ PLANTED = {
 }
 
 
-@cache
-def real_field(case: str, spare: int = 0) -> tuple[xpcf.Proxies, xr.DataArray]:
-    """Return a reduced field and its driver, which goes on for ``spare`` steps more."""
-    name, season, points = PLANTED[case]
-    field = xr.load_dataarray(data_folder() / name)
-    field = field.pcf.seasonal_mean(season) if season else field
-    first, second = (field.sel(lat=lat, lon=lon, drop=True).astype(float) for lat, lon in points)
-    z = first - second
+def difference(field: xr.DataArray, points: tuple[tuple[float, float], ...]) -> xr.DataArray:
+    """Return the standardised anomalies of the difference between two points."""
+    field = field.assign_coords(lon=field.lon % 360).sortby("lon")
+    first, second = (field.sel(lat=lat, lon=lon % 360, drop=True) for lat, lon in points)
+    z = first.astype(float) - second
     z = z.groupby("time.month") - z.groupby("time.month").mean() if "time" in z.dims else z
-    return field[: len(field) - spare].pcf.proxies(progress=False), (z - z.mean()) / z.std()
+    return (z - z.mean()) / z.std()
+
+
+@cache
+def real_field(
+    case: str, spare: int = 0, season: str | None = None, reduced: bool = True
+) -> tuple[Any, xr.DataArray]:
+    """Return a field and its driver, which goes on for ``spare`` steps more."""
+    name, own, points = PLANTED[case]
+    field = xr.load_dataarray(data_folder() / name)
+    field = field.pcf.seasonal_mean(season or own) if season or own else field
+    field, driver = field[: len(field) - spare], difference(field, points)
+    return field.pcf.proxies(progress=False) if reduced else field, driver
 
 
 def default_effect(

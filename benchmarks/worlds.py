@@ -85,6 +85,37 @@ WORLDS: dict[str, World] = {
 }
 
 
+def by_season(forcing: Series, memory: float, swing: float) -> Series:
+    """Remember more in winter than in summer."""
+    found = np.zeros(len(forcing) + 1)
+    for t, each in enumerate(forcing):
+        found[t + 1] = (memory + swing * np.cos(2 * np.pi * t / 12)) * found[t] + each
+    return found[1:]
+
+
+def seasonal_memory(u: Series, e: Series, f: Series, push: Series) -> tuple[Series, Series]:
+    return by_season(u + e + push, 0.65, 0.25), by_season(u + f, 0.65, 0.25)
+
+
+def growing_driver(u: Series, e: Series, f: Series, push: Series) -> tuple[Series, Series]:
+    drive = np.linspace(0, 2, len(u)) * u
+    return drive + e + push, drive + f
+
+
+def store(u: Series, e: Series, f: Series, push: Series) -> tuple[Series, Series]:
+    """Let both series feel a store that keeps the driver for 60 steps."""
+    kept = remembered(u, np.exp(-1 / 60))
+    return kept / (kept.std() or 1) + e + push, kept / (kept.std() or 1) + f
+
+
+def warming(years: Series, eruptions: bool) -> Series:
+    """Return a likeness of global temperature since 1850, in units of 0.3 K."""
+    curve = np.interp(years, [1850, 1910, 1942, 1975, 2025], [0, -0.3, 1.0, 0.8, 4.3])
+    for year in (1883.7, 1902.8, 1912.5, 1963.2, 1982.3, 1991.5) * eruptions:
+        curve -= 1.5 * np.exp(-(years - year).clip(0) / 1.5) * (years > year)
+    return curve
+
+
 def late(world: World, steps: int) -> World:
     """Let a world's driver act so many steps after the field records it."""
     return lambda u, e, f, push: world(before(u, steps), e, f, push)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import wraps
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Literal, ParamSpec, Self, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -22,6 +22,7 @@ from xpcf.inputs.series import ManySeries
 P = ParamSpec("P")
 R = TypeVar("R")
 SeasonNames = str | Mapping[str, str]
+Detrend = bool | Literal["linear"]
 # A response is fitted at every lag up to the last, for the sums.
 MAX_LAG = 1000
 
@@ -46,7 +47,7 @@ class FieldOptions(Options):
     forced: Names | None = None
     exclude: Exclude | None = None
     weights: Weights | None = "area"
-    detrend: bool = True
+    detrend: Detrend = True
     deseason: bool = True
     n_components: int | None = None
     buckets: int | None = None
@@ -57,20 +58,15 @@ class FieldOptions(Options):
 
     def __post_init__(self) -> None:
         check_integer("n_components", self.n_components, 1, optional=True)
-        names = (
-            [self.forced]
-            if isinstance(self.forced, str)
-            else []
-            if self.forced is None
-            else self.forced
-        )
+        names = [] if self.forced is None or isinstance(self.forced, str) else self.forced
         if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
             raise InputError(f"forced={self.forced!r:.60} cannot be used; pass a name or a list.")
         check_integer("buckets", self.buckets, 16, optional=True)
         if self.max_gaps != 0:
             _check_fraction("max_gaps", self.max_gaps)
         check_integer("random_state", self.random_state, 0)
-        for name in ("detrend", "deseason", "screen"):
+        _check_choice("detrend", self.detrend, (True, "linear", False))
+        for name in ("deseason", "screen"):
             _check_choice(name, getattr(self, name), (True, False))
         _check_choice("progress", self.progress, (True, False, None))
         if isinstance(self.weights, str) and self.weights != "area":

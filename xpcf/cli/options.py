@@ -131,10 +131,14 @@ _OPTIONS = [
     ),
     _option("--rank", type=int, doc="PCs to adjust for.  [default: from the data]"),
     _option(
-        "--detrend/--no-detrend",
+        "--detrend",
+        flag_value=True,
         default=True,
-        doc="Remove a trend, and an ensemble's forced signal.",
+        type=click.UNPROCESSED,
+        doc="Remove a smooth trend, and an ensemble's forced signal.  [default]",
     ),
+    _option("--linear-trend", "detrend", flag_value="linear", doc="The same, with a line."),
+    _option("--no-detrend", "detrend", flag_value=False, type=click.UNPROCESSED, doc="Neither."),
     _option("--deseason/--no-deseason", default=True, doc="Remove the seasonal cycle."),
     _option(
         "--max-gaps", default=FieldOptions.max_gaps, doc="The share of gaps that a cell may have."

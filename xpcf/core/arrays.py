@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
+import scipy
+from numpy.typing import ArrayLike, NDArray
 from scipy import linalg
 from scipy.linalg import lapack
 
@@ -78,3 +79,13 @@ def autoregress(coefficients: Floats, innovations: Floats) -> Floats:
     bands = np.repeat(np.append(1, -coefficients)[None], len(innovations), axis=0).T
     columns = innovations.reshape(len(innovations), -1)
     return lapack.dtbtrs(bands, columns, uplo="L", diag="U")[0].reshape(innovations.shape)
+
+
+def cardinal(values: Floats, knots: ArrayLike, ends: ArrayLike = ()) -> Floats:
+    """Evaluate, along a new last axis, the natural splines that are 1 at one knot and 0 at others.
+
+    They run on in straight lines from the outer knots, or from two ``ends`` within those.
+    """
+    spline = scipy.interpolate.CubicSpline(knots, np.eye(np.size(knots)), bc_type="natural")
+    inside = values.clip(*(np.ravel(ends) if np.size(ends) else spline.x[[0, -1]]))
+    return spline(inside) + spline(inside, 1) * (values - inside)[..., None]

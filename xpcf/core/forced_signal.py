@@ -13,6 +13,9 @@ _TINY = np.finfo(float).tiny
 STRETCHES = 24
 # Standard errors by which a finer grouping must leave less variance. It costs samples, no more.
 FINER_BY = 2.5
+# Or its groups differ in their variability, by so many times what chance gives. A joint mean of
+# unlike models would carry the weather of each into the others.
+UNEQUAL_BY = 8
 # Up to so many shared signals are sought. Each must pass what chance gives by this factor.
 MOST_SIGNALS, MARGIN = 3, 1.3
 # In a random walk, each direction between members holds about twice the variance of the next.
@@ -22,11 +25,18 @@ UNLIKE = 4.0
 
 
 def gain(joint: Floats, left: Floats, groups: Ints) -> float:
-    """Return by how much more than chance a grouping leaves less than the ``joint`` mean does."""
+    """Return by how much more than chance a grouping suits the data better than a ``joint`` mean."""
     members, count = len(groups), len(np.unique(groups))
     before, after = (np.nanmean(_stretches(each) ** 2, axis=(1, 2)) for each in (joint, left))
     chance = 2 * (count - 1) / (members - 1) / (members - count) / min(left.shape[1], STRETCHES)
-    return float(np.log(before.clip(_TINY) / after.clip(_TINY)).max() - FINER_BY * np.sqrt(chance))
+    less = np.log(before.clip(_TINY) / after.clip(_TINY)).max() - FINER_BY * np.sqrt(chance)
+    changes = np.abs(np.diff(left[0], axis=0))
+    sums, counts = (
+        np.bincount(groups, np.nansum(each, axis=0)) for each in (changes, changes >= 0)
+    )
+    spreads = np.log((sums / counts.clip(1)).clip(_TINY))[groups]
+    chance = (count - 1) * members / (members - count) / max(counts.sum(), 1)
+    return float(max(less, spreads.var() - UNEQUAL_BY * chance))
 
 
 def holds_forced_signal(left: Floats, groups: Ints) -> bool:

@@ -19,6 +19,7 @@ from xpcf.interface.fit_result import FitResult
 from xpcf.interface.proxies import Proxies
 from xpcf.options import (
     CurveOptions,
+    Detrend,
     FieldOptions,
     FitOptions,
     ResponseOptions,
@@ -54,7 +55,7 @@ def fit(
     history: int | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
-    detrend: bool = True,
+    detrend: Detrend = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
     screen: bool = True,
@@ -118,9 +119,12 @@ def fit(
         is True there.
     weights : "area", xarray.DataArray or None
         Area weights where the grid is known, your own areas (not their roots), or none.
-    detrend, deseason : bool
-        Remove a linear trend, and the seasonal cycle, from field and series alike. In an ensemble
-        each member loses its own, and ``detrend`` also removes the ensemble mean at each step.
+    detrend : bool or "linear"
+        Remove from field and series alike a smooth trend, which is straight in a record of under
+        45 years; or a line; or nothing. In an ensemble each member loses its own, and the
+        ensemble mean at each step goes too.
+    deseason : bool
+        Remove the seasonal cycle in the same way.
     max_gaps : float
         A cell that misses a larger share of the steps is dropped. Other gaps are filled with the
         cell's mean for the season.
@@ -180,7 +184,7 @@ def dose_response(
     history: int | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
-    detrend: bool = True,
+    detrend: Detrend = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
     screen: bool = True,
@@ -253,7 +257,7 @@ def response(
     history: int | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
-    detrend: bool = True,
+    detrend: Detrend = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
     screen: bool = True,
@@ -316,7 +320,7 @@ def proxies(
     season: str | None = None,
     exclude: Exclude | None = None,
     weights: Weights | None = "area",
-    detrend: bool = True,
+    detrend: Detrend = True,
     deseason: bool = True,
     max_gaps: float = FieldOptions.max_gaps,
     screen: bool = True,

@@ -143,7 +143,7 @@ class UnreadField:
             baseline = self.baseline.grouped(
                 axis, axis.members.labels if axis.members else {}, names
             )
-        baseline = baseline or self.baseline
+        baseline = (baseline or self.baseline).along(axis)
         buckets, fitted = self.buckets(len(rows)), baseline.background(axis).rank
         require_samples(len(rows), fitted, "are in the field")
         check_components("n_components", wanted, len(rows) - fitted, sum(buckets))

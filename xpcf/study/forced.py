@@ -18,10 +18,7 @@ _SHARED = "the members still share a signal at equal times, which would pass for
 
 def with_forced_signal(study: Study, names: list[str] | None) -> Study:
     """Group the members by the labels ``names`` or, by default, as the series call for."""
-    members, whole = study.whole.members, study.baseline
-    labels = members.labels if members else {}
-    for term in study.playing("treatment", "outcome"):
-        labels = term.member_labels | labels
+    labels, whole = study.labels, study.baseline
     if names is not None:
         study = study.under(whole.grouped(study.axis, labels, names))
         if not holds_forced_signal(*_left(study)):

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.regression.candidates import Past, depth
+from xpcf.core.regression.candidates import Past, depth, modifiers
 from xpcf.inputs.time.years import steps_between
 from xpcf.study.study import Study
 
@@ -44,5 +45,19 @@ def past_of(
     def covariates(step: int) -> Floats:
         return study.anomalies(study.columns("covariate", -step))
 
-    phase = study.axis.time % 1 if study.baseline.seasons > 1 else None
-    return Past(series, covariates, field, phase, horizon, treatment.shift > 0)
+    axis, baseline = study.axis, study.baseline
+    phase = axis.time % 1 if baseline.seasons > 1 else None
+    varying, trend = modifiers(phase, axis.time, _groupings(study)), baseline.trend_columns(axis)
+    if (fixed := study.background.fixed_effects).shared.size:
+        forced = fixed.forced_part(
+            np.hstack([study.columns("treatment"), study.columns("outcome")])
+        )
+        trend = np.hstack([trend, forced])
+    return Past(series, covariates, field, varying, horizon, treatment.shift > 0, trend)
+
+
+def _groupings(study: Study) -> list[Ints]:
+    """Group the samples by member, and by each label of the members, each way once."""
+    runs = study.axis.runs
+    labels = runs, *(each[runs] for each in study.labels.values())
+    return list(np.unique([pd.factorize(each)[0] for each in labels], axis=0))

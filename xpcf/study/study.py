@@ -58,7 +58,7 @@ class Study:
         study = cls(axis, baseline, axis.in_order(), tuple(terms), dropped, tuple(notes))
         for term in study.terms:
             study = study._requiring(term)
-        return study._unrepeated()._informative() if study.terms else study
+        return study._unrepeated().under(baseline.along(study.axis)) if study.terms else study
 
     def _unrepeated(self) -> "Study":
         """Count once what several members have in common."""
@@ -147,6 +147,14 @@ class Study:
     def outcome(self) -> Term:
         """The outcome."""
         return self.playing("outcome")[0]
+
+    @property
+    def labels(self) -> dict[str, np.ndarray]:
+        """What the field, the treatments and the outcome say of each member."""
+        labels = self.whole.members.labels if self.whole.members else {}
+        for term in self.playing("treatment", "outcome"):
+            labels = term.member_labels | labels
+        return labels
 
     @property
     def losses(self) -> str:

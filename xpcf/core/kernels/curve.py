@@ -6,10 +6,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike, NDArray
 
-from xpcf.core.arrays import Floats
+from xpcf.core.arrays import Floats, cardinal
 from xpcf.core.kernels.features import basis
 from xpcf.core.regression.solver import Estimate
 
@@ -50,13 +49,6 @@ class Spline:
         shares = squares / np.where(variance > 0, variance, 1)[:, None]
         dof = 1 / (1 / self.dof + (shares**2).sum(axis=1) / 3)
         return Estimate(terms @ self.heights, np.sqrt(variance), dof)
-
-
-def cardinal(values: Floats, knots: Floats) -> Floats:
-    """Evaluate, along a new last axis, the splines that are 1 at one knot and 0 at the others."""
-    spline = scipy.interpolate.CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    inside = values.clip(knots[0], knots[-1])
-    return spline(inside) + spline(inside, 1) * (values - inside)[..., None]
 
 
 @dataclass(frozen=True, eq=False)

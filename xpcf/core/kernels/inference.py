@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from xpcf.core.arrays import Floats, orthonormal, residual, standardize
-from xpcf.core.kernels.curve import Spline, cardinal
+from xpcf.core.arrays import Floats, cardinal, orthonormal, residual, standardize
+from xpcf.core.kernels.curve import Spline
 from xpcf.core.kernels.model import KernelFit
 from xpcf.core.regression.autoregression import fit_autoregression
 

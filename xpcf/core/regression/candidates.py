@@ -1,18 +1,23 @@
-"""The further controls on offer: the past, a driver that follows the season, and one that bends."""
+"""The further controls on offer: the past, coefficients that vary, and a driver that bends."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
-from xpcf.core.arrays import Bools, Floats, orthonormal, residual, standardize
+from xpcf.core.arrays import Bools, Floats, Ints, fill, orthonormal, residual, standardize
 from xpcf.core.regression.design import Design
 from xpcf.core.spectrum import Spectrum
 
 # How many of the leading PCs a candidate may hold, and how many enter with a given ``history``.
 TIERS, GIVEN_SIZE = (5, 10, 20, 40, 80, 160), 10
+# A coefficient may follow so many pairs of waves: through the year, and through the record.
 HARMONICS = 2
+# The past is also averaged over so many steps, as far as a member's record is that many times
+# longer. Together such averages mimic a store with any memory between them.
+TIMESCALES, TIMESCALES_PER_RECORD = 10 * 3 ** np.arange(6), 40
 # The PCs whose squares may enter, for drivers that the indices do not single out.
 SQUARED = 10
 # The slope of a bend changes within about one over this many standard deviations.
@@ -23,8 +28,34 @@ MOST_STEPS = 12
 KEPT_SAMPLES = 0.25
 # Two members cannot show their own sensitivities, and very many are seldom of different models.
 FEWEST_MEMBERS, MOST_MEMBERS = 3, 100
-KINDS = "series", "covariates", "field", "season", "bend", "sensitivity"
-SERIES, COVARIATES, FIELD, SEASON, BEND, SENSITIVITY = KINDS
+SERIES, COVARIATES, FIELD, SLOW = "series", "covariates", "field", "slow"
+SEASON, TIME, GROUP, BEND, SENSITIVITY = "season", "time", "group", "bend", "sensitivity"
+# Joined to the kind of a `Modifier`, it means that the coefficients of the past vary.
+MEMORY = "_memory"
+
+
+@dataclass(frozen=True)
+class Modifier:
+    """Columns with which coefficients may vary: waves of the season or of time, or groups."""
+
+    kind: str
+    step: int
+    columns: Floats
+
+
+def modifiers(phase: Floats | None, time: Floats, groupings: list[Ints]) -> list[Modifier]:
+    """Return them for the time of year from 0 to 1, the time itself, and groups of members."""
+    found, elapsed = [], np.pi * (time - time.min()) / np.ptp(time)
+    for k in range(1, HARMONICS + 1):
+        found.append((TIME, k, np.cos(elapsed[:, None] * [2 * k - 1, 2 * k])))
+        if phase is not None:
+            found.append((SEASON, k, np.cos(2 * np.pi * k * phase[:, None] - [0, np.pi / 2])))
+    found += [(GROUP, 1, 1.0 * (each[:, None] == np.unique(each))) for each in groupings]
+    # A record of a few months has fewer distinct waves.
+    made = (
+        Modifier(kind, k, orthonormal((by - by.mean(axis=0)).round(10))) for kind, k, by in found
+    )
+    return [each for each in made if 0 < each.columns.shape[1] < MOST_MEMBERS]
 
 
 @dataclass(frozen=True)
@@ -37,20 +68,22 @@ class Past:
         Their anomalies so many steps before the treatment; the outcome is the last of the series.
     field : callable
         Given steps and a count, that many components so long before the field's own time.
-    phase : ndarray or None
-        The time of year from 0 to 1, if it varies.
+    modifiers : list of Modifier
     horizon : int
         Steps from the treatment to the outcome.
     field_leads : bool
         Whether the field's own time is already a step of the past.
+    trend : ndarray or None
+        Columns for the trend, and any forced signal, that the field has lost.
     """
 
     series: Callable[[int], Floats]
     covariates: Callable[[int], Floats]
     field: Callable[[int, int], Floats]
-    phase: Floats | None
+    modifiers: list[Modifier]
     horizon: int = 0
     field_leads: bool = False
+    trend: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +95,7 @@ class Candidate:
     kind : str
         One of the fields of `Terms`.
     step : int
-        How far back it lies or, for the season, which harmonic it is.
+        How far back it lies, or which harmonic or timescale it is.
     make : callable
         Returns so many of the columns.
     sizes : tuple of int
@@ -86,7 +119,7 @@ class Candidate:
     @property
     def is_past(self) -> bool:
         """Whether it holds earlier values."""
-        return self.kind in (SERIES, COVARIATES, FIELD)
+        return self.kind in (SERIES, COVARIATES, FIELD, SLOW) or self.kind.endswith(MEMORY)
 
     @property
     def columns(self) -> Floats:
@@ -128,19 +161,62 @@ def _tiers(spectrum: Spectrum, most: int) -> tuple[int, ...]:
     return (*(size for size in TIERS[:-1] if size < most), min(most, TIERS[-1]))
 
 
-def offer_season(design: Design, spectrum: Spectrum, phase: Floats | None) -> list[Candidate]:
-    """Offer a driver whose strength follows the season. It acts with its trend, too."""
-    if phase is None or not design.components.size:
-        return []
-    offered, trend = [], standardize(design.steps[:, None].astype(float))
-    for harmonic in range(1, HARMONICS + 1):
-        # A record of a few months has fewer distinct waves.
-        angle = 2 * np.pi * harmonic * phase
-        waves = np.c_[np.cos(angle), np.sin(angle)]
-        waves = orthonormal((waves - waves.mean(axis=0)).round(10))
-        if waves.size:
-            offered.append(_scaled(SEASON, harmonic, trend, design.components, waves, spectrum))
-    return offered
+def offer_changes(
+    design: Design, spectrum: Spectrum, past: Past, indices: Floats
+) -> list[Candidate]:
+    """Offer a driver, and a memory, whose strength varies; and slow averages of the past."""
+    components, offered = design.components, []
+    count = min(components.shape[1], TIERS[-1])
+    # A driver acts with its trend and forced signal too, which the PCs lack.
+    lost = [] if past.trend is None else [past.trend]
+    driver = _Ordered(np.hstack([indices, *lost]), components, spectrum, indices.shape[1])
+    # Where the past is unknown it is taken as ordinary, so that these cost no samples.
+    series, covariates, field = map(
+        fill, (past.series(1), past.covariates(1), past.field(1, count))
+    )
+    earlier = _Ordered(np.hstack([series, covariates]), field, spectrum, series.shape[1])
+    for each in past.modifiers:
+        times = partial(_times, each.columns)
+        offered += [driver.offer(each.kind, each.step, times)] * bool(count)
+        offered.append(earlier.offer(each.kind + MEMORY, each.step, times))
+    # Not the series themselves: beside persistent PCs, their averages would hold their present.
+    stores = _Ordered(covariates, field, spectrum)
+    longest = np.bincount(design.fixed_effects.member).max(initial=0) or len(series)
+    for step, scale in enumerate(TIMESCALES[longest >= TIMESCALES * TIMESCALES_PER_RECORD], 1):
+        offered.append(stores.offer(SLOW, step, partial(_averaged, design.steps, scale)))
+    return [each for each in offered if each.sizes]
+
+
+@dataclass(frozen=True)
+class _Ordered:
+    """Some ``first`` columns and then PCs. The ``fewest`` may enter without any of those."""
+
+    first: Floats
+    components: Floats
+    spectrum: Spectrum
+    fewest: int = 0
+
+    def offer(self, kind: str, step: int, transform: Callable[[Floats], Floats]) -> Candidate:
+        """Offer what a ``transform`` makes of each column."""
+        width, count = transform(np.ones((len(self.first), 1))).shape[1], self.first.shape[1]
+
+        def make(size: int) -> Floats:
+            pcs = self.components[:, : max(size // width - count, 0)]
+            return transform(np.hstack([self.first[:, : size // width], pcs]))
+
+        tiers = (count + size for size in _tiers(self.spectrum, self.components.shape[1]))
+        sizes = sorted({self.fewest, *tiers} - {0})
+        return Candidate(kind, step, make, tuple(width * size for size in sizes))
+
+
+def _times(by: Floats, columns: Floats) -> Floats:
+    return (columns[:, :, None] * by[:, None]).reshape(len(by), -1)
+
+
+def _averaged(steps: Ints, scale: int, columns: Floats) -> Floats:
+    """Sum each column's values so far, with weights that fall by 1/e in ``scale`` steps."""
+    bands = np.array([np.ones(len(steps)), -np.exp(-np.diff(steps, append=steps[-1]) / scale)])
+    return lapack.dtbtrs(bands, columns, uplo="L", diag="U")[0]
 
 
 def offer_sensitivities(design: Design, treatment: Floats) -> list[Candidate]:
@@ -153,16 +229,15 @@ def offer_sensitivities(design: Design, treatment: Floats) -> list[Candidate]:
     return [Candidate.of(SENSITIVITY, 1, columns)]
 
 
-def offer_bends(design: Design, spectrum: Spectrum, series: Floats) -> list[Candidate]:
-    """Offer a driver whose action bends, as functions of the field's predictions of ``series``.
+def offer_bends(design: Design, spectrum: Spectrum, indices: Floats) -> list[Candidate]:
+    """Offer a driver whose action bends.
 
-    The PCs themselves are adjusted for, so such functions are valid controls, as in Tukey's test
-    for additivity.
+    The PCs themselves are adjusted for, so functions of the ``indices`` are valid controls, as in
+    Tukey's test for additivity.
     """
     components = design.components
     if not components.size:
         return []
-    indices = _indices(design, spectrum.energy[: components.shape[1]], series)
     hinges = [np.abs(indices - knot) for knot in (-1, 1)]
     shapes = np.hstack([indices**2, np.abs(indices), *hinges, indices.prod(axis=1)[:, None]])
     # To first order, this mends the error of the index within the bend.
@@ -170,17 +245,19 @@ def offer_bends(design: Design, spectrum: Spectrum, series: Floats) -> list[Cand
     return [
         Candidate.of(BEND, 1, shapes, 2 * indices.shape[1]),
         Candidate.of(BEND, 2, components[:, :SQUARED] ** 2),
-        _scaled(BEND, 1, design.controls, components, side, spectrum),
+        _Ordered(design.controls, components, spectrum).offer(BEND, 1, partial(_times, side)),
     ]
 
 
-def _indices(design: Design, energy: Floats, series: Floats) -> Floats:
+def indices_of(design: Design, spectrum: Spectrum, series: Floats) -> Floats:
     """Return the PCs' best prediction of each series, standardised.
 
     Each coefficient is shrunk as far as its variance suggests, which is fitted as a power of the
     PC's energy.
     """
     components, without = design.components, design.given(None)
+    if not (energy := spectrum.energy[: components.shape[1]]).size:
+        return components
     rest = without.residuals(series)
     slopes = components.T @ rest
     noise = np.sum(residual(rest, components) ** 2, axis=0) / (without.dof - len(slopes))
@@ -189,17 +266,3 @@ def _indices(design: Design, energy: Floats, series: Floats) -> Floats:
     deviance = np.log1p(signal).sum(axis=1)[:, None] + 1 / (1 + signal) @ (slopes**2 / noise)
     best = signal[deviance.argmin(axis=0)].T
     return standardize(components @ (slopes * best / (1 + best)))
-
-
-def _scaled(
-    kind: str, step: int, first: Floats, components: Floats, by: Floats, spectrum: Spectrum
-) -> Candidate:
-    """Offer some ``first`` columns and then the PCs, each times each of ``by``."""
-    width, count = by.shape[1], first.shape[1]
-
-    def make(size: int) -> Floats:
-        columns = np.hstack([first, components[:, : size // width - count]])
-        return (columns[:, :, None] * by[:, None]).reshape(len(by), -1)
-
-    tiers = _tiers(spectrum, components.shape[1])
-    return Candidate(kind, step, make, tuple(width * (count + size) for size in tiers))

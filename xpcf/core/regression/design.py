@@ -33,15 +33,19 @@ class Terms:
     series: tuple[int, ...] = ()
     covariates: tuple[int, ...] = ()
     field: tuple[int, ...] = ()
+    slow: tuple[int, ...] = ()
     season: tuple[int, ...] = ()
+    time: tuple[int, ...] = ()
+    group: tuple[int, ...] = ()
+    season_memory: tuple[int, ...] = ()
+    time_memory: tuple[int, ...] = ()
+    group_memory: tuple[int, ...] = ()
     bend: tuple[int, ...] = ()
     sensitivity: tuple[int, ...] = ()
     steps_tried: int = 0
 
     def __bool__(self) -> bool:
-        return any(
-            (self.series, self.covariates, self.field, self.season, self.bend, self.sensitivity)
-        )
+        return self != Terms(steps_tried=self.steps_tried)
 
 
 @dataclass(frozen=True, eq=False)

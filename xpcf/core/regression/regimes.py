@@ -14,16 +14,16 @@ from xpcf.core.arrays import Floats, fill, lagged_products, orthonormal, residua
 from xpcf.core.regression.candidates import (
     BEND,
     FIELD,
-    KINDS,
-    SEASON,
+    SENSITIVITY,
     SERIES,
     TIERS,
     Candidate,
     Past,
     depth,
+    indices_of,
     offer_bends,
+    offer_changes,
     offer_past,
-    offer_season,
     offer_sensitivities,
 )
 from xpcf.core.regression.design import Adjustment, Design, Terms
@@ -98,9 +98,7 @@ def design_for_response(
     chosen = [replace(each, sizes=(each.size,)) for each in chosen if each.kind != "rank"]
     if steps:
         # Only now, since they may hold no PC that is not adjusted for.
-        chosen += offer_season(design, spectrum, past.phase)
-        chosen += offer_sensitivities(design, treatments[:, 0])
-        chosen += offer_bends(design, spectrum, treatments)
+        chosen += _offer_shapes(design, spectrum, past, treatments, True)
         chosen = select(design, treatments, count, False, chosen)
     design = _with_noise(_with(design, chosen, spectrum, steps), chosen, spectrum)
     if design.terms.series:
@@ -144,13 +142,21 @@ def _offer_past(
     return offered
 
 
+def _offer_shapes(
+    design: Design, spectrum: Spectrum, past: Past, series: Floats, bends: bool
+) -> list[Candidate]:
+    """Offer all but the plain past. The ``series`` start with a treatment."""
+    indices = indices_of(design, spectrum, series)
+    offered = offer_changes(design, spectrum, past, indices)
+    offered += offer_sensitivities(design, series[:, 0])
+    return offered + (offer_bends(design, spectrum, indices) if bends else [])
+
+
 def _with(design: Design, chosen: list[Candidate], spectrum: Spectrum, steps: int) -> Design:
     """Add candidates, on the samples that have them. Earlier PCs are kept apart if noisy."""
     noisy = [each for each in chosen if _is_noisy(each, spectrum)]
     design = design.adding(*(each.columns for each in chosen if not _is_noisy(each, spectrum)))
-    entered = {
-        kind: tuple(sorted({each.step for each in chosen if each.kind == kind})) for kind in KINDS
-    }
+    entered = {a.kind: tuple(sorted({b.step for b in chosen if b.kind == a.kind})) for a in chosen}
     earlier = np.hstack([design.earlier, *(each.columns for each in noisy)])
     design = replace(design, earlier=earlier, terms=Terms(**entered, steps_tried=steps))
     return design.take(np.logical_and.reduce([design.rows, *(each.present for each in chosen)]))
@@ -180,18 +186,16 @@ def _select_for_effect(
     offered: list[Candidate],
     bends: bool,
 ) -> list[Candidate]:
-    """Select among the past, seasons and bends, and look for a plainer cause of the last two."""
+    """Select among the candidates, and doubt a driver that varies or bends."""
     series, pair = causes, causes[:, :1]
     if outcome is not None:
         x, y = design.residuals(np.c_[causes[:, 0], outcome]).T
         series, pair = np.c_[causes, outcome], np.c_[pair, outcome - x @ y / (x @ x) * pair[:, 0]]
-    offered = offered + offer_season(design, spectrum, past.phase)
-    offered += offer_sensitivities(design, causes[:, 0])
-    offered += offer_bends(design, spectrum, pair) if bends else []
+    offered = offered + _offer_shapes(design, spectrum, past, pair, bends)
     chosen = select(design, series, 1, outcome is not None, offered)
-    shapes = [each for each in chosen if each.kind in (SEASON, BEND)]
-    spurious = {SEASON, BEND} - _shapes_in_white_noise(design, causes, outcome, shapes)
-    chosen = [each for each in chosen if each.kind not in spurious]
+    shapes = [each for each in chosen if not each.is_past and each.kind != SENSITIVITY]
+    real = _shapes_in_white_noise(design, causes, outcome, shapes)
+    chosen = [each for each in chosen if each not in shapes or each.kind in real]
     straight = [each for each in chosen if each.kind != BEND]
     if spectrum.eigengap and len(straight) < len(chosen):
         pair = causes[:, :1] if outcome is None else np.c_[causes[:, 0], outcome]
@@ -207,7 +211,7 @@ def _latest(design: Design) -> tuple[Design, slice]:
 def _shapes_in_white_noise(
     design: Design, causes: Floats, outcome: Floats | None, shapes: list[Candidate]
 ) -> set[str]:
-    """Return the kinds of seasonal or bent driver that still predict a series once it is whitened.
+    """Return the kinds of varying or bent driver that still predict a series once it is whitened.
 
     Any slow control seems to predict persistent noise, even beside the series' own past.
     """

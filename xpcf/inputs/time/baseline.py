@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xpcf.core.arrays import Floats, Ints
+from xpcf.core.arrays import Floats, Ints, cardinal
 from xpcf.core.fixed_effects import Background, FixedEffects
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import DAY
@@ -16,6 +16,9 @@ from xpcf.inputs.time.axis import TimeAxis
 ANNUAL_HARMONICS, DAILY_HARMONICS = 4, 3
 # The forced signal is removed if this share of the samples has another member at the same time.
 LEAST_SHARED = 0.5
+# Years between the knots of a smooth trend. It then follows the warming since 1850, and takes
+# little of the variability within decades. Records of millennia get no more than so many pieces.
+KNOT_YEARS, MOST_PIECES = 30, 64
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Baseline:
         The labels that tell which members share a forced signal.
     groups : tuple of int
         The group that they give each member. If it is empty, all share one so far.
+    smooth : bool
+        Whether the trend may bend.
+    knots, ends : tuple of float
+        Those of its natural spline, and the times past which it runs straight. A line has none.
     """
 
     unit: str
@@ -43,13 +50,26 @@ class Baseline:
     season: bool
     forced: tuple[str, ...] = ()
     groups: tuple[int, ...] = ()
+    smooth: bool = False
+    knots: tuple[float, ...] = ()
+    ends: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, axis: TimeAxis, detrend: bool, deseason: bool) -> "Baseline":
+    def of(cls, axis: TimeAxis, detrend: bool | str, deseason: bool) -> "Baseline":
         """Choose the terms that a record allows: a season needs dates within the year."""
         unit, stride = axis.frequency.unit, axis.frequency.stride
         season = bool(deseason) and unit in ("month", "second")
-        return cls(unit, stride, float(axis.time.mean()), bool(detrend), season)
+        smooth = bool(detrend) and detrend != "linear" and unit != "count"
+        return cls(unit, stride, float(axis.time.mean()), bool(detrend), season, smooth=smooth)
+
+    def along(self, axis: TimeAxis) -> "Baseline":
+        """Lay a smooth trend along some samples. It keeps any knots that a field has lost."""
+        years = pd.Series(axis.time // 1).groupby(axis.runs).nunique().max()
+        pieces, times = min(round(years / KNOT_YEARS), MOST_PIECES), np.unique(axis.time)
+        if not (self.knots or (self.smooth and pieces > 1)):
+            return self
+        knots = self.knots or tuple(np.quantile(times, np.linspace(0, 1, pieces + 1)).tolist())
+        return replace(self, knots=knots, ends=(float(times[0]), float(times[-1])))
 
     @property
     def seasons(self) -> int:
@@ -92,12 +112,16 @@ class Baseline:
             )
         return grouped
 
+    def trend_columns(self, axis: TimeAxis) -> Floats:
+        """Return the line, and then its bends."""
+        line = (axis.time - self.origin)[:, None] / (self.stride if self.unit == "count" else 1)
+        if self.knots:
+            return np.hstack([line, cardinal(axis.time, self.knots, self.ends)[:, 1:-1]])
+        return line[:, : int(self.trend)]
+
     def columns(self, axis: TimeAxis) -> Floats:
         """Return the constant, then the trend, then the season. They may be collinear."""
-        parts = [np.ones((len(axis), 1))]
-        if self.trend:
-            scale = self.stride if self.unit == "count" else 1
-            parts.append((axis.time - self.origin)[:, None] / scale)
+        parts = [np.ones((len(axis), 1)), self.trend_columns(axis)]
         if self.season and self.unit == "month":
             parts.append(np.eye(12)[axis.month])
         elif self.season:

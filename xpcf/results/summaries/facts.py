@@ -45,8 +45,7 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     ]:
         facts.append(("Lags", "; ".join(lags)))
     facts += [("Field", _field(name, cells)) for name, cells in report.get("fields", {}).items()]
-    terms = ["mean", *(term for term in ("trend", "season") if report["baseline"][term])]
-    facts.append(("Controls", ", ".join(terms + report.get("covariates", []))))
+    facts.append(("Controls", ", ".join(baseline_terms(report) + report.get("covariates", []))))
     if "dynamics" in report:
         facts += _dynamics_facts(report["dynamics"], report["samples"])
     if "worth" in report:
@@ -67,6 +66,13 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     return facts
 
 
+def baseline_terms(report: dict[str, Any]) -> list[str]:
+    """Name what was removed to leave anomalies."""
+    baseline = report["baseline"]
+    trend = "smooth trend" if baseline.get("knots") else "linear trend"
+    return ["mean", *[trend] * baseline["trend"], *["seasonal cycle"] * baseline["season"]]
+
+
 def members(ensemble: dict[str, Any]) -> str:
     """Write how many members there are and, if along two dimensions, how they are laid out."""
     shape = " x ".join(f"{size} {dim}" for dim, size in ensemble["dims"].items())
@@ -77,7 +83,7 @@ def forced_signal(report: dict[str, Any], settings: dict[str, Any]) -> str:
     """Say how the forced signal was removed, or why it was not."""
     if not (groups := report["ensemble"]["forced"]):
         why = "the members share too few periods" if settings["detrend"] else "detrend=False"
-        return f"not removed{' beyond a linear trend' * settings['detrend']} ({why})"
+        return f"not removed{' beyond that trend' * bool(settings['detrend'])} ({why})"
     by = listed(report["baseline"].get("forced") or ["models"])
     within = f", within {groups} groups of members ({by})" * (groups > 1)
     own = ", with a strength of its own in each member" * bool(
@@ -87,8 +93,7 @@ def forced_signal(report: dict[str, Any], settings: dict[str, Any]) -> str:
 
 
 def _ensemble(report: dict[str, Any], settings: dict[str, Any]) -> str:
-    own = listed(["mean", *(term for term in ("trend", "season") if report["baseline"][term])])
-    forced = forced_signal(report, settings)
+    own, forced = listed(baseline_terms(report)), forced_signal(report, settings)
     return f"{members(report['ensemble'])}, each with its own {own}; forced signal {forced}"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from xpcf.core.damage import LEFT_OUT
 from xpcf.core.regression.candidates import BEND, COVARIATES, FIELD, SEASON, SERIES
 from xpcf.inputs.time.seasons import FILLED, TOO_GAPPY
-from xpcf.results.summaries.facts import forced_signal, members, steps_back
+from xpcf.results.summaries.facts import baseline_terms, forced_signal, members, steps_back
 from xpcf.results.summaries.layout import Meta, count, listed
 
 Report = dict[str, Any]
@@ -35,10 +35,11 @@ def data(meta: Meta) -> list[str]:
     ]:
         said.append(f"In each sample {listed(lags)}.")
     said += _left_out(report)
-    terms = {"trend": "linear trend", "season": "seasonal cycle"}
-    removed = ["mean", *(name for key, name in terms.items() if report["baseline"][key])]
+    removed = baseline_terms(report)
     whose, verb = "Each member's own" if ensemble else "The", "were" if removed[1:] else "was"
     said.append(f"{whose} {listed(removed)} {verb} removed.")
+    if knots := report["baseline"].get("knots"):
+        said.append(f"The trend was a natural cubic spline with {len(knots)} knots.")
     if ensemble:
         said.append(f"The forced signal was {forced_signal(report, settings)}.")
     return said
