@@ -15,7 +15,7 @@ STRETCHES = 24
 FINER_BY = 2.5
 # Or its groups differ in their variability, by so many times what chance gives. A joint mean of
 # unlike models would carry the weather of each into the others.
-UNEQUAL_BY = 8
+UNEQUAL_BY = 4
 # Up to so many shared signals are sought. Each must pass what chance gives by this factor.
 MOST_SIGNALS, MARGIN = 3, 1.3
 # In a random walk, each direction between members holds about twice the variance of the next.
@@ -25,7 +25,7 @@ UNLIKE = 4.0
 
 
 def gain(joint: Floats, left: Floats, groups: Ints) -> float:
-    """Return by how much more than chance a grouping suits the data better than a ``joint`` mean."""
+    """Return how far beyond chance a grouping suits the data better than a ``joint`` mean."""
     members, count = len(groups), len(np.unique(groups))
     before, after = (np.nanmean(_stretches(each) ** 2, axis=(1, 2)) for each in (joint, left))
     chance = 2 * (count - 1) / (members - 1) / (members - count) / min(left.shape[1], STRETCHES)
