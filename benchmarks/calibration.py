@@ -9,6 +9,7 @@ import changes
 import memory
 import numpy as np
 import pandas as pd
+import seasons
 import short_records
 import xarray as xr
 from common import arguments, each, run_parts, table
@@ -176,7 +177,7 @@ def naming_jobs(seeds: range) -> list[tuple[str, int]]:
 
 def main() -> None:
     parts = ["simulated", "planted", "worlds", "lags", "curves", "short", "changes", "naming"]
-    args, seeds = arguments(__doc__, ["summer", *parts])
+    args, seeds = arguments(__doc__, ["summer", *parts, "seasons"])
     short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
     plans = {
         "simulated": (coverage_draw, product(SIMULATED, seeds), report_coverage),
@@ -187,6 +188,7 @@ def main() -> None:
         "curves": (memory.curve_draw, each(memory.CASES, seeds[: len(seeds) // 15]), memory.report),
         "short": (short_records.draw, each(short, seeds), short_records.report),
         "changes": (changes.draw, each(changes.CASES, seeds), memory.report),
+        "seasons": (seasons.draw, each(seasons.CASES, seeds), seasons.report),
         "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }
     run_parts("calibration", args, plans, summer=report_summer)

@@ -24,8 +24,8 @@ CASES += [(STORE, "simulated"), (STORE, "pressure")]
 Climate = tuple[xpcf.Proxies, xr.DataArray]
 
 
-def made(seed: int, time: Any) -> Climate:
-    cells, driver = sources(np.random.default_rng(seed), len(time), 0.5)
+def made(seed: int, time: Any, memory: float = 0.5) -> Climate:
+    cells, driver = sources(np.random.default_rng(seed), len(time), memory)
     field = xr.DataArray(cells, {"time": time}, ("time", "cell"))
     return field.pcf.proxies(progress=False), xr.DataArray(driver, {"time": time})
 

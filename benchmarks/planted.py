@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 
 import xpcf
-from xpcf.analyses.alignment import gather, pose
-from xpcf.analyses.effect import effect_of
+from xpcf.analyses.alignment import gather
+from xpcf.analyses.effect import align, effect_of
 from xpcf.core.regression.solver import Estimate
 from xpcf.datasets import data_folder
 from xpcf.options import PairQuestion
@@ -46,9 +46,9 @@ def real_field(
 
 
 def default_effect(
-    proxies: xpcf.Proxies, x: xr.DataArray, y: xr.DataArray, lag: int = 0
+    proxies: xpcf.Proxies, x: xr.DataArray, y: xr.DataArray, **keywords: Any
 ) -> Estimate:
     """Return the effect of `xpcf.fit`, sparing the time that naming and the other rows take."""
-    question = PairQuestion(lag=lag)
-    posed = pose(proxies._field, gather(xr.Dataset(), x, y, None), question)
-    return effect_of(*posed, question).solution.estimate
+    question = PairQuestion(**keywords)
+    aligned = align(proxies._field, gather(xr.Dataset(), x, y, None), question)
+    return effect_of(*aligned, question).solution.estimate

@@ -13,7 +13,7 @@ from xpcf.core.regression.effect import Effect
 from xpcf.core.spectrum import check_components
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.time.years import require_causal_order
-from xpcf.options import PairQuestion, Question
+from xpcf.options import Question
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
@@ -51,15 +51,6 @@ def study_of(field: Field, terms: list[Term]) -> Study:
     dropped = field.dropped if isinstance(field, ReducedField) else {}
     study = Study.of(field.axis, field.baseline, terms, dropped)
     return with_forced_signal(study, field.settings.get("forced"))
-
-
-def pose(
-    field: Field, series: list[xr.DataArray], question: PairQuestion
-) -> tuple[Study, Components]:
-    """Return the study of a pair of series, and the field's components on its samples."""
-    timing = Timing.of(field.axis, question)
-    field = timing.field(field)
-    return decompose(field, line_up(field, series, timing, question.lag), question)
 
 
 def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Components]:

@@ -29,7 +29,7 @@ def candidate_count(study: Study, components: Components, options: FitOptions) -
     return options.n_components or max(usual, options.n_confounders or 1)
 
 
-def pose_search(
+def search_for(
     study: Study, components: Components, effect: float, count: int, seed: int, with_maps: bool
 ) -> Search:
     """Gather what a method may look at to make ``count`` candidates."""

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.analyses.alignment import decompose, design_report, effect_report, field_report, line_up
-from xpcf.analyses.effect import field_past, rank_of
+from xpcf.analyses.effect import rank_of
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, separation, spectrum
@@ -64,7 +64,7 @@ def dose_response(
     if not estimator.adjusts:
         del report["field_share"]
 
-    modes, earlier = components.spectrum, partial(field_past, study, components)
+    modes, earlier = components.spectrum, components
     rank = rank_of(components, options) if estimator.back_door else components.rank
     regression = _regression(study, modes, rank, earlier, options, bends=True)
     design, slope = regression.design, regression.given(regression.design.components).solve().value

@@ -1,23 +1,30 @@
 """The linear effect on a study: choose the design, then estimate."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
+import xarray as xr
 
-from xpcf.core.arrays import Floats
+from xpcf.analyses.alignment import decompose, line_up
+from xpcf.analyses.seasons import Steps, in_steps
+from xpcf.analyses.timing import Field, Timing
 from xpcf.core.regression.effect import Effect, Regression, estimate_effect
 from xpcf.core.regression.regimes import design_for_effect
-from xpcf.core.spectrum import MAX_RANK, MIN_DOF, SPARE_DOF, restrict
-from xpcf.options import Question
+from xpcf.core.spectrum import MIN_DOF, SPARE_DOF, restrict
+from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
 from xpcf.study.past import earlier_rows, past_of
 from xpcf.study.study import Study
 
 
-def field_past(study: Study, components: Components, step: int, count: int) -> Floats:
-    """Return the leading components so many steps before each sample, or NaN."""
-    return components.at(earlier_rows(study, step), count)
+def align(
+    field: Field, series: list[xr.DataArray], question: PairQuestion
+) -> tuple[Study, Components, Steps | None]:
+    """Return the study of two series, the field's components on it, and any steps of a season."""
+    timing = Timing.of(field.axis, question)
+    field, steps = in_steps(field, series, timing, question)
+    study = line_up(field, series, timing, question.lag)
+    return *decompose(field, study, replace(question, rank=None) if steps else question), steps
 
 
 def rank_of(components: Components, question: Question) -> int | None:
@@ -26,18 +33,36 @@ def rank_of(components: Components, question: Question) -> int | None:
 
 
 def effect_of(
-    study: Study, components: Components, question: Question, path: bool = False
+    study: Study,
+    components: Components,
+    steps: Steps | None,
+    question: Question,
+    path: bool = False,
 ) -> Effect:
     """Estimate the effect at the chosen rank, with a ``path`` from 0 to about as far again."""
+    if steps:
+        return steps.effect(study, question, path)
     spectrum, (x, y), rank = components.spectrum, study.pair, rank_of(components, question)
-    past = past_of(study, partial(field_past, study, components))
+    past = past_of(study, components)
     design = design_for_effect(study.design, x[:, None], y, spectrum, rank, past, question.history)
-    last = min(2 * components.rank + 5, study.dof // 2, MAX_RANK) if path else None
+    last = components.last(components.rank) if path else None
     return estimate_effect(Regression.of(design, x, y, past), spectrum, last)
 
 
-def effect_given_past(study: Study, components: Components, question: Question) -> Effect | None:
-    """Ask the same with ``field_lag=1``, if enough samples have the step before."""
+def effect_given_past(
+    study: Study, components: Components, steps: Steps | None, question: Question
+) -> Effect | None:
+    """Ask the same with the field one step earlier, if enough samples have that step."""
+    if steps is None:
+        earlier = _field_earlier(study, components, question)
+        return earlier and effect_of(*earlier, None, question)
+    earlier = _field_earlier(steps.study, steps.components, question)
+    return earlier and Steps(*earlier, steps.seasons).effect(study, question)
+
+
+def _field_earlier(
+    study: Study, components: Components, question: Question
+) -> tuple[Study, Components] | None:
     rows, whole = earlier_rows(study, 1), components.spectrum
     rows = rows[~np.isnan(components.at(rows, 1)[:, 0])]
     if study.dof - (len(study.rows) - len(rows)) < MIN_DOF:
@@ -48,5 +73,4 @@ def effect_given_past(study: Study, components: Components, question: Question) 
     spectrum, mixing = restrict(known, components.places[rows], study.background)
     rank = spectrum.default_rank() if question.rank is None else question.rank
     rank = min(rank, len(spectrum), study.dof - SPARE_DOF)
-    earlier = replace(components, spectrum=spectrum, rank=rank, record=known.vectors @ mixing)
-    return effect_of(study, earlier, question)
+    return study, replace(components, spectrum=spectrum, rank=rank, record=known.vectors @ mixing)

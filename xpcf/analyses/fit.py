@@ -5,9 +5,9 @@ from dataclasses import asdict
 import numpy as np
 import xarray as xr
 
-from xpcf.analyses.alignment import design_report, effect_report, field_report, pose
-from xpcf.analyses.confounders import candidate_count, candidate_table, pose_search
-from xpcf.analyses.effect import effect_given_past, effect_of
+from xpcf.analyses.alignment import design_report, effect_report, field_report
+from xpcf.analyses.confounders import candidate_count, candidate_table, search_for
+from xpcf.analyses.effect import align, effect_given_past, effect_of
 from xpcf.analyses.timing import Field
 from xpcf.core.regression.diagnostics import confounding_pvalue, field_pvalue
 from xpcf.core.regression.effect import Regression, least_squares
@@ -26,12 +26,12 @@ SECOND_CHANCE = 10
 
 def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFindings:
     """Estimate the effect of the first series on the second, and name their confounders."""
-    study, components = pose(field, series, options)
+    study, components, steps = align(field, series, options)
     static, k = Regression(study.design, *study.pair), candidate_count(study, components, options)
     notes = [*study.notes, *check_overlap(study, components, "treatment", "outcome")]
 
     # The effect comes from the whole subspace, so it does not depend on naming the confounder.
-    adjusted = effect_of(study, components, options, path=True)
+    adjusted = effect_of(study, components, steps, options, path=True)
     effect, design = adjusted.solution.estimate, adjusted.regression.design
     notes += components.notes()
     plain = least_squares(study.plain_design, *study.pair)
@@ -42,7 +42,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         confounding = min(confounding, SECOND_CHANCE * moved)
 
     with_maps = options.method in METHODS and METHODS[options.method].needs_maps
-    search = pose_search(study, components, effect.value, k, options.random_state, with_maps)
+    search = search_for(study, components, effect.value, k, options.random_state, with_maps)
     tester, wanted = Tester(static, effect.value, options.selection), options.n_confounders
     gradient = options.gradient or GradientSettings()
     found = ConfounderFinder(
@@ -70,7 +70,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         maps = components.loadings(found.weights[:, best])
         datasets["best_candidate"] = maps.assign_coords(component=("confounder", best))
     report = field_report(study, components, options)
-    if report["field_share"] and (other := effect_given_past(study, components, options)):
+    if report["field_share"] and (other := effect_given_past(study, components, steps, options)):
         table = tables.effects(other.solution.estimate, study, level)
         datasets["effect_given_past"] = table.assign_attrs(quantity=tables.GIVEN_PAST)
     settings = components.field.settings | record(options)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.analyses.confounders import pose_search
+from xpcf.analyses.confounders import search_for
 from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import Floats, Ints, orthonormal, residual, standardize
 from xpcf.core.kernels.problem import FEW_DIMENSIONS
@@ -52,7 +52,7 @@ class KernelProxy:
         leading = scores[:, :rank]
         if rank > FEW_DIMENSIONS:
             count = min(spectrum.default_candidates(), len(components.modes))
-            search = pose_search(study, components, effect, count, seed, with_maps=False)
+            search = search_for(study, components, effect, count, seed, with_maps=False)
             leading = _within(search.scores @ shared(search)[:, :1], scores)
         return cls(scores, scores[:, :rank], leading)
 

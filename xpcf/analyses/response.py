@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 from xpcf.analyses.alignment import decompose, design_report, study_of
-from xpcf.analyses.effect import field_past
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.arrays import Ints
 from xpcf.core.regression.candidates import KEPT_SAMPLES, depth
@@ -172,7 +170,7 @@ def _check_same_time(study: Study, components: Components, outcome: Outcome) -> 
 
 def _design(study: Study, components: Components, options: ResponseOptions) -> Design:
     """Choose the controls that all cells share."""
-    past = past_of(study, partial(field_past, study, components))
+    past = past_of(study, components)
     past, x = replace(past, field_leads=options.field_lag > 0), study.columns("treatment")
     field = components.spectrum, components.rank, options.rank is not None
     return design_for_response(study.design, x, *field, past, options.history)

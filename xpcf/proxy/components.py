@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.arrays import Floats, Ints
-from xpcf.core.spectrum import SPARE_DOF, Spectrum, check_components, restrict
+from xpcf.core.spectrum import MAX_RANK, SPARE_DOF, Spectrum, check_components, restrict
 from xpcf.inputs.space.grids import restore
 from xpcf.inputs.time.axis import TimeAxis
 from xpcf.inputs.time.baseline import Baseline
@@ -84,7 +84,7 @@ class Components:
         spectrum, k, others = reduction.spectrum, reduction.offsets.shape[1], reduction.earlier
         modes = replace(spectrum, vectors=spectrum.vectors[:, :k], energy=spectrum.energy[:k])
         own, mixing = np.arange(len(rows)), np.eye(k)
-        if len(rows) < len(field.axis) or baseline != field.baseline:
+        if len(rows) < len(field.axis) or baseline != field.baseline or field.averaged:
             own, background = rows, baseline.background(whole.take(rows))
             modes, mixing = restrict(modes, rows, background)
             same = k == len(spectrum)
@@ -115,6 +115,10 @@ class Components:
     def adjusted(self) -> Floats:
         """The components to adjust for, orthonormal."""
         return self.spectrum.vectors[:, : self.rank]
+
+    def last(self, rank: int) -> int:
+        """Return the rank up to which an effect is shown: about as far again."""
+        return min(2 * rank + 5, self.spectrum.dof // 2, MAX_RANK)
 
     def maps(self, weights: Floats) -> list[np.ndarray]:
         """Regress each variable's cells on standardised combinations of `modes`."""

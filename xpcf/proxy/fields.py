@@ -132,18 +132,21 @@ class UnreadField:
         rows: Ints | None = None,
         earlier: Ints | None = None,
         baseline: Baseline | None = None,
+        maps: int = 0,
     ) -> ReducedField:
         """Read the samples at ``rows``, which are in order; by default all of them.
 
-        The ``earlier`` samples get scores too, in the same reads.
+        The ``earlier`` samples get scores too, in the same reads. At least so many ``maps`` are made.
         """
         rows, options = self.axis.in_order() if rows is None else rows, self.options
         axis, wanted = self.axis.take(rows), options.n_components
-        if baseline is None and (names := self.settings["forced"]) is not None:
-            baseline = self.baseline.grouped(
-                axis, axis.members.labels if axis.members else {}, names
+        if baseline is None:
+            baseline, labels = (
+                self.baseline.along(axis),
+                axis.members.labels if axis.members else {},
             )
-        baseline = (baseline or self.baseline).along(axis)
+            if (names := self.settings["forced"]) is not None:
+                baseline = baseline.grouped(axis, labels, names)
         buckets, fitted = self.buckets(len(rows)), baseline.background(axis).rank
         require_samples(len(rows), fitted, "are in the field")
         check_components("n_components", wanted, len(rows) - fitted, sum(buckets))
@@ -154,7 +157,7 @@ class UnreadField:
             buckets,
             baseline.background(self.axis.take(read)),
             baseline.seasons * (int(readers[0].season.max()) // baseline.seasons + 1),
-            wanted,
+            max(wanted or 0, maps),
             options.random_state,
             ~np.isin(read, rows),
             options.max_gaps,

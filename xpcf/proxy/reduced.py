@@ -27,6 +27,8 @@ class ReducedField:
     settings : dict
     dropped : dict
         How many samples went, by reason.
+    averaged : bool
+        Whether the components are means over seasons, and so no longer orthonormal.
     """
 
     axis: TimeAxis
@@ -36,6 +38,7 @@ class ReducedField:
     weighting: list[str]
     settings: dict[str, Any]
     dropped: dict[str, int]
+    averaged: bool = False
 
     def report(self) -> dict[str, Any]:
         """Describe what became of each variable's cells."""

@@ -10,7 +10,6 @@ import xarray as xr
 
 from xpcf.core.arrays import Ints
 from xpcf.errors import InputError
-from xpcf.inputs.calendars import DAY
 from xpcf.inputs.series import as_series
 from xpcf.inputs.space.grids import clean
 from xpcf.inputs.tidy import tidied
@@ -84,16 +83,10 @@ def _by_name(name: str, axis: TimeAxis, shift: int) -> tuple[Ints, np.ndarray]:
             f"The samples are {axis.frequency}, so they have no {name}. Fit monthly or daily data, "
             "or compare fits with different season=."
         )
-    month = _months(axis, shift) % 12
+    month = axis.months(shift) % 12
     number = month if name == "month" else (month + 1) % 12 // 3
     found, codes = np.unique(number, return_inverse=True)
     return codes, found + 1 if name == "month" else np.array(SEASONS)[found]
-
-
-def _months(axis: TimeAxis, shift: int) -> Ints:
-    """Return the month ``shift`` steps after each sample, counted from January of year 0."""
-    keys = axis.keys(shift)
-    return keys if axis.frequency.unit == "month" else keys // (31 * DAY)
 
 
 def _by_labels(given: xr.DataArray | pd.Series, axis: TimeAxis, shift: int) -> Grouping:
@@ -119,7 +112,7 @@ def _by_labels(given: xr.DataArray | pd.Series, axis: TimeAxis, shift: int) -> G
 def _paired(axis: TimeAxis, labels: TimeAxis, shift: int) -> Ints:
     """Find each sample's label, or -1. That of a calendar year holds for its months and days."""
     if labels.frequency == YEARLY and not labels.season and axis.frequency.unit in _WITHIN_YEAR:
-        years = replace(axis, frequency=YEARLY, count=_months(axis, shift) // 12, dates=None)
+        years = replace(axis, frequency=YEARLY, count=axis.months(shift) // 12, dates=None)
         return labels.find(years, 0)
     return match(axis, labels, shift).rows(shift)
 

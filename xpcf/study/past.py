@@ -9,6 +9,7 @@ import pandas as pd
 from xpcf.core.arrays import Floats, Ints
 from xpcf.core.regression.candidates import Past, depth, modifiers
 from xpcf.inputs.time.years import steps_between
+from xpcf.proxy.components import Components
 from xpcf.study.study import Study
 
 
@@ -28,7 +29,7 @@ def rows_of_past(study: Study, history: int | None) -> Ints:
 
 def past_of(
     study: Study,
-    field: Callable[[int, int], Floats],
+    field: Components | Callable[[int, int], Floats],
     shapes: Callable[[Floats], Floats] | None = None,
 ) -> Past:
     """Gather the past of a study's series, and of any nonlinear ``shapes`` of its treatment."""
@@ -45,6 +46,8 @@ def past_of(
     def covariates(step: int) -> Floats:
         return study.anomalies(study.columns("covariate", -step))
 
+    if isinstance(components := field, Components):
+        field = lambda step, count: components.at(earlier_rows(study, step), count)  # noqa: E731
     axis, baseline = study.axis, study.baseline
     phase = axis.time % 1 if baseline.seasons > 1 else None
     varying, trend = modifiers(phase, axis.time, _groupings(study)), baseline.trend_columns(axis)

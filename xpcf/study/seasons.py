@@ -3,8 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
+from xpcf.core.regression.events import Event
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import Season
+from xpcf.study.study import Study
 
 ROLES = ("field", "treatment", "outcome")
 
@@ -54,6 +59,27 @@ class Seasons:
             last = (cause.stop - 1 - field.months.start) // 12
             field_shift = -_sharing_most(cause, field.months, last - 1, last)
         return cls(field, treatment, outcome, field_shift, outcome_shift)
+
+    @property
+    def lead(self) -> int:
+        """Months from the end of the field's season to the treatment's; negative if they meet."""
+        return self.treatment.months.start + 12 * self.field_shift - self.field.months.stop
+
+    def event(self, steps: Study, years: Study) -> Event:
+        """Place the samples of ``steps`` in the seasons of ``years``.
+
+        Innovations count from the end of the field's season, or from the start of the treatment's.
+        """
+        axis, months, shift = steps.axis, self.treatment.months, steps.treatment.shift
+        before = min(max(self.lead, 0), 12 - len(months))
+        year, place = np.divmod(axis.months(shift) - months.start + before, 12)
+        year, inside = year - self.field_shift, (before <= place) & (place < before + len(months))
+        wanted = pd.MultiIndex.from_arrays([years.axis.runs, years.axis.count])
+        sample = wanted.get_indexer(pd.MultiIndex.from_arrays([axis.runs, year]))
+        by_season = pd.Series(axis.steps).where(inside).groupby([axis.runs, year])
+        first, last = (by_season.transform(end).to_numpy() - axis.steps for end in ("min", "max"))
+        to_first, to_last = (np.nan_to_num(each).astype(np.int64) for each in (first, last))
+        return Event(np.where(last >= 0, sample, -1), to_first, to_last, shift > 0)
 
 
 def _named(season: str | Mapping[str, str]) -> dict[str, Season]:

@@ -63,9 +63,9 @@ class Design:
         Their increasing positions in time.
     fixed_effects : FixedEffects
     controls : ndarray, shape (n, q)
-        The constant, trend, season, covariates and ``terms``. They may be collinear.
+        The constant, trend, season, covariates and shapes of the driver. They may be collinear.
     earlier : ndarray, shape (n, e)
-        Earlier PCs whose noise is corrected for. Any others are among the ``controls``.
+        The past.
     components : ndarray, shape (n, r)
         The PCs at the field's own time.
     noise : ndarray
@@ -165,6 +165,11 @@ class Design:
         """The prepared controls and PCs, made orthonormal in order. A repeated one is zero."""
         return self._factors[0]
 
+    @property
+    def triangle(self) -> Floats:
+        """What makes the prepared columns of the `basis` again."""
+        return self._factors[1]
+
     @cached_property
     def leverage(self) -> Floats:
         """That of the `basis` at each sample."""
@@ -178,7 +183,7 @@ class Design:
     @cached_property
     def noise_root(self) -> Floats:
         """``A`` such that noise adds ``A @ A.T`` to the products of the `basis`."""
-        triangle, first = self._factors[1], self.controls.shape[1]
+        triangle, first = self.triangle, self.controls.shape[1]
         sizes = np.sqrt(self.noise[: len(triangle) - first])
         placed = np.eye(len(triangle), len(sizes), -first) * sizes
         return linalg.solve_triangular(triangle, placed[:, sizes > 0], trans="T")

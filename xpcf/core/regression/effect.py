@@ -27,11 +27,13 @@ class Regression:
     """A design with its two series: enough to question an effect without the field.
 
     At a lag, the outcome holds the small multiples of its earlier values that undo the bias.
+    With an instrument, the ``rest`` is what that leaves of the treatment; see `instrumented`.
     """
 
     design: Design
     treatment: Floats
     outcome: Floats
+    rest: Floats | None = None
 
     @classmethod
     def of(cls, design: Design, treatment: Floats, outcome: Floats, past: Past) -> "Regression":
@@ -43,6 +45,22 @@ class Regression:
             earlier = [past.series(back - horizon)[rows, -1] for back in range(1, horizon + 1)]
             outcome = outcome + fill(np.transpose(earlier)) @ weights
         return cls(design, treatment[rows], outcome)
+
+    def instrumented(self, instrument: Floats) -> "Regression":
+        """Take the first stage's residual out of the treatment, and its effect out of the outcome.
+
+        Least squares then has the estimate and residuals of two stages, and so has every check.
+        """
+        design, x, y = self.design, self.treatment, self.outcome
+        rest, value = design.adding(instrument).residuals(x), solve(design, x, y, instrument).value
+        return Regression(design, x - rest, y - np.nan_to_num(value) * rest, rest)
+
+    def controlled(self) -> "Regression":
+        """Undo `instrumented`, and adjust for the ``rest``: a control function, for a curve."""
+        if (rest := self.rest) is None:
+            return self
+        outcome = self.outcome + self.solve().value * rest
+        return Regression(self.design.adding(rest), self.treatment + rest, outcome)
 
     def within(self, rows: Ints) -> "Regression":
         """Return the regression of a study that has kept only some ``rows``."""

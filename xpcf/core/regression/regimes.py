@@ -49,28 +49,31 @@ def design_for_effect(
     past: Past,
     history: int | None,
     bends: bool = True,
+    untested: int = 0,
 ) -> Design:
     """Choose the design for one outcome. Without a ``rank``, the PCs are to be shrunk.
 
-    ``causes`` holds the treatment, and then any functions of it through which it may act.
+    ``causes`` holds the treatment, and then any functions of it through which it may act. So many
+    ``untested`` steps of the two series' past enter in any case, and at a lag at least one.
     """
+    untested = max(untested, int(past.horizon > 0))
     if rank is None:
         rank = min(LEADING, base.dof // DOF_PER_LEADING, len(spectrum))
         base = replace(base, adjustment=Adjustment.SHRUNK)
     design, chosen = base.given(spectrum.vectors[:, :rank]), []
     steps = depth(len(outcome)) if history is None else history
     if steps:
-        offered = _offer_past(design, past, steps, spectrum, rank, history, int(past.horizon > 0))
+        offered = _offer_past(design, past, steps, spectrum, rank, history, untested)
         # The errors of a later outcome overlap, and would let in controls that only fit them.
         tested = None if past.horizon else outcome
         chosen = _select_for_effect(design, causes, tested, spectrum, past, offered, bends)
-    if not (steps and (history or past.horizon)):
-        static = _with(design, [each for each in chosen if not each.is_past], spectrum, steps)
+    if not (steps and (history or untested)):
+        static = _with(design, [each for each in chosen if not each.is_past], steps)
         static = static.whitened_for(outcome, causes)
         earlier = [each for each in chosen if each.is_past]
         if not earlier or (static.order and _whitening_suffices(static, causes, outcome, earlier)):
             return _with_noise(static, [], spectrum)
-    design = replace(_with(design, chosen, spectrum, steps), holds_past=True)
+    design = replace(_with(design, chosen, steps), holds_past=True)
     return _with_noise(design, chosen, spectrum)
 
 
@@ -100,7 +103,7 @@ def design_for_response(
         # Only now, since they may hold no PC that is not adjusted for.
         chosen += _offer_shapes(design, spectrum, past, treatments, True)
         chosen = select(design, treatments, count, False, chosen)
-    design = _with_noise(_with(design, chosen, spectrum, steps), chosen, spectrum)
+    design = _with_noise(_with(design, chosen, steps), chosen, spectrum)
     if design.terms.series:
         return replace(design, holds_past=True)
     return design.with_persistence_of(treatments[design.rows])
@@ -152,18 +155,13 @@ def _offer_shapes(
     return offered + (offer_bends(design, spectrum, indices) if bends else [])
 
 
-def _with(design: Design, chosen: list[Candidate], spectrum: Spectrum, steps: int) -> Design:
-    """Add candidates, on the samples that have them. Earlier PCs are kept apart if noisy."""
-    noisy = [each for each in chosen if _is_noisy(each, spectrum)]
-    design = design.adding(*(each.columns for each in chosen if not _is_noisy(each, spectrum)))
+def _with(design: Design, chosen: list[Candidate], steps: int) -> Design:
+    """Add candidates, on the samples that have them."""
+    design = design.adding(*(each.columns for each in chosen if not each.is_past))
     entered = {a.kind: tuple(sorted({b.step for b in chosen if b.kind == a.kind})) for a in chosen}
-    earlier = np.hstack([design.earlier, *(each.columns for each in noisy)])
+    earlier = np.hstack([design.earlier, *(each.columns for each in chosen if each.is_past)])
     design = replace(design, earlier=earlier, terms=Terms(**entered, steps_tried=steps))
     return design.take(np.logical_and.reduce([design.rows, *(each.present for each in chosen)]))
-
-
-def _is_noisy(candidate: Candidate, spectrum: Spectrum) -> bool:
-    return candidate.kind == FIELD and spectrum.eigengap > 0
 
 
 def _with_noise(design: Design, chosen: list[Candidate], spectrum: Spectrum) -> Design:
@@ -172,8 +170,8 @@ def _with_noise(design: Design, chosen: list[Candidate], spectrum: Spectrum) -> 
         return design
     below = spectrum.vectors[design.rows, spectrum.eigengap : spectrum.eigengap + NOISE_SAMPLE]
     noise = spectrum.noise_share * np.sum(design.prepare(below) ** 2) / below.shape[1]
-    padded = np.append(noise, np.zeros(len(spectrum)))
-    earlier = [padded[: each.size] for each in chosen if _is_noisy(each, spectrum)]
+    padded = np.pad(noise, (0, design.earlier.shape[1]))
+    earlier = [padded[: each.size] * (each.kind == FIELD) for each in chosen if each.is_past]
     return replace(design, noise=np.concatenate([*earlier, noise]), adjustment=Adjustment.CORRECTED)
 
 
@@ -241,7 +239,7 @@ def _bends_beyond_noise(
     Noisy PCs of skewed sources predict a straight driver along a bend. That noise is corrected for
     later, and to adjust for its bend too would correct for it twice.
     """
-    designs = (_with(design, chosen, spectrum, 0) for chosen in (straight, bent))
+    designs = (_with(design, chosen, 0) for chosen in (straight, bent))
     before, after = (each.variance(series[each.rows]) for each in designs)
     shares = spectrum.noise_share[: design.components.shape[1]]
     slopes = design.components[:, : len(shares)].T @ design.given(None).residuals(series)

@@ -147,6 +147,11 @@ class TimeAxis:
         keys = self.dates.plus(shift * stride).keys()
         return keys - keys % DAY % stride
 
+    def months(self, shift: int) -> Ints:
+        """Return the month ``shift`` steps after each sample, counted from January of year 0."""
+        keys = self.keys(shift)
+        return keys if self.frequency.unit == "month" else keys // (31 * DAY)
+
     @property
     def time(self) -> Floats:
         """Decimal years, or the counter."""

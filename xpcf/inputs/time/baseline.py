@@ -71,6 +71,11 @@ class Baseline:
         knots = self.knots or tuple(np.quantile(times, np.linspace(0, 1, pieces + 1)).tolist())
         return replace(self, knots=knots, ends=(float(times[0]), float(times[-1])))
 
+    def shifted(self, years: float) -> "Baseline":
+        """Return the same trend for samples whose labels are so much later."""
+        knots, ends = (tuple(time + years for time in each) for each in (self.knots, self.ends))
+        return replace(self, origin=self.origin + years, knots=knots, ends=ends)
+
     @property
     def seasons(self) -> int:
         """How many values `TimeAxis.month` can take."""

@@ -1,0 +1,104 @@
+"""A question about seasons, put to the months or days that they are made of."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from xpcf.analyses.alignment import decompose, study_of
+from xpcf.analyses.timing import Field, Timing
+from xpcf.core.arrays import standardize
+from xpcf.core.regression.candidates import SEASON, Modifier
+from xpcf.core.regression.effect import Effect, Regression
+from xpcf.core.regression.events import seasonal_effect
+from xpcf.core.regression.regimes import design_for_effect, own_steps
+from xpcf.errors import InputError
+from xpcf.inputs.time.axis import MONTHLY
+from xpcf.inputs.time.seasons import find_axis
+from xpcf.options import Question
+from xpcf.proxy.components import Components
+from xpcf.proxy.fields import UnreadField
+from xpcf.study.past import past_of
+from xpcf.study.seasons import Seasons
+from xpcf.study.study import Study
+from xpcf.study.terms import Term, owner_of
+
+# So many of the whole year's EOFs are mapped, since they hold a season's own only between them.
+SEASON_MAPS = 40
+# The steps are used if this share of a season's have the step before them.
+WITH_PAST = 0.8
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The samples at the data's own step, all year round, behind a study of ``seasons``."""
+
+    study: Study
+    components: Components
+    seasons: Seasons
+
+    def effect(self, years: Study, question: Question, path: bool = False) -> Effect:
+        """Estimate the effect between the seasonal means."""
+        study, components, event = (
+            self.study,
+            self.components,
+            self.seasons.event(self.study, years),
+        )
+        inside, spectrum = event.sample >= 0, components.spectrum
+        rank = components.rank
+        if question.rank is None:
+            rank = min(rank, spectrum.rank_for(inside, years.dof))
+        past, (x, y) = past_of(study, components), study.anomalies(np.column_stack(study.pair)).T
+        if not inside.all():
+            own = Modifier(SEASON, 1, standardize(1.0 * inside[:, None]))
+            past = replace(past, modifiers=[own, *past.modifiers])
+        given = spectrum, rank, past, question.history
+        design = design_for_effect(
+            study.design, x[:, None], y, *given, True, own_steps(len(x), None)
+        )
+        steps, means = Regression.of(design, x, y, past), Regression(years.design, *years.pair)
+        return seasonal_effect(
+            means, steps, event, spectrum, components.last(rank) if path else None
+        )
+
+
+def has_steps(field: Field) -> bool:
+    """Tell whether a field is monthly or finer, and can be reduced at that step."""
+    try:
+        if isinstance(field, UnreadField):
+            field.buckets(len(field.axis))
+    except InputError:
+        return False
+    return field.axis.frequency == MONTHLY or field.axis.frequency.unit == "second"
+
+
+def in_steps(
+    field: Field, series: list[xr.DataArray], timing: Timing, question: Question
+) -> tuple[Field, Steps | None]:
+    """Return the field in any season and, if the data allow it, the steps behind that."""
+    seasons, roles = timing.seasons, ["treatment", "outcome", *["covariate"] * (len(series) - 2)]
+    if seasons is None or question.history == 0 or not has_steps(field):
+        return timing.field(field), None
+
+    def terms() -> list[Term]:
+        return [
+            Term.of(each, field.axis, role, int(seasons.lead >= 0), timing.screening)
+            for each, role in zip(series, roles, strict=True)
+            if find_axis(each, None, owner_of(each, role)).frequency == field.axis.frequency
+        ]
+
+    if not _have_a_past(found := terms(), seasons):
+        return timing.field(field), None
+    if isinstance(field, UnreadField):
+        field = field.reduce(baseline=study_of(field, found).baseline, maps=SEASON_MAPS)
+    study, components = decompose(field, study_of(field, terms()), question)
+    return timing.field(field), Steps(study, components, seasons)
+
+
+def _have_a_past(terms: list[Term], seasons: Seasons) -> bool:
+    if [term.role for term in terms[:2]] != ["treatment", "outcome"]:
+        return False
+    now, before = (np.isfinite(sum(term.at(later) for term in terms)) for later in (0, -1))
+    months = terms[0].pairing.field.months(terms[0].shift)
+    now &= np.isin(months % 12, np.mod(seasons.treatment.months, 12))
+    return bool((now & before).sum() > WITH_PAST * now.sum())

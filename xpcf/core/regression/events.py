@@ -1,0 +1,101 @@
+"""Add a treatment's innovations up to an instrument, and use that for the means of a season.
+
+An innovation is what the field and the past leave of one step. Each is weighed by what it adds to
+the season's mean, so the instrument is the part of that mean which nothing earlier foretold.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from xpcf.core.arrays import Floats, Ints, orthonormal
+from xpcf.core.regression.design import Adjustment, Design
+from xpcf.core.regression.effect import Effect, Regression, estimate_effect
+from xpcf.core.regression.solver import Estimate
+from xpcf.core.spectrum import Spectrum
+
+# A treatment's course is followed until it has faded to this. The rest is mostly noise.
+FADED = 0.2
+
+
+def course(innovations: Floats, treatment: Floats, steps: Ints, most: int) -> Floats:
+    """Return the treatment 0, 1, ... steps after an innovation of 1, for at ``most`` so many."""
+    found: list[float] = []
+    for lag in range(most + 1):
+        _, early, late = np.intersect1d(steps + lag, steps, True, return_indices=True)
+        each = innovations[early]
+        if (slope := each @ treatment[late] / max(each @ each, np.finfo(float).tiny)) < FADED:
+            break
+        found.append(slope)
+    return np.array(found)
+
+
+@dataclass(frozen=True)
+class Event:
+    """Where each step of a record lies in the seasons whose means are wanted.
+
+    Attributes
+    ----------
+    sample : ndarray of int
+        The seasonal mean toward which its innovation counts, or -1.
+    to_first, to_last : ndarray of int
+        Steps from it to that season's first step and to its last.
+    field_leads : bool
+        Whether the field within the season must stay out of the regression.
+    """
+
+    sample: Ints
+    to_first: Ints
+    to_last: Ints
+    field_leads: bool
+
+    def sums(self, design: Design, treatment: Floats, count: int) -> list[sparse.csr_array]:
+        """Return what makes of a design's rows each season's instrument, mean and first step."""
+        rows = np.flatnonzero(self.sample[design.rows] >= 0)
+        sample, first, last = (
+            a[design.rows][rows] for a in (self.sample, self.to_first, self.to_last)
+        )
+        path = course(
+            design.residuals(treatment), design.prepare(treatment), design.steps, last.max()
+        )
+        total = np.append(0, path.cumsum())
+        weights = total[np.minimum(last + 1, len(path))] - total[first.clip(0, len(path))]
+        shares = 1 / np.bincount(sample)[sample]
+        entries = weights / (last - first + 1), shares, 1.0 * (np.diff(sample, prepend=-1) != 0)
+        return [
+            sparse.csr_array((each, (sample, rows)), (count, len(treatment))) for each in entries
+        ]
+
+
+def seasonal_effect(
+    means: Regression, steps: Regression, event: Event, spectrum: Spectrum, last: int | None
+) -> Effect:
+    """Estimate the effect between two seasonal ``means``, given a regression of their ``steps``.
+
+    The controls only sharpen it. They are what the past predicts of both series at the season's
+    first step, and what the field does over the season.
+    """
+    rank, vectors = steps.design.components.shape[1], spectrum.vectors[steps.design.rows]
+    sums = event.sums(steps.design, steps.treatment, len(means.treatment))
+    design = replace(steps.design, components=vectors[:, : max(rank, last or 0)])
+    series, triangle = design.prepare(np.c_[steps.treatment, steps.outcome]), design.triangle
+    weighted, mean, first = (each @ design.basis @ triangle for each in sums)
+    along, known = design.basis.T @ series, sums[2].sum(axis=1) > 0
+    start, stop = np.cumsum([design.controls.shape[1], design.earlier.shape[1]])
+    past = np.isin(np.arange(len(triangle)), range(start, stop)) | event.field_leads
+    base = replace(means.design, holds_past=True, terms=design.terms, adjustment=Adjustment.FULL)
+
+    def instrumented(size: int) -> Regression:
+        slopes = np.zeros_like(along)
+        slopes[:size] = linalg.solve_triangular(triangle[:size, :size], along[:size])
+        instrument = sums[0] @ series[:, 0] - weighted @ slopes[:, 0]
+        field = orthonormal(means.design.residuals(mean[:, ~past] @ slopes[~past]))
+        given = base.adding(first[:, past] @ slopes[past]).given(field).take(known)
+        found = Regression(given, means.treatment[known], means.outcome[known])
+        return found.instrumented(instrument[known])
+
+    effect = estimate_effect(instrumented(stop + rank), spectrum)
+    sizes = range(stop, len(triangle) + 1) if last is not None else [stop + rank]
+    path = Estimate.stack([instrumented(size).solve().estimate for size in sizes])
+    return replace(effect, by_rank=path, rank=rank, effective_rank=rank)
