@@ -11,6 +11,7 @@ from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.diagnostics import surviving_share
 from xpcf.core.regression.effect import Effect
 from xpcf.core.spectrum import check_components
+from xpcf.field.scheduling import scheduler
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.time.years import require_causal_order
 from xpcf.options import Question
@@ -31,6 +32,11 @@ def gather(ds: xr.Dataset, treatment: Any, outcome: Any, covariates: Any) -> lis
     """Return the treatment, the outcome and then any covariates, not yet loaded."""
     pair = [as_series(treatment, ds, "treatment"), as_series(outcome, ds, "outcome")]
     return pair + as_many(covariates, ds, "covariate")
+
+
+def loaded(series: list[xr.DataArray]) -> list[xr.DataArray]:
+    """Read the series once, since a season pairs them with the field more often than that."""
+    return [each.compute(scheduler=scheduler()) for each in series]
 
 
 def line_up(

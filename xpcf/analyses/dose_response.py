@@ -8,9 +8,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xpcf.analyses.alignment import decompose, design_report, effect_report, field_report, line_up
+from xpcf.analyses.alignment import (
+    decompose,
+    design_report,
+    effect_report,
+    field_report,
+    line_up,
+    loaded,
+)
 from xpcf.analyses.effect import rank_of
 from xpcf.analyses.kernel_proxy import SECOND, KernelProxy, second_proxy
+from xpcf.analyses.seasons import Steps, in_steps
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core import kernels, separation, spectrum
 from xpcf.core.arrays import Floats, orthonormal, residual, standardize
@@ -29,13 +37,14 @@ from xpcf.results.curve import CurveResult
 from xpcf.results.fit import FitFindings
 from xpcf.results.summaries.layout import count
 from xpcf.study.overlap import check_overlap
-from xpcf.study.past import past_of
+from xpcf.study.past import field_past, past_of
 from xpcf.study.report import study_report
 from xpcf.study.study import FittedModel, Study
 
 GRID_POINTS = 101
 # In a short record, a curve's bends are adjusted for one PC to every so many degrees of freedom.
 DOF_PER_COMPONENT = 3
+IN_PART = Adjustment.SHRUNK, Adjustment.INSTRUMENTED
 Report = dict[str, Any]
 
 
@@ -43,43 +52,46 @@ def dose_response(
     field: Field, ds: xr.Dataset, series: list[xr.DataArray], second: Any, options: CurveOptions
 ) -> CurveResult:
     """Estimate a curve with a field, or series of ``ds``, as the proxy."""
-    timing = Timing.of(field.axis, options)
-    field = timing.field(field)
+    timing, series, estimator = Timing.of(field.axis, options), loaded(series), options.estimator
+    field, steps = (
+        in_steps(field, series, timing, options)
+        if estimator.back_door
+        else (timing.field(field), None)
+    )
     others = second_proxy(second, ds, field.axis, field.settings, timing)
     if all(grid.size == 1 and grid.name in ds for grid in field.grids):
         names = [str(grid.name) for grid in field.grids]
         others += [timing.term(as_series(name, ds, "proxy"), field.axis, "proxy") for name in names]
         study = line_up(field, series, timing, options.lag, others)
-        return _from_series(study, options, field.settings)
+        return _from_series(study, steps, options, field.settings)
 
-    study, components = decompose(
-        field, line_up(field, series, timing, options.lag, others), options
-    )
+    study = line_up(field, series, timing, options.lag, others)
+    study, components = decompose(field, study, replace(options, rank=None) if steps else options)
     # The single-proxy methods are meant for an outcome that the confounder all but determines.
-    estimator = options.estimator
     roles = ["treatment"] if estimator.single_proxy else ["treatment", "outcome"]
     notes = check_overlap(study, components, *roles) if estimator.adjusts else []
-    notes += components.notes() if estimator.back_door else []
+    notes += components.notes() if estimator.back_door and not steps else []
     report = field_report(study, components, options) | {"proxy": "the field's PCs", "notes": notes}
     if not estimator.adjusts:
         del report["field_share"]
 
-    modes, earlier = components.spectrum, components
+    modes, earlier = components.spectrum, field_past(study, components)
     rank = rank_of(components, options) if estimator.back_door else components.rank
-    regression = _regression(study, modes, rank, earlier, options, bends=True)
+    line = steps.effect(study, options) if steps else None
+    regression = line.regression if line else _regression(study, modes, rank, earlier, options)
     design, slope = regression.design, regression.given(regression.design.components).solve().value
-    if design.adjustment is Adjustment.SHRUNK:
+    if design.adjustment in IN_PART:
         components = replace(components, rank=min(components.rank, _affordable(design)))
     proxy = KernelProxy.of_field(study, components, slope, options.random_state)
-    correction, report = Correction(), report | design_report(design)
-    if estimator.back_door and design.adjustment is not Adjustment.FULL:
+    if estimator.back_door and design.adjustment is not Adjustment.FULL and not line:
         # The slope that a fit would have, but beside some bends, which would pass for noise.
         x = regression.treatment
         bends = residual(kernels.shapes(x)(x), orthonormal(np.ones(len(x)), x - x.mean()))
         line = estimate_effect(replace(regression, design=design.adding(bends)), modes)
-        correction = _correction(line.regression, line.solution.estimate, proxy)
-        report |= effect_report(line)
-    return _estimate(study, proxy, regression, correction, report, options, field.settings)
+    report |= design_report(design) | (effect_report(line) if line else {})
+    report |= steps.report(study, line) if steps and line else {}
+    straight = (line.regression, line.solution.estimate) if line else None
+    return _estimate(study, proxy, regression, straight, report, options, field.settings)
 
 
 def _regression(
@@ -88,7 +100,7 @@ def _regression(
     rank: int | None,
     earlier: Callable[[int, int], Floats],
     options: CurveOptions,
-    bends: bool,
+    bends: bool = True,
 ) -> Regression:
     """Choose a curve's further controls. Only the back door looks for them unasked."""
     estimator, history, (x, y) = options.estimator, options.history, study.pair
@@ -105,13 +117,9 @@ def _affordable(design: Design) -> int:
     return max(min(dof // DOF_PER_COMPONENT, dof - MIN_SAMPLES), 0)
 
 
-def _correction(regression: Regression, effect: Estimate, proxy: KernelProxy) -> Correction:
-    """Return what gives a curve that adjusts for ``proxy`` the slope of a corrected ``effect``."""
-    columns = np.hstack([proxy.linear, proxy.leading])[regression.design.rows]
-    return regression.given(columns).correction(effect)
-
-
-def _from_series(study: Study, options: CurveOptions, settings: dict[str, Any]) -> CurveResult:
+def _from_series(
+    study: Study, steps: Steps | None, options: CurveOptions, settings: dict[str, Any]
+) -> CurveResult:
     """Let measured series stand where a field's components would."""
     values = study.columns("proxy")
     scaled = study.background.remove(standardize(values))
@@ -121,15 +129,16 @@ def _from_series(study: Study, options: CurveOptions, settings: dict[str, Any]) 
     def earlier(step: int, size: int) -> Floats:
         return study.anomalies(study.columns("proxy", -step)) @ weights[:, :size]
 
+    proxy, names = KernelProxy.of_series(values), [term.name for term in study.playing("proxy")]
+    line, rank = steps.effect(study, options) if steps else None, min(len(found), study.dof // 2)
     # The kernel bends with the proxy already.
-    rank = min(len(found), study.dof // 2)
-    regression = _regression(study, found, rank, earlier, options, bends=False)
-    names = ", ".join(term.name for term in study.playing("proxy"))
-    report, proxy = (
-        design_report(regression.design) | {"proxy": names},
-        KernelProxy.of_series(values),
+    regression = (
+        line.regression if line else _regression(study, found, rank, earlier, options, False)
     )
-    return _estimate(study, proxy, regression, Correction(), report, options, settings)
+    report = design_report(regression.design) | {"proxy": ", ".join(names)}
+    report |= {"steps": steps.report(study, line)["steps"]} if steps and line else {}
+    straight = (line.regression, line.solution.estimate) if line else None
+    return _estimate(study, proxy, regression, straight, report, options, settings)
 
 
 def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) -> CurveResult:
@@ -146,12 +155,12 @@ def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) ->
     study = model.study.adding(second)
     adjusted = gathered(axis, fit.samples.principal_components)[study.rows]
     design = model.regression.design
-    in_part = design.adjustment is Adjustment.SHRUNK
+    in_part = design.adjustment in IN_PART
     kept = ["fields", "gap", "overlap", "notes", "periods"]
     kept += ["field_share"] * estimator.adjusts
     if estimator.back_door or not in_part:
-        kept += ["rank", "field_variance", "worth", *["corrected"] * estimator.back_door]
-    regression, correction = None, Correction()
+        kept += ["rank", "field_variance", "worth", *["corrected", "steps"] * estimator.back_door]
+    regression, straight = None, None
     if estimator.back_door or (estimator.adjusts and options.history):
         # A second proxy may lack some of the samples.
         regression, kept = model.regression.within(study.rows), [*kept, "dynamics"]
@@ -160,22 +169,22 @@ def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) ->
     fitted = method.fitted and not method.descends
     proxy = KernelProxy.of_confounders(found[study.rows], adjusted, fitted)
     if regression and estimator.back_door and design.adjustment is not Adjustment.FULL:
-        correction = _correction(regression, model.effect, proxy)
+        straight = regression, model.effect
     report = {key: value for key, value in fit.report.items() if key in kept}
     report["proxy"] = f"the {count(found.shape[1], 'confounder')} of a fit"
-    return _estimate(study, proxy, regression, correction, report, options, fit.settings)
+    return _estimate(study, proxy, regression, straight, report, options, fit.settings)
 
 
 def _estimate(
     study: Study,
     proxy: KernelProxy,
     regression: Regression | None,
-    correction: Correction,
+    straight: tuple[Regression, Estimate] | None,
     report: Report,
     options: CurveOptions,
     settings: dict[str, Any],
 ) -> CurveResult:
-    """Fit the adjusted curve, and those to compare it with."""
+    """Fit the adjusted curve, with the slope of any ``straight`` line, and others beside it."""
     design, second, columns = study.design, study.playing(SECOND), study.background.columns
     nuisance = orthonormal(residual(columns, orthonormal(columns[:, :1])).round(10))
     static = data = kernels.CurveData(
@@ -189,7 +198,12 @@ def _estimate(
         fixed_effects=design.fixed_effects,
     )
     if regression is not None and (regression.design.holds_past or regression.design.terms):
-        data = static.adjusted_like(regression)
+        data = static.adjusted_like(_as_observed(regression, study))
+    correction = Correction()
+    if straight is not None:
+        line = _as_observed(straight[0], study)
+        columns = np.hstack([proxy.linear, proxy.leading])[line.design.rows]
+        correction = line.given(columns).correction(straight[1])
     estimate = partial(
         kernels.estimate_curve, confidence=None, tests=False, seed=options.random_state
     )
@@ -228,3 +242,10 @@ def _estimate(
         report |= {"residual_share": model.residual_share, "noise_bound": model.noise_bound}
     datasets = {"curve": curve, "samples": tables.samples(study)}
     return CurveResult(metadata(settings | record(options), report), datasets, model)
+
+
+def _as_observed(regression: Regression, study: Study) -> Regression:
+    """Undo any instrument: a curve is of the series themselves, and takes only its slope."""
+    if regression.design.adjustment is not Adjustment.INSTRUMENTED:
+        return regression
+    return Regression(regression.design, *(each[regression.design.rows] for each in study.pair))

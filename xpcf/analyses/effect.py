@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from xpcf.analyses.alignment import decompose, line_up
+from xpcf.analyses.alignment import decompose, line_up, loaded
 from xpcf.analyses.seasons import Steps, in_steps
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.regression.effect import Effect, Regression, estimate_effect
@@ -13,7 +13,7 @@ from xpcf.core.regression.regimes import design_for_effect
 from xpcf.core.spectrum import MIN_DOF, SPARE_DOF, restrict
 from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
-from xpcf.study.past import earlier_rows, past_of
+from xpcf.study.past import earlier_rows, field_past, past_of
 from xpcf.study.study import Study
 
 
@@ -21,7 +21,7 @@ def align(
     field: Field, series: list[xr.DataArray], question: PairQuestion
 ) -> tuple[Study, Components, Steps | None]:
     """Return the study of two series, the field's components on it, and any steps of a season."""
-    timing = Timing.of(field.axis, question)
+    timing, series = Timing.of(field.axis, question), loaded(series)
     field, steps = in_steps(field, series, timing, question)
     study = line_up(field, series, timing, question.lag)
     return *decompose(field, study, replace(question, rank=None) if steps else question), steps
@@ -43,7 +43,7 @@ def effect_of(
     if steps:
         return steps.effect(study, question, path)
     spectrum, (x, y), rank = components.spectrum, study.pair, rank_of(components, question)
-    past = past_of(study, components)
+    past = past_of(study, field_past(study, components))
     design = design_for_effect(study.design, x[:, None], y, spectrum, rank, past, question.history)
     last = components.last(components.rank) if path else None
     return estimate_effect(Regression.of(design, x, y, past), spectrum, last)

@@ -33,7 +33,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
     # The effect comes from the whole subspace, so it does not depend on naming the confounder.
     adjusted = effect_of(study, components, steps, options, path=True)
     effect, design = adjusted.solution.estimate, adjusted.regression.design
-    notes += components.notes()
+    notes += [] if steps else components.notes()
     plain = least_squares(study.plain_design, *study.pair)
     moved = confounding_pvalue(Regression(study.plain_design, *study.pair), plain, adjusted)
     confounding = field_pvalue(static, components.spectrum.vectors, {k, components.rank or k})
@@ -91,6 +91,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "notes": notes,
     }
     report |= design_report(design) | effect_report(adjusted)
+    report |= steps.report(study, adjusted) if steps else {}
     datasets["samples"] = tables.samples(study, components.adjusted)
     patterns = components.patterns(weights, study.background.columns)
     meta, model = (

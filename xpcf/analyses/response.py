@@ -26,7 +26,7 @@ from xpcf.results.base import metadata
 from xpcf.results.response import ResponseResult
 from xpcf.study.outcomes import Outcome, as_outcome
 from xpcf.study.overlap import check_overlap
-from xpcf.study.past import past_of
+from xpcf.study.past import field_past, past_of
 from xpcf.study.report import dominant_samples, study_report
 from xpcf.study.study import NOTHING_LEFT, Study
 
@@ -170,7 +170,7 @@ def _check_same_time(study: Study, components: Components, outcome: Outcome) -> 
 
 def _design(study: Study, components: Components, options: ResponseOptions) -> Design:
     """Choose the controls that all cells share."""
-    past = past_of(study, components)
+    past = past_of(study, field_past(study, components))
     past, x = replace(past, field_leads=options.field_lag > 0), study.columns("treatment")
     field = components.spectrum, components.rank, options.rank is not None
     return design_for_response(study.design, x, *field, past, options.history)

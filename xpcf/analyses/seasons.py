@@ -1,6 +1,7 @@
 """A question about seasons, put to the months or days that they are made of."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,7 +19,7 @@ from xpcf.inputs.time.seasons import find_axis
 from xpcf.options import Question
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
-from xpcf.study.past import past_of
+from xpcf.study.past import field_past, past_of
 from xpcf.study.seasons import Seasons
 from xpcf.study.study import Study
 from xpcf.study.terms import Term, owner_of
@@ -39,27 +40,30 @@ class Steps:
 
     def effect(self, years: Study, question: Question, path: bool = False) -> Effect:
         """Estimate the effect between the seasonal means."""
-        study, components, event = (
-            self.study,
-            self.components,
-            self.seasons.event(self.study, years),
-        )
-        inside, spectrum = event.sample >= 0, components.spectrum
-        rank = components.rank
+        study, event = self.study, self.seasons.event(self.study, years)
+        inside, spectrum, rank = event.sample >= 0, self.components.spectrum, self.components.rank
         if question.rank is None:
             rank = min(rank, spectrum.rank_for(inside, years.dof))
-        past, (x, y) = past_of(study, components), study.anomalies(np.column_stack(study.pair)).T
+        past = past_of(study, field_past(study, self.components))
         if not inside.all():
-            own = Modifier(SEASON, 1, standardize(1.0 * inside[:, None]))
+            # The other months help to pay for the coefficients, unless they have other ones.
+            own = Modifier(SEASON, 1, standardize(inside[:, None].astype(float)))
             past = replace(past, modifiers=[own, *past.modifiers])
-        given = spectrum, rank, past, question.history
-        design = design_for_effect(
-            study.design, x[:, None], y, *given, True, own_steps(len(x), None)
-        )
-        steps, means = Regression.of(design, x, y, past), Regression(years.design, *years.pair)
-        return seasonal_effect(
-            means, steps, event, spectrum, components.last(rank) if path else None
-        )
+        x, y = study.anomalies(np.column_stack(study.pair)).T
+        given, untested = (spectrum, rank, past, question.history), own_steps(len(x), None)
+        design = design_for_effect(study.design, x[:, None], y, *given, untested=untested)
+        means, last = Regression(years.design, *years.pair), self.components.last(rank)
+        steps = Regression.of(design, x, y, past)
+        return seasonal_effect(means, steps, event, spectrum, last if path else None)
+
+    def report(self, years: Study, effect: Effect) -> dict[str, Any]:
+        """Describe the steps, the PCs adjusted for, and what is left of the treatment."""
+        report = replace(self.components, rank=effect.rank).report()
+        del report["fields"]
+        left = effect.regression.design.variance(effect.regression.treatment)
+        report["overlap"] = min(float(left / years.plain_design.variance(years.pair[0])), 1.0)
+        steps = {"unit": self.study.axis.frequency.steps, "samples": len(self.study.rows)}
+        return report | {"steps": steps}
 
 
 def has_steps(field: Field) -> bool:

@@ -143,10 +143,8 @@ class Spectrum:
         energy = self.energy * np.sum(self.vectors[rows] ** 2, axis=0)
         total = energy.sum() + max(self.total - self.energy.sum(), 0) * rows.mean()
         leak = replace(self, energy=energy, total=total).leak(np.arange(len(self)))
-        return max(
-            int(np.count_nonzero(np.minimum.accumulate(leak) > LEAK / np.sqrt(dof))),
-            DEFAULT_CANDIDATES,
-        )
+        enough = leak <= LEAK / np.sqrt(dof)
+        return max(int(enough.argmax()) if enough.any() else len(self), DEFAULT_CANDIDATES)
 
     def default_candidates(self) -> int:
         """Return how many components to search for confounders."""

@@ -12,6 +12,7 @@ from xpcf.analyses import dose_response as curves
 from xpcf.analyses import fit as linear
 from xpcf.analyses import response as responses
 from xpcf.analyses.alignment import gather
+from xpcf.analyses.seasons import SEASON_MAPS, has_steps
 from xpcf.analyses.timing import Timing
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.core.separation import GradientSettings
@@ -22,6 +23,7 @@ from xpcf.options import CurveOptions, FitOptions, Question, ResponseOptions, Se
 from xpcf.proxy.components import Components
 from xpcf.proxy.fields import UnreadField
 from xpcf.proxy.reduced import ReducedField
+from xpcf.proxy.seasonal import averaged
 from xpcf.results.base import Result, metadata
 from xpcf.results.curve import CurveResult
 from xpcf.results.response import ResponseResult
@@ -36,6 +38,16 @@ _FIXED = (
 )
 
 
+def _in_season(field: ReducedField) -> tuple[Study, Components]:
+    """Return a reduction's samples and components, in any season that it was made for."""
+    timing = Timing.of(field.axis, Question(season=field.settings.get("season")))
+    own = averaged(field, timing.seasons.field) if timing.seasons else field
+    study = Study.of(own.axis, own.baseline, [], own.dropped)
+    return study, Components.of(
+        own, own.axis, own.baseline, study.rows, study.rows[:0], study.dof, None
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Proxies(Result):
     """A reduced field. Its methods never read the field again, and it can be saved.
@@ -48,18 +60,19 @@ class Proxies(Result):
 
     @classmethod
     def _of(cls, unread: UnreadField, season: SeasonNames | None) -> "Proxies":
-        field = Timing.of(unread.axis, Question(season=season)).reduced(unread)
+        timing = Timing.of(unread.axis, Question(season=season))
+        by_step = season is not None and has_steps(unread)
+        field = unread.reduce(maps=SEASON_MAPS) if by_step else timing.reduced(unread)
         field = replace(field, settings=field.settings | {"season": season})
-        study = Study.of(field.axis, field.baseline, [], field.dropped)
-        samples = field.axis, field.baseline, study.rows, study.rows[:0]
-        components = Components.of(field, *samples, study.dof, None)
+        study, components = _in_season(field)
         meta = metadata(field.settings, study_report(study) | components.report())
         return cls(meta, {"series": unread.series()}, field)
 
     @property
     def scores(self) -> xr.DataArray:
         """The principal components, of variance 1, with their ``variance_share``."""
-        spectrum, axis = self._field.reduction.spectrum, self._field.axis
+        study, components = _in_season(self._field)
+        spectrum, axis = components.spectrum, study.axis
         share = {"variance_share": ("component", spectrum.energy / spectrum.total)}
         scores = spread(axis, spectrum.vectors * np.sqrt(len(axis)), "component")
         return xr.DataArray(scores, time_coords(axis) | share, name="scores")

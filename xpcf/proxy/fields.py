@@ -136,7 +136,7 @@ class UnreadField:
     ) -> ReducedField:
         """Read the samples at ``rows``, which are in order; by default all of them.
 
-        The ``earlier`` samples get scores too, in the same reads. At least so many ``maps`` are made.
+        The ``earlier`` samples get scores too. At least so many ``maps`` are made.
         """
         rows, options = self.axis.in_order() if rows is None else rows, self.options
         axis, wanted = self.axis.take(rows), options.n_components

@@ -105,5 +105,5 @@ def _cells(cells: Cells, months: Ints, notes: list[str]) -> Cells:
     if means is not None:
         seen, counts = np.unique(months, return_counts=True)
         means = np.average(means[seen], axis=0, weights=counts)[None]
-    counts = cells.counts | {"notes": cells.counts.get("notes", []) + notes}
-    return replace(cells, means=means, counts=counts)
+    told = cells.counts | {"notes": cells.counts.get("notes", []) + notes}
+    return replace(cells, means=means, counts=told)

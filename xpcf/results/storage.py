@@ -65,6 +65,7 @@ def _write_fit(model: FittedModel, patterns: Patterns) -> Groups:
     design = model.regression.design
     arrays = {
         "used": ("sample", design.rows.astype(np.int8)),
+        "treatment": ("used_sample", model.regression.treatment),
         "outcome": ("used_sample", model.regression.outcome),
         "controls": (("used_sample", "control"), design.controls),
         "components": (("used_sample", "component"), design.components),
@@ -123,17 +124,19 @@ def _read_regression(groups: Groups, report: dict[str, Any], study: Study) -> Re
         design = design.take(group.used.values.astype(bool)).given(group.components.values)
         past, y = bool(group.attrs["holds_past"]), group.outcome.values
         design = replace(design, controls=group.controls.values, holds_past=past)
+        x = group.treatment.values if "treatment" in group else x[design.rows]
     else:
         # Format 1 knew only the static regression, on all of the samples.
         design = design.given(groups["samples"].principal_components.values / np.sqrt(len(x)))
+    marks = {"steps": Adjustment.INSTRUMENTED, "worth": Adjustment.SHRUNK}
     adjustment = Adjustment.CORRECTED if report.get("corrected") else Adjustment.FULL
     design = replace(
         design,
         whitening=Autoregression.at(np.array(report["partial_autocorrelations"]), design.steps),
-        adjustment=Adjustment.SHRUNK if "worth" in report else adjustment,
+        adjustment=next((marks[key] for key in marks if key in report), adjustment),
         terms=Terms(**{key: value for key, value in entered.items() if key != "samples"}),
     )
-    return Regression(design, x[design.rows], y)
+    return Regression(design, x, y)
 
 
 def _write_curve(model: Curve) -> Groups:

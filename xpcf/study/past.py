@@ -27,9 +27,14 @@ def rows_of_past(study: Study, history: int | None) -> Ints:
     return study.whole.in_order(rows)
 
 
+def field_past(study: Study, components: Components) -> Callable[[int, int], Floats]:
+    """Return what gives so many leading components, so many steps before each sample."""
+    return lambda step, count: components.at(earlier_rows(study, step), count)
+
+
 def past_of(
     study: Study,
-    field: Components | Callable[[int, int], Floats],
+    field: Callable[[int, int], Floats],
     shapes: Callable[[Floats], Floats] | None = None,
 ) -> Past:
     """Gather the past of a study's series, and of any nonlinear ``shapes`` of its treatment."""
@@ -46,8 +51,6 @@ def past_of(
     def covariates(step: int) -> Floats:
         return study.anomalies(study.columns("covariate", -step))
 
-    if isinstance(components := field, Components):
-        field = lambda step, count: components.at(earlier_rows(study, step), count)  # noqa: E731
     axis, baseline = study.axis, study.baseline
     phase = axis.time % 1 if baseline.seasons > 1 else None
     varying, trend = modifiers(phase, axis.time, _groupings(study)), baseline.trend_columns(axis)

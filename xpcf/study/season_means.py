@@ -111,8 +111,7 @@ def _means(
     # A cluster's workers may not see a file that was opened without chunks.
     where = "threads" if source.local else None
     if means.nbytes <= KEPT_BYTES or (source.local and cluster()):
-        keep = dask.compute if source.local else dask.persist
-        means, *counts = keep(means, *counts, scheduler=where)
+        means, *counts = dask.compute(means, *counts, scheduler=where)
     counts = dask.compute(*counts, scheduler=where)
     return means, found.notes + (gap_notes(*map(int, counts)) if gaps else [])
 

@@ -24,6 +24,8 @@ class Adjustment(Enum):
     CORRECTED = auto()
     #: Each in part, since the record is too short to pay for all of them.
     SHRUNK = auto()
+    #: At the data's own step, in making an instrument for a seasonal mean.
+    INSTRUMENTED = auto()
 
 
 @dataclass(frozen=True)

@@ -27,13 +27,11 @@ class Regression:
     """A design with its two series: enough to question an effect without the field.
 
     At a lag, the outcome holds the small multiples of its earlier values that undo the bias.
-    With an instrument, the ``rest`` is what that leaves of the treatment; see `instrumented`.
     """
 
     design: Design
     treatment: Floats
     outcome: Floats
-    rest: Floats | None = None
 
     @classmethod
     def of(cls, design: Design, treatment: Floats, outcome: Floats, past: Past) -> "Regression":
@@ -53,14 +51,7 @@ class Regression:
         """
         design, x, y = self.design, self.treatment, self.outcome
         rest, value = design.adding(instrument).residuals(x), solve(design, x, y, instrument).value
-        return Regression(design, x - rest, y - np.nan_to_num(value) * rest, rest)
-
-    def controlled(self) -> "Regression":
-        """Undo `instrumented`, and adjust for the ``rest``: a control function, for a curve."""
-        if (rest := self.rest) is None:
-            return self
-        outcome = self.outcome + self.solve().value * rest
-        return Regression(self.design.adding(rest), self.treatment + rest, outcome)
+        return Regression(design, x - rest, y - np.nan_to_num(value) * rest)
 
     def within(self, rows: Ints) -> "Regression":
         """Return the regression of a study that has kept only some ``rows``."""

@@ -25,7 +25,7 @@ def course(innovations: Floats, treatment: Floats, steps: Ints, most: int) -> Fl
     for lag in range(most + 1):
         _, early, late = np.intersect1d(steps + lag, steps, True, return_indices=True)
         each = innovations[early]
-        if (slope := each @ treatment[late] / max(each @ each, np.finfo(float).tiny)) < FADED:
+        if not (early.size and (slope := float(each @ treatment[late] / (each @ each))) >= FADED):
             break
         found.append(slope)
     return np.array(found)
@@ -53,12 +53,11 @@ class Event:
     def sums(self, design: Design, treatment: Floats, count: int) -> list[sparse.csr_array]:
         """Return what makes of a design's rows each season's instrument, mean and first step."""
         rows = np.flatnonzero(self.sample[design.rows] >= 0)
-        sample, first, last = (
-            a[design.rows][rows] for a in (self.sample, self.to_first, self.to_last)
-        )
-        path = course(
-            design.residuals(treatment), design.prepare(treatment), design.steps, last.max()
-        )
+        sample, first, last = np.array([self.sample, self.to_first, self.to_last])[:, design.rows][
+            :, rows
+        ]
+        innovations, treatment = design.residuals(treatment), design.prepare(treatment)
+        path = course(innovations, treatment, design.steps, last.max())
         total = np.append(0, path.cumsum())
         weights = total[np.minimum(last + 1, len(path))] - total[first.clip(0, len(path))]
         shares = 1 / np.bincount(sample)[sample]
@@ -84,7 +83,9 @@ def seasonal_effect(
     along, known = design.basis.T @ series, sums[2].sum(axis=1) > 0
     start, stop = np.cumsum([design.controls.shape[1], design.earlier.shape[1]])
     past = np.isin(np.arange(len(triangle)), range(start, stop)) | event.field_leads
-    base = replace(means.design, holds_past=True, terms=design.terms, adjustment=Adjustment.FULL)
+    base = replace(
+        means.design, holds_past=True, terms=design.terms, adjustment=Adjustment.INSTRUMENTED
+    )
 
     def instrumented(size: int) -> Regression:
         slopes = np.zeros_like(along)

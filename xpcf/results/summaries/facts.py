@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from xpcf.core.regression.candidates import BEND, COVARIATES, FIELD, SEASON, SENSITIVITY, SERIES
+from xpcf.core.regression import candidates as kinds
 from xpcf.results.summaries.layout import Meta, Summary, count, listed
 
 ASSUMPTION = (
@@ -10,6 +10,11 @@ ASSUMPTION = (
     "No test can tell a cause from a step in their teleconnection (a mediator) or a response to "
     "both: use field_lag= and exclude=."
 )
+_VARYING = {
+    kinds.SEASON: "follows the season",
+    kinds.TIME: "changes over the record",
+    kinds.GROUP: "differs between members",
+}
 _CELL_FATES = {
     "excluded": "excluded",
     "masked": "masked",
@@ -47,7 +52,11 @@ def data_facts(report: dict[str, Any], settings: dict[str, Any]) -> list[tuple[s
     facts += [("Field", _field(name, cells)) for name, cells in report.get("fields", {}).items()]
     facts.append(("Controls", ", ".join(baseline_terms(report) + report.get("covariates", []))))
     if "dynamics" in report:
-        facts += _dynamics_facts(report["dynamics"], report["samples"])
+        facts += _dynamics_facts(report)
+    if steps := report.get("steps"):
+        facts.append(("Season", f"adjusted step by step, on {steps['samples']:,} {steps['unit']}"))
+    elif settings.get("season") and "dynamics" in report:
+        facts.append(("Season", "one value a year, so the months before it are not adjusted for"))
     if "worth" in report:
         parts = f"all {report['rank']} EOFs, each in part, together worth {report['worth']:.0f}"
         facts.append(("Rank", f"{parts} (the record is too short to adjust for them in full)"))
@@ -87,7 +96,7 @@ def forced_signal(report: dict[str, Any], settings: dict[str, Any]) -> str:
     by = listed(report["baseline"].get("forced") or ["models"])
     within = f", within {groups} groups of members ({by})" * (groups > 1)
     own = ", with a strength of its own in each member" * bool(
-        report.get("dynamics", {}).get(SENSITIVITY)
+        report.get("dynamics", {}).get(kinds.SENSITIVITY)
     )
     return f"removed as the ensemble mean at each step{within}{own}"
 
@@ -97,34 +106,59 @@ def _ensemble(report: dict[str, Any], settings: dict[str, Any]) -> str:
     return f"{members(report['ensemble'])}, each with its own {own}; forced signal {forced}"
 
 
-def _dynamics_facts(dynamics: dict[str, Any], samples: int) -> list[tuple[str, str]]:
+def _dynamics_facts(report: dict[str, Any]) -> list[tuple[str, str]]:
+    dynamics, found = report["dynamics"], shapes(report)
     if not dynamics["steps_tried"]:
         return [("Past", "not adjusted for: this is the static model")]
-    names = {SERIES: "treatment and outcome", COVARIATES: "covariates", FIELD: "the field"}
-    own = [
-        f"the outcome, {steps_back([*range(1, n + 1)])} back" for n in [dynamics.get("own")] if n
-    ]
-    names |= {SERIES: "the treatment"} if "own" in dynamics else {}
-    parts = own + [
-        f"{name}, {steps_back(dynamics[kind])} back"
-        for kind, name in names.items()
-        if dynamics[kind]
-    ]
-    parts = parts or [f"none needed ({count(dynamics['steps_tried'], 'step')} tried)"]
-    parts += [f"{dynamics['samples']:,} samples have that past"] * (dynamics["samples"] < samples)
-    shapes = {SEASON: "its strength follows the season", BEND: "it acts nonlinearly"}
-    found = [text for kind, text in shapes.items() if dynamics[kind]]
+    parts = past(report) or [f"none needed ({steps_tried(report)} tried)"]
+    if dynamics["samples"] < report["samples"]:
+        parts.append(f"{dynamics['samples']:,} samples have that past")
     return [
         ("Past", "; ".join(parts)),
         *[("Driver", f"{listed(found)}; allowed for")] * bool(found),
     ]
 
 
-def steps_back(steps: list[int]) -> str:
-    """Write which earlier steps entered."""
-    if len(steps) > 2 and steps[-1] - steps[0] == len(steps) - 1:
-        return f"{steps[0]} to {steps[-1]} steps"
-    return f"{listed([str(step) for step in steps])} step{'s' * (steps != [1])}"
+def past(report: dict[str, Any]) -> list[str]:
+    """Name what entered of the past."""
+    dynamics = report.get("dynamics", {})
+    entered = {
+        "the outcome": list(range(1, dynamics.get("own", 0) + 1)),
+        "the treatment" if "own" in dynamics else "treatment and outcome": dynamics.get(
+            kinds.SERIES
+        ),
+        "the covariates": dynamics.get(kinds.COVARIATES),
+        "the field": dynamics.get(kinds.FIELD),
+    }
+    parts = [f"{name}, {_back(steps, report)} back" for name, steps in entered.items() if steps]
+    if scales := [str(kinds.TIMESCALES[i - 1]) for i in dynamics.get(kinds.SLOW, ())]:
+        parts.append(f"the field, averaged over {listed(scales)} {_unit(report)}s")
+    varies = [words for kind, words in _VARYING.items() if dynamics.get(kind + kinds.MEMORY)]
+    return parts + [f"a memory that {listed(varies)}"] * bool(varies)
+
+
+def shapes(report: dict[str, Any]) -> list[str]:
+    """Name the ways in which the driver's action was allowed to vary."""
+    dynamics = report.get("dynamics", {})
+    varies = [words for kind, words in _VARYING.items() if dynamics.get(kind)]
+    found = [f"a strength that {listed(varies)}"] * bool(varies)
+    return found + ["a nonlinear action"] * bool(dynamics.get(kinds.BEND))
+
+
+def steps_tried(report: dict[str, Any]) -> str:
+    """Write how far back the past was searched."""
+    return count(report["dynamics"]["steps_tried"], _unit(report))
+
+
+def _unit(report: dict[str, Any]) -> str:
+    """Name the step of the past, which in a season is not that of the samples."""
+    return report.get("steps", {}).get("unit", "steps").removesuffix("s")
+
+
+def _back(steps: list[int], report: dict[str, Any]) -> str:
+    run = len(steps) > 2 and steps[-1] - steps[0] == len(steps) - 1
+    which = f"{steps[0]} to {steps[-1]}" if run else listed([str(step) for step in steps])
+    return f"{which} {_unit(report)}{'s' * (list(steps) != [1])}"
 
 
 def _field(name: str, cells: dict[str, Any]) -> str:

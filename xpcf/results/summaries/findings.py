@@ -6,11 +6,10 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core import kernels
-from xpcf.core.regression.candidates import COVARIATES, FIELD, SERIES
 from xpcf.core.separation import METHODS, STABLE
 from xpcf.plot.layers import names as place_names
 from xpcf.plot.style import interval as level
-from xpcf.results.summaries.facts import ASSUMPTION, closing, data_facts
+from xpcf.results.summaries.facts import ASSUMPTION, closing, data_facts, past
 from xpcf.results.summaries.layout import (
     Datasets,
     Meta,
@@ -54,7 +53,7 @@ def of_fit(datasets: Datasets, meta: Meta) -> Summary:
     body += _confounders(chosen, report, settings, "best_candidate" in datasets)
 
     memory = len(report["partial_autocorrelations"])
-    errors = "the past takes up the persistence" if _holds_past(report) else "no persistence found"
+    errors = "the past takes up the persistence" if past(report) else "no persistence found"
     errors = f"allow for persistence (AR({memory}) noise)" if memory else errors
     errors += "; robust to uneven variance"
     method = f"{METHODS[report['method']].title} ({report['method']}), {report['reason']}"
@@ -63,10 +62,6 @@ def of_fit(datasets: Datasets, meta: Meta) -> Summary:
         which = f"confounder {listed(flipped)}" if chosen.sizes["component"] else "best candidate"
         facts.insert(1, ("Sign", f"turned for {which}"))
     return Summary(f"Effect of {x} on {y}", body, facts + closing(report, ASSUMPTION))
-
-
-def _holds_past(report: dict[str, Any]) -> bool:
-    return any(report.get("dynamics", {}).get(kind) for kind in (SERIES, COVARIATES, FIELD))
 
 
 def _mostly_field(x: str, share: float) -> str:
@@ -96,7 +91,7 @@ def _by_adjustment(effects: xr.Dataset, report: dict[str, Any], named: int) -> T
     names = {
         "none": "nothing",
         "selected": listed(confounders + covariates) or "nothing (no named confounder)",
-        "all": listed([components, *covariates, *["the past"] * _holds_past(report)])
+        "all": listed([components, *covariates, *["the past"] * bool(past(report))])
         + " (the effect)",
     }
     scale = report["spread"]["treatment"] / report["spread"]["outcome"]
@@ -118,7 +113,7 @@ def _confounders(
         way = "plot()" if drawn else "n_confounders=1"
         advice = f"The effect is adjusted all the same; {way} shows the best candidate"
         others = ["the covariates"] * bool(report["covariates"])
-        others += ["the past"] * _holds_past(report)
+        others += ["the past"] * bool(past(report))
         if report.get("field_pvalue", pvalue) <= settings["threshold"]:
             advice = "The field moves it, but no single candidate carries that; try method='shared'"
         elif moved and others:

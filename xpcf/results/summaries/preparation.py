@@ -3,9 +3,15 @@
 from typing import Any
 
 from xpcf.core.damage import LEFT_OUT
-from xpcf.core.regression.candidates import BEND, COVARIATES, FIELD, SEASON, SERIES
 from xpcf.inputs.time.seasons import FILLED, TOO_GAPPY
-from xpcf.results.summaries.facts import baseline_terms, forced_signal, members, steps_back
+from xpcf.results.summaries.facts import (
+    baseline_terms,
+    forced_signal,
+    members,
+    past,
+    shapes,
+    steps_tried,
+)
 from xpcf.results.summaries.layout import Meta, count, listed
 
 Report = dict[str, Any]
@@ -102,21 +108,20 @@ def controls(meta: Meta) -> list[str]:
     """Describe the covariates, the past and the further terms that entered."""
     report = meta["report"]
     dynamics = report.get("dynamics", {})
-    terms = [*report["covariates"]]
-    own = range(1, dynamics.get("own", 0) + 1)
-    series = "the treatment" if "own" in dynamics else "both series"
-    past = {"the outcome": [*own], series: dynamics.get(SERIES)}
-    past |= {"the covariates": dynamics.get(COVARIATES), "leading PCs": dynamics.get(FIELD)}
-    terms += [f"{name} {steps_back(steps)} earlier" for name, steps in past.items() if steps]
-    shapes = {SEASON: "a seasonal cycle in the drivers' strength", BEND: "nonlinear drivers"}
-    terms += [text for kind, text in shapes.items() if dynamics.get(kind)]
+    terms = [*report["covariates"], *past(report)]
+    terms += [f"drivers with {listed(shapes(report))}"] if shapes(report) else []
     said = [f"We also adjusted for {'; '.join(terms)}."] if terms else []
     if dynamics.get("steps_tried") and meta["settings"].get("history") is None:
-        tried = count(dynamics["steps_tried"], "earlier step")
-        needed = "" if any(past.values()) else ", and none was needed"
+        tried, needed = steps_tried(report), "" if past(report) else ", and none was needed"
         how = "for whether they predict the treatment or both series (Belloni et al. 2014)"
         how = "for whether they predict the treatment" if "own" in dynamics else how
-        said.append(f"Up to {tried} were tested {how}{needed}.")
+        said.append(f"Up to {tried} of the past were tested {how}{needed}.")
+    if steps := report.get("steps"):
+        said.append(
+            f"These adjustments were made on {steps['samples']:,} {steps['unit']}. What they left "
+            "of the treatment within the season, weighted by its persistence, served as the "
+            "instrument for its seasonal mean in two-stage least squares."
+        )
     if dynamics.get("samples", report["samples"]) < report["samples"]:
         said.append(f"That left {dynamics['samples']:,} samples.")
     return said
