@@ -26,6 +26,9 @@ from xpcf.study.terms import Term, owner_of
 
 # So many of the whole year's EOFs are mapped, since they hold a season's own only between them.
 SEASON_MAPS = 40
+# A season's error is larger than a step's, and so is the leak that it can bear. It is spared
+# more PCs than one to so many steps.
+STEPS_PER_COMPONENT = 15
 # The steps are used if this share of a season's have the step before them.
 WITH_PAST = 0.8
 
@@ -42,8 +45,8 @@ class Steps:
         """Estimate the effect between the seasonal means."""
         study, event = self.study, self.seasons.event(self.study, years)
         inside, spectrum, rank = event.sample >= 0, self.components.spectrum, self.components.rank
-        if question.rank is None:
-            rank = min(rank, spectrum.rank_for(inside, years.dof))
+        if question.rank is None and not spectrum.eigengap:
+            rank = min(rank, len(inside) // STEPS_PER_COMPONENT)
         past = past_of(study, field_past(study, self.components))
         if not inside.all():
             # The other months help to pay for the coefficients, unless they have other ones.

@@ -136,16 +136,6 @@ class Spectrum:
         ranks = np.arange(least, most + 1)
         return int(ranks[self.leak(ranks) <= LEAK / np.sqrt(self.dof)].min(initial=most))
 
-    def rank_for(self, rows: Bools, dof: int) -> int:
-        """Return the rank that lets little leak in some ``rows``, for an effect with ``dof``."""
-        if self.eigengap:
-            return self.eigengap
-        energy = self.energy * np.sum(self.vectors[rows] ** 2, axis=0)
-        total = energy.sum() + max(self.total - self.energy.sum(), 0) * rows.mean()
-        leak = replace(self, energy=energy, total=total).leak(np.arange(len(self)))
-        enough = leak <= LEAK / np.sqrt(dof)
-        return max(int(enough.argmax()) if enough.any() else len(self), DEFAULT_CANDIDATES)
-
     def default_candidates(self) -> int:
         """Return how many components to search for confounders."""
         return self.eigengap if self.closed else min(DEFAULT_CANDIDATES, self.default_rank())

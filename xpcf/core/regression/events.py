@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from xpcf.core.arrays import Floats, Ints, orthonormal
 from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.effect import Effect, Regression, estimate_effect
-from xpcf.core.regression.solver import Estimate
+from xpcf.core.regression.solver import Estimate, Solution
 from xpcf.core.spectrum import Spectrum
 
 # A treatment's course is followed until it has faded to this. The rest is mostly noise.
@@ -98,5 +98,12 @@ def seasonal_effect(
 
     effect = estimate_effect(instrumented(stop + rank), spectrum)
     sizes = range(stop, len(triangle) + 1) if last is not None else [stop + rank]
-    path = Estimate.stack([instrumented(size).solve().estimate for size in sizes])
-    return replace(effect, by_rank=path, rank=rank, effective_rank=rank)
+    # The field's part was fitted to these very steps, and takes some of their noise with it.
+    leverage = np.cumsum((sums[1] @ design.basis**2)[known].mean(axis=0) * ~past)
+
+    def restored(size: int) -> Solution:
+        found = instrumented(size).solve()
+        return replace(found, influence=found.influence / np.sqrt(1 - leverage[size - 1]))
+
+    path = Estimate.stack([restored(size).estimate for size in sizes])
+    return Effect(effect.regression, restored(stop + rank), path, rank, rank)
