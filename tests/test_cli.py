@@ -70,10 +70,8 @@ def test_season_region_and_lag_do_what_python_does(files, grid):
             "r.nc",
         ]
     )
-    winters = grid.pcf.seasonal_mean("DJF").sel(lat=slice(-30, 60))
-    expected = winters.sel(lon=(winters.lon <= 90) | (winters.lon >= 270)).pcf.fit(
-        "treatment", "outcome", lag=1
-    )
+    box = grid.sel(lat=slice(-30, 60), lon=(grid.lon <= 90) | (grid.lon >= 270))
+    expected = box.pcf.fit("treatment", "outcome", season="DJF", lag=1)
     assert shift(xpcf.open_result("r.nc"), expected) < 1e-6
 
 

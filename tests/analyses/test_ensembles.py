@@ -138,7 +138,7 @@ def test_a_short_ensemble_adjusts_in_part():
     ds = simulate_ensemble(4, 480, shape=(12, 24))
     rng = np.random.default_rng(0)
     red = rng.standard_normal(ds.field.shape).cumsum(axis=-1).cumsum(axis=-2)
-    result = fit(ds.assign(field=ds.field + red / 10), season="Jan")
+    result = fit(ds.assign(field=ds.field + red / 10), season="Jan", history=0)
     assert result.report["samples"] == 160
     assert "worth" in result.report
     assert result.effect.lower < 0.5 < result.effect.upper

@@ -32,8 +32,10 @@ def standardised(result):
 
 class TestRealCases:
     def test_summer_nao_is_found_and_the_link_disappears(self, summer):
-        result = summer.drop_vars("nao").pcf.fit("mediterranean", "denmark", method="pca")
-        assert correlation(result.confounders[:, 0], anomalies(summer.nao, False)) >= 0.85
+        result = summer.drop_vars("nao").pcf.fit(
+            "mediterranean", "denmark", method="pca", detrend="linear"
+        )
+        assert abs(result.compare(summer.nao).correlation[0]) >= 0.85
         effects = standardised(result)
         assert effects.estimate.sel(adjustment="none") == pytest.approx(-0.24, abs=0.005)
         assert abs(effects.estimate.sel(adjustment="selected")) < 0.1
@@ -45,7 +47,7 @@ class TestRealCases:
     def test_the_default_finds_the_nao_for_any_seed(self, data, field, least, seed):
         ds = load_summer_nao(field, data)
         result = ds.pcf.fit("mediterranean", "denmark", random_state=seed)
-        assert correlation(result.confounders[:, 0], anomalies(ds.nao, False)) >= least
+        assert abs(result.compare(ds.nao).correlation[0]) >= least
 
     def test_a_field_too_large_for_its_record_is_noted(self, data, summer):
         globe = xr.load_dataarray(data / "fields/z500_monthly.nc").pcf.seasonal_mean("JJA")

@@ -59,7 +59,9 @@ def test_an_index_that_repeats_a_component_keeps_a_narrow_interval():
     pc = ds.field.pcf.proxies().scores[:, 0].reset_coords(drop=True).rename("pc")
     index = pc / pc.std() + 0.01 * np.random.default_rng(2).standard_normal(600)
     found, exact = (
-        ds.field.pcf.response(index.rename("index"), ds.y, lags=0, history=2, rank=rank).effect
+        ds.field.pcf.response(
+            index.rename("index"), ds.y, lags=0, history=2, detrend="linear", rank=rank
+        ).effect
         for rank in (None, 0)
     )
     assert found.stderr.item() < 1.3 * exact.stderr.item()

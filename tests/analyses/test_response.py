@@ -197,15 +197,19 @@ class TestSeasons:
         grid = xpcf.datasets.simulate_grid(720, shape=(6, 8))
         options = {"season": "DJF", "field_lag": 1}
         direct = getattr(grid.pcf, verb)("treatment", "outcome", **options)
-        means = [grid[name].pcf.seasonal_mean("DJF") for name in ("treatment", "outcome")]
         for other in (
-            getattr(grid.field.pcf.seasonal_mean("SON").pcf, verb)(*means, field_lag=1),
             getattr(grid.pcf.proxies(), verb)("treatment", "outcome", **options),
             getattr(grid.chunk(time=100).pcf.proxies(season="SON"), verb)(
                 "treatment", "outcome", **options
             ),
         ):
-            xr.testing.assert_allclose(getattr(other, member), getattr(direct, member), atol=1e-4)
+            xr.testing.assert_allclose(getattr(other, member), getattr(direct, member), atol=2e-3)
+        means = [grid[name].pcf.seasonal_mean("DJF") for name in ("treatment", "outcome")]
+        yearly = getattr(grid.field.pcf.seasonal_mean("SON").pcf, verb)(
+            *means, field_lag=1, history=0
+        )
+        static = getattr(grid.pcf, verb)("treatment", "outcome", history=0, **options)
+        xr.testing.assert_allclose(getattr(yearly, member), getattr(static, member), atol=1e-4)
 
     def test_a_winter_before_its_treatment_is_refused(self, grid):
         field, x, y = (

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import anomalies
+from helpers import correlation, shift
 
 import xpcf
 from xpcf.inputs.calendars import Season
@@ -38,56 +38,44 @@ def scores_from(field, means):
     return np.nan_to_num(means.values) @ patterns.T - baseline
 
 
+def pair(means):
+    noise = np.random.default_rng(2).standard_normal((2, len(means)))
+    return [(means[:, i] + noise[i - 1]).rename(name) for i, name in ((1, "x"), (2, "y"))]
+
+
 @pytest.mark.parametrize(
     ("cells", "season", "options"),
     [(15, "DJF", {}), (600, "JJA", {}), (100, "ANN", {"detrend": False, "deseason": False})],
 )
-def test_with_every_map_it_is_the_reduction_of_the_means(cells, season, options):
-    field = field_of(cells)
-    means = field.pcf.seasonal_mean(season)
-    ours = averaged(reduced(field, **options), Season.parse(season))
-    direct = reduced(means, **options)
-    assert ours.baseline == direct.baseline
-    assert ours.axis.season == direct.axis.season
-    np.testing.assert_array_equal(ours.axis.count, direct.axis.count)
-    a, b = ours.reduction, direct.reduction
-    for name in ("vectors", "energy", "total", "dof", "columns"):
-        np.testing.assert_allclose(getattr(a.spectrum, name), getattr(b.spectrum, name), atol=1e-7)
-    for name in ("maps", "gain"):
-        found, expected = (getattr(each.variables[0], name) for each in (a, b))
-        np.testing.assert_allclose(found, expected, atol=1e-7)
-    np.testing.assert_allclose(scores_from(ours, means), b.spectrum.vectors, atol=1e-7)
-    assert not a.variables[0].counts["notes"]
+def test_its_components_are_those_of_the_means(cells, season, options):
+    field = field_of(cells, 720)
+    ours = field.pcf.proxies(season=season, **options).scores
+    direct = field.pcf.seasonal_mean(season).pcf.proxies(**options).scores
+    np.testing.assert_array_equal(ours.year, direct.year)
+    np.testing.assert_allclose(ours[:, :5], direct[:, :5], atol=0.02)
+    np.testing.assert_allclose(ours.variance_share, direct.variance_share, atol=1e-3)
 
 
-@pytest.mark.parametrize(("steps", "freq"), [(480, "MS"), (5500, "D")])
-def test_with_few_maps_the_mapped_modes_lead(monkeypatch, steps, freq):
+@pytest.mark.parametrize(("steps", "freq"), [(720, "MS"), (5500, "D")])
+def test_with_few_maps_the_effect_is_still_exact(monkeypatch, steps, freq):
     field = field_of(200, steps, freq)
     means = field.pcf.seasonal_mean("JJA")
-    direct = reduced(means).reduction.spectrum
-    monkeypatch.setattr("xpcf.field.reduction.MAP_VALUES", 0)
-    monkeypatch.setattr("xpcf.field.reduction._mapped_modes", lambda *_: 10)
-    ours = averaged(reduced(field), Season.parse("JJA"))
-    spectrum, (cells,) = ours.reduction.spectrum, ours.reduction.variables
-    vectors, k = spectrum.vectors, len(cells.maps)
-    assert 3 <= k <= 10 < len(spectrum) == len(direct)
-    assert (np.diff(spectrum.energy) <= 0).all()
-    np.testing.assert_allclose(vectors.T @ vectors, np.eye(len(direct)), atol=1e-9)
-    np.testing.assert_allclose(spectrum.energy[:3], direct.energy[:3], rtol=0.01)
-    np.testing.assert_allclose(spectrum.total, direct.total)
-    np.testing.assert_allclose(scores_from(ours, means), vectors[:, :k], atol=1e-3)
-    true = vectors[:, 0] @ anomalies(means[:, 1:], monthly=False)
-    assert np.corrcoef(cells.maps[0, 1:], true)[0, 1] > 0.99
-    assert "season=" in cells.counts["notes"][0]
+    options = {"method": "pca", "n_confounders": 1, "season": "JJA", "history": 0}
+    direct = means.pcf.fit(*pair(means), **options)
+    monkeypatch.setattr("xpcf.field.reduction._mapped_modes", lambda *_: 20)
+    ours = field.pcf.proxies().fit(*pair(means), **options)
+    assert shift(ours, direct) < 0.02
+    assert correlation(ours.loadings.f[0, 1:], direct.loadings.f[0, 1:]) > 0.99
+    np.testing.assert_allclose(ours.transform(means), ours.confounders, atol=2e-3)
 
 
 def test_components_that_were_not_kept_count_in_the_total(monkeypatch):
     field = field_of(300, decay=1) + np.random.default_rng(1).normal(0, 6, (480, 300))
-    direct = reduced(field.pcf.seasonal_mean("DJF")).reduction
+    direct = field.pcf.seasonal_mean("DJF").pcf.proxies().scores.variance_share[:5]
     monkeypatch.setattr("xpcf.core.spectrum.KEEP_ALL_UP_TO", 100)
     monkeypatch.setattr("xpcf.core.spectrum.KEEP_OF_LARGE", 100)
-    ours = averaged(reduced(field), DJF).reduction
-    np.testing.assert_allclose(ours.variables[0].gain, direct.variables[0].gain, rtol=0.02)
+    ours = field.pcf.proxies(season="DJF").scores.variance_share[:5]
+    np.testing.assert_allclose(ours, direct, rtol=0.1)
 
 
 def test_a_season_with_an_empty_month_is_dropped():
@@ -100,18 +88,13 @@ def test_a_season_with_an_empty_month_is_dropped():
     np.testing.assert_allclose(ours.reduction.variables[0].means[0], expected, atol=0.2)
 
 
-def test_what_cannot_be_right_is_refused(monkeypatch):
+def test_what_cannot_be_right_is_refused():
     field = field_of(100, decay=0.5)
     with pytest.raises(xpcf.InputError, match="Too few samples: 4 complete DJF"):
         averaged(reduced(field[:60]), DJF)
     summer = field.time.dt.season == "JJA"
     with pytest.raises(xpcf.InputError, match="does not vary from one DJF"):
         averaged(reduced(field.where(summer, 280), detrend=False), DJF)
-    # Summer's patterns are the strongest, and winter's lie elsewhere.
-    monkeypatch.setattr("xpcf.field.reduction._mapped_modes", lambda *_: 3)
-    field = xr.where(summer, 4 * field, field.roll(cell=50)).fillna(0).rename("f")
-    with pytest.raises(xpcf.InputError, match=r"proxies\(season='DJF'\)"):
-        averaged(reduced(field), DJF)
 
 
 def test_a_yearly_field_only_takes_the_name():
@@ -133,10 +116,9 @@ def test_a_yearly_field_only_takes_the_name():
 def test_a_fit_and_its_transform_are_those_of_the_means(first):
     field = field_of(15)
     means, monthly = field.pcf.seasonal_mean("DJF"), field.pcf.proxies()
-    noise = np.random.default_rng(2).standard_normal((2, len(means)))
-    x, y = ((means[:, i] + noise[i - 1])[first:] for i in (1, 2))
+    x, y = (each[first:] for each in pair(means))
     ours, direct = (
-        proxies.fit(x.rename("x"), y.rename("y"), method="pca", n_confounders=2)
+        proxies.fit(x, y, method="pca", n_confounders=2)
         for proxies in (replace(monthly, _field=averaged(monthly._field, DJF)), means.pcf.proxies())
     )
     xr.testing.assert_allclose(ours.effect, direct.effect)

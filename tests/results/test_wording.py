@@ -31,7 +31,12 @@ def test_the_paragraph_of_a_fit_follows_its_settings(grid):
     options = {"rank": 3, "lag": 2, "history": 1, "confidence": 0.9, "detrend": False}
     result = fit(grid, method="ica", covariates={"known": grid.confounder}, buckets=40, **options)
     text = result.methods_text()
-    for part in ("leading 3 PCs", "outcome by 2 steps", "both series 1 step earlier", "90%"):
+    for part in (
+        "leading 3 PCs",
+        "outcome by 2 steps",
+        "treatment and outcome, 1 step back",
+        "90%",
+    ):
         assert part in text
     assert all(part in text for part in ("known", "Hyvärinen and Oja", "random projection"))
     assert not any(part in text for part in ("trend", "Belloni"))

@@ -141,7 +141,7 @@ def test_the_effect_survives_cloud():
     ds = xpcf.datasets.simulate_grid(960, shape=(12, 24))
     result = fit(ds.assign(field=clouded(ds.field, 0.12)), season="MAM")
     assert result.report["fields"]["field"]["gappy"] == 0
-    assert "filled from the seasonal cycle" in " ".join(repr(result).split())
+    assert "gaps filled" in " ".join(repr(result).split())
     assert shift(result, fit(ds, season="MAM")) < 0.7
 
 
@@ -167,10 +167,12 @@ def test_a_file_opened_without_chunks_is_neither_loaded_nor_sent_away(grid, tmp_
         assert not in_memory(opened)
 
 
-@pytest.mark.parametrize("field_lag", [0, 1])
-def test_transform_averages_as_the_fit_did(grid, field_lag):
-    ds = grid.assign(field=clouded(grid.field, 0.05))
-    result = fit(ds, season="JJA", field_lag=field_lag, n_confounders=1)
+@pytest.mark.parametrize(
+    ("field_lag", "history", "cloud"), [(0, 0, 0.05), (1, None, 0), (0, None, 0)]
+)
+def test_transform_averages_as_the_fit_did(grid, field_lag, history, cloud):
+    ds = grid.assign(field=clouded(grid.field, cloud))
+    result = fit(ds, season="JJA", field_lag=field_lag, history=history, n_confounders=1)
     found = result.transform(ds).sel(year=result.confounders.year)
     np.testing.assert_allclose(found, result.confounders, atol=1e-4)
 

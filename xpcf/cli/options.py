@@ -131,14 +131,19 @@ _OPTIONS = [
     ),
     _option("--rank", type=int, doc="PCs to adjust for.  [default: from the data]"),
     _option(
-        "--detrend",
-        flag_value=True,
+        "--detrend/--no-detrend",
         default=True,
-        type=click.UNPROCESSED,
-        doc="Remove a smooth trend, and an ensemble's forced signal.  [default]",
+        callback=lambda ctx, _, wanted: wanted and (ctx.meta.get("trend") or True),
+        doc="Remove a smooth trend, and an ensemble's forced signal.",
     ),
-    _option("--linear-trend", "detrend", flag_value="linear", doc="The same, with a line."),
-    _option("--no-detrend", "detrend", flag_value=False, type=click.UNPROCESSED, doc="Neither."),
+    _option(
+        "--linear-trend",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=lambda ctx, _, wanted: ctx.meta.update(trend=wanted and "linear"),
+        doc="Let that trend be a line.",
+    ),
     _option("--deseason/--no-deseason", default=True, doc="Remove the seasonal cycle."),
     _option(
         "--max-gaps", default=FieldOptions.max_gaps, doc="The share of gaps that a cell may have."

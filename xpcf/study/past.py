@@ -53,13 +53,10 @@ def past_of(
 
     axis, baseline = study.axis, study.baseline
     phase = axis.time % 1 if baseline.seasons > 1 else None
-    varying, trend = modifiers(phase, axis.time, _groupings(study)), baseline.trend_columns(axis)
-    if (fixed := study.background.fixed_effects).shared.size:
-        forced = fixed.forced_part(
-            np.hstack([study.columns("treatment"), study.columns("outcome")])
-        )
-        trend = np.hstack([trend, forced])
-    return Past(series, covariates, field, varying, horizon, treatment.shift > 0, trend)
+    time = None if baseline.unit == "count" else axis.time
+    varying, trend = modifiers(phase, time, _groupings(study)), baseline.trend_columns(axis)
+    leads, fine = treatment.shift > 0, baseline.unit == "second"
+    return Past(series, covariates, field, varying, horizon, leads, trend, fine)
 
 
 def _groupings(study: Study) -> list[Ints]:

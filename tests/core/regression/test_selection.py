@@ -9,7 +9,7 @@ from worlds import remembered
 
 from xpcf.core.arrays import orthonormal
 from xpcf.core.regression import regimes
-from xpcf.core.regression.candidates import Candidate, Past
+from xpcf.core.regression.candidates import Candidate, Past, modifiers
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.effect import Regression
 from xpcf.core.regression.selection import LEVEL, select
@@ -46,9 +46,10 @@ def test_persistent_noise_passes_for_no_season_or_bend():
         noise = remembered(np.random.default_rng(seed).standard_normal((340, 12)), 0.95)[100:]
         x, y, vectors = noise[:, 0], noise[:, 1], orthonormal(noise[:, 2:] - noise[:, 2:].mean(0))
         spectrum = Spectrum(vectors, np.linspace(2, 1, 10), 15.0, 239, 10)
-        past = Past(None, None, None, np.arange(240) / 12 % 1)
+        none, waves = np.empty((240, 0)), modifiers(np.arange(240) / 12 % 1, None, [])
+        past = Past(lambda _, n=none: n, lambda _, n=none: n, lambda *_, v=vectors: v, waves)
         found = regimes._select_for_effect(
-            constant(240).given(vectors), x[:, None], y, spectrum, past, [], True
+            constant(240).given(vectors), x[:, None], y, spectrum, past, [], 1, True
         )
         shapes += bool(found)
     assert shapes <= 2

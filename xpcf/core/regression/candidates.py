@@ -15,8 +15,8 @@ from xpcf.core.spectrum import Spectrum
 TIERS, GIVEN_SIZE = (5, 10, 20, 40, 80, 160), 10
 # A coefficient may follow so many pairs of waves: through the year, and through the record.
 HARMONICS = 2
-# The past is also averaged over so many steps, as far as a member's record is that many times
-# longer. Together such averages mimic a store with any memory between them.
+# In daily or finer data the past is also averaged over so many steps, if a member's record is
+# that many times longer. Together such averages mimic a store with any memory between them.
 TIMESCALES, TIMESCALES_PER_RECORD = 10 * 3 ** np.arange(6), 40
 # The PCs whose squares may enter, for drivers that the indices do not single out.
 SQUARED = 10
@@ -43,11 +43,13 @@ class Modifier:
     columns: Floats
 
 
-def modifiers(phase: Floats | None, time: Floats, groupings: list[Ints]) -> list[Modifier]:
+def modifiers(phase: Floats | None, time: Floats | None, groupings: list[Ints]) -> list[Modifier]:
     """Return them for the time of year from 0 to 1, the time itself, and groups of members."""
-    found, elapsed = [], np.pi * (time - time.min()) / np.ptp(time)
+    found = []
     for k in range(1, HARMONICS + 1):
-        found.append((TIME, k, np.cos(elapsed[:, None] * [2 * k - 1, 2 * k])))
+        if time is not None:
+            elapsed = np.pi * (time - time.min()) / np.ptp(time)
+            found.append((TIME, k, np.cos(elapsed[:, None] * [2 * k - 1, 2 * k])))
         if phase is not None:
             found.append((SEASON, k, np.cos(2 * np.pi * k * phase[:, None] - [0, np.pi / 2])))
     found += [(GROUP, 1, 1.0 * (each[:, None] == np.unique(each))) for each in groupings]
@@ -74,7 +76,9 @@ class Past:
     field_leads : bool
         Whether the field's own time is already a step of the past.
     trend : ndarray or None
-        Columns for the trend, and any forced signal, that the field has lost.
+        The columns of the trend that the field has lost.
+    fine : bool
+        Whether the steps are shorter than months.
     """
 
     series: Callable[[int], Floats]
@@ -84,6 +88,7 @@ class Past:
     horizon: int = 0
     field_leads: bool = False
     trend: Floats | None = None
+    fine: bool = False
 
 
 @dataclass(frozen=True)
@@ -161,29 +166,47 @@ def _tiers(spectrum: Spectrum, most: int) -> tuple[int, ...]:
     return (*(size for size in TIERS[:-1] if size < most), min(most, TIERS[-1]))
 
 
-def offer_changes(
-    design: Design, spectrum: Spectrum, past: Past, indices: Floats
+def offer_shapes(
+    design: Design, spectrum: Spectrum, past: Past, series: Floats, bends: bool
 ) -> list[Candidate]:
-    """Offer a driver, and a memory, whose strength varies; and slow averages of the past."""
-    components, offered = design.components, []
-    count = min(components.shape[1], TIERS[-1])
-    # A driver acts with its trend and forced signal too, which the PCs lack.
+    """Offer all but the plain past. The ``series`` start with a treatment."""
+    weights = _index_weights(design, spectrum, series)
+    indices = standardize(design.components @ weights)
+    offered = _offer_changes(design, spectrum, past, indices, weights)
+    offered += _offer_stores(design, spectrum, past) + _offer_sensitivities(design, series[:, 0])
+    return offered + (_offer_bends(design, spectrum, indices) if bends and weights.size else [])
+
+
+def _offer_changes(
+    design: Design, spectrum: Spectrum, past: Past, indices: Floats, weights: Floats
+) -> list[Candidate]:
+    """Offer a driver, and a memory, whose strength varies."""
+    # A driver acts with its trend too, which the PCs lack.
     lost = [] if past.trend is None else [past.trend]
-    driver = _Ordered(np.hstack([indices, *lost]), components, spectrum, indices.shape[1])
-    # Where the past is unknown it is taken as ordinary, so that these cost no samples.
-    series, covariates, field = map(
-        fill, (past.series(1), past.covariates(1), past.field(1, count))
-    )
-    earlier = _Ordered(np.hstack([series, covariates]), field, spectrum, series.shape[1])
+    driver = _Ordered(np.hstack([indices, *lost]), design.components, spectrum, indices.shape[1])
+    # Where the past is unknown it is taken as ordinary, so that it costs no samples.
+    earlier = [past.series(1), past.covariates(1), past.field(1, len(weights)) @ weights]
+    memory, offered = fill(np.hstack(earlier)), []
     for each in past.modifiers:
         times = partial(_times, each.columns)
-        offered += [driver.offer(each.kind, each.step, times)] * bool(count)
-        offered.append(earlier.offer(each.kind + MEMORY, each.step, times))
-    # Not the series themselves: beside persistent PCs, their averages would hold their present.
-    stores = _Ordered(covariates, field, spectrum)
-    longest = np.bincount(design.fixed_effects.member).max(initial=0) or len(series)
-    for step, scale in enumerate(TIMESCALES[longest >= TIMESCALES * TIMESCALES_PER_RECORD], 1):
-        offered.append(stores.offer(SLOW, step, partial(_averaged, design.steps, scale)))
+        offered += [driver.offer(each.kind, each.step, times)] * bool(weights.size)
+        offered.append(Candidate.of(each.kind + MEMORY, each.step, times(memory)))
+    return offered
+
+
+def _offer_stores(design: Design, spectrum: Spectrum, past: Past) -> list[Candidate]:
+    """Offer slow averages of the covariates and PCs.
+
+    Not of the series: beside persistent PCs, their averages would give away their present.
+    """
+    longest = np.bincount(design.fixed_effects.member).max(initial=0) or len(design.steps)
+    scales = TIMESCALES[longest >= TIMESCALES * TIMESCALES_PER_RECORD]
+    if not (past.fine and scales.size):
+        return []
+    field = past.field(1, min(design.components.shape[1], TIERS[-1]))
+    stores = _Ordered(fill(past.covariates(1)), fill(field), spectrum)
+    averages = (partial(_averaged, design.steps, scale) for scale in scales)
+    offered = (stores.offer(SLOW, step, each) for step, each in enumerate(averages, 1))
     return [each for each in offered if each.sizes]
 
 
@@ -219,7 +242,7 @@ def _averaged(steps: Ints, scale: int, columns: Floats) -> Floats:
     return lapack.dtbtrs(bands, columns, uplo="L", diag="U")[0]
 
 
-def offer_sensitivities(design: Design, treatment: Floats) -> list[Candidate]:
+def _offer_sensitivities(design: Design, treatment: Floats) -> list[Candidate]:
     """Offer each member of an ensemble its own slope on the treatment's forced signal."""
     fixed = design.fixed_effects
     members = np.unique(fixed.member)
@@ -229,15 +252,13 @@ def offer_sensitivities(design: Design, treatment: Floats) -> list[Candidate]:
     return [Candidate.of(SENSITIVITY, 1, columns)]
 
 
-def offer_bends(design: Design, spectrum: Spectrum, indices: Floats) -> list[Candidate]:
+def _offer_bends(design: Design, spectrum: Spectrum, indices: Floats) -> list[Candidate]:
     """Offer a driver whose action bends.
 
     The PCs themselves are adjusted for, so functions of the ``indices`` are valid controls, as in
     Tukey's test for additivity.
     """
     components = design.components
-    if not components.size:
-        return []
     hinges = [np.abs(indices - knot) for knot in (-1, 1)]
     shapes = np.hstack([indices**2, np.abs(indices), *hinges, indices.prod(axis=1)[:, None]])
     # To first order, this mends the error of the index within the bend.
@@ -249,15 +270,15 @@ def offer_bends(design: Design, spectrum: Spectrum, indices: Floats) -> list[Can
     ]
 
 
-def indices_of(design: Design, spectrum: Spectrum, series: Floats) -> Floats:
-    """Return the PCs' best prediction of each series, standardised.
+def _index_weights(design: Design, spectrum: Spectrum, series: Floats) -> Floats:
+    """Return the weights of the PCs in their best prediction of each series: its index.
 
     Each coefficient is shrunk as far as its variance suggests, which is fitted as a power of the
     PC's energy.
     """
     components, without = design.components, design.given(None)
     if not (energy := spectrum.energy[: components.shape[1]]).size:
-        return components
+        return np.empty((0, 0))
     rest = without.residuals(series)
     slopes = components.T @ rest
     noise = np.sum(residual(rest, components) ** 2, axis=0) / (without.dof - len(slopes))
@@ -265,4 +286,4 @@ def indices_of(design: Design, spectrum: Spectrum, series: Floats) -> Floats:
     signal = np.concatenate(sizes[:, None, None] * (energy / energy[0]) ** powers[:, None])
     deviance = np.log1p(signal).sum(axis=1)[:, None] + 1 / (1 + signal) @ (slopes**2 / noise)
     best = signal[deviance.argmin(axis=0)].T
-    return standardize(components @ (slopes * best / (1 + best)))
+    return slopes * best / (1 + best)

@@ -20,11 +20,8 @@ from xpcf.core.regression.candidates import (
     Candidate,
     Past,
     depth,
-    indices_of,
-    offer_bends,
-    offer_changes,
     offer_past,
-    offer_sensitivities,
+    offer_shapes,
 )
 from xpcf.core.regression.design import Adjustment, Design, Terms
 from xpcf.core.regression.selection import CHEAP, FEWEST_DOF, log_pvalue, select
@@ -66,7 +63,7 @@ def design_for_effect(
         offered = _offer_past(design, past, steps, spectrum, rank, history, untested)
         # The errors of a later outcome overlap, and would let in controls that only fit them.
         tested = None if past.horizon else outcome
-        chosen = _select_for_effect(design, causes, tested, spectrum, past, offered, bends)
+        chosen = _select_for_effect(design, causes, tested, spectrum, past, offered, history, bends)
     if not (steps and (history or untested)):
         static = _with(design, [each for each in chosen if not each.is_past], steps)
         static = static.whitened_for(outcome, causes)
@@ -101,7 +98,7 @@ def design_for_response(
     chosen = [replace(each, sizes=(each.size,)) for each in chosen if each.kind != "rank"]
     if steps:
         # Only now, since they may hold no PC that is not adjusted for.
-        chosen += _offer_shapes(design, spectrum, past, treatments, True)
+        chosen += _unless(history, offer_shapes(design, spectrum, past, treatments, True))
         chosen = select(design, treatments, count, False, chosen)
     design = _with_noise(_with(design, chosen, steps), chosen, spectrum)
     if design.terms.series:
@@ -145,14 +142,9 @@ def _offer_past(
     return offered
 
 
-def _offer_shapes(
-    design: Design, spectrum: Spectrum, past: Past, series: Floats, bends: bool
-) -> list[Candidate]:
-    """Offer all but the plain past. The ``series`` start with a treatment."""
-    indices = indices_of(design, spectrum, series)
-    offered = offer_changes(design, spectrum, past, indices)
-    offered += offer_sensitivities(design, series[:, 0])
-    return offered + (offer_bends(design, spectrum, indices) if bends else [])
+def _unless(history: int | None, offered: list[Candidate]) -> list[Candidate]:
+    """Offer no more of the past than a given ``history``."""
+    return [each for each in offered if not (history and each.is_past)]
 
 
 def _with(design: Design, chosen: list[Candidate], steps: int) -> Design:
@@ -182,6 +174,7 @@ def _select_for_effect(
     spectrum: Spectrum,
     past: Past,
     offered: list[Candidate],
+    history: int | None,
     bends: bool,
 ) -> list[Candidate]:
     """Select among the candidates, and doubt a driver that varies or bends."""
@@ -189,7 +182,7 @@ def _select_for_effect(
     if outcome is not None:
         x, y = design.residuals(np.c_[causes[:, 0], outcome]).T
         series, pair = np.c_[causes, outcome], np.c_[pair, outcome - x @ y / (x @ x) * pair[:, 0]]
-    offered = offered + _offer_shapes(design, spectrum, past, pair, bends)
+    offered = offered + _unless(history, offer_shapes(design, spectrum, past, pair, bends))
     chosen = select(design, series, 1, outcome is not None, offered)
     shapes = [each for each in chosen if not each.is_past and each.kind != SENSITIVITY]
     real = _shapes_in_white_noise(design, causes, outcome, shapes)
