@@ -117,12 +117,13 @@ def test_what_changes_is_found_and_makes_no_link(world, n, freq, words):
 
 
 def test_a_pooled_effect_lies_among_those_of_its_models():
-    def model(strength):
-        return lambda u, e, f, _: (strength * u + e, strength * u + f)
-
-    strengths = np.repeat([0.5, 1, 1.5], 3)
-    ds = xr.concat([climate(model(s), 480, seed=i) for i, s in enumerate(strengths)], "member")
-    result = fit(ds.assign_coords(model=("member", np.repeat(list("ABC"), 3))))
+    strength = np.repeat([0.5, 1, 1.5], 3 * 480)
+    ds = climate(lambda u, e, f, _: (strength * u + e, strength * u + f), len(strength))
+    runs = [ds.isel(time=slice(i, i + 480)) for i in range(0, len(strength), 480)]
+    runs = [each.assign_coords(time=runs[0].time) for each in runs]
+    result = fit(
+        xr.concat(runs, "member").assign_coords(model=("member", np.repeat(list("ABC"), 3)))
+    )
     by_model = result.effect_by("model").estimate
     assert "differs between members" in said(result)
     assert misses(result.effect) < 2.5

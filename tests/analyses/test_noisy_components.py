@@ -40,7 +40,7 @@ def errors_in_variables(ds, y):
 def test_a_response_solves_the_corrected_normal_equations(gaps):
     ds = climate(600, "both remember")
     y = ds.y.where(np.random.default_rng(1).random(600) >= gaps)
-    result = ds.field.pcf.response(ds.x, y, lags=0, history=1)
+    result = ds.field.pcf.response(ds.x, y, lags=0, history=1, detrend="linear")
     corrected, plain = errors_in_variables(ds, y.values)
     assert abs(result.effect.estimate.item() - corrected) < 0.05 * abs(plain - corrected)
     assert "corrected for noise in the PCs" in result.methods_text()
@@ -59,9 +59,7 @@ def test_an_index_that_repeats_a_component_keeps_a_narrow_interval():
     pc = ds.field.pcf.proxies().scores[:, 0].reset_coords(drop=True).rename("pc")
     index = pc / pc.std() + 0.01 * np.random.default_rng(2).standard_normal(600)
     found, exact = (
-        ds.field.pcf.response(
-            index.rename("index"), ds.y, lags=0, history=2, detrend="linear", rank=rank
-        ).effect
+        ds.field.pcf.response(index.rename("index"), ds.y, lags=0, history=2, rank=rank).effect
         for rank in (None, 0)
     )
     assert found.stderr.item() < 1.3 * exact.stderr.item()

@@ -85,6 +85,9 @@ def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> R
     offset = steps_between(*pairings, lead, timing.outcome_shift)
     start = timing.shift("outcome") - offset
 
+    if members := field.axis.members:
+        labels = members.labels_in(outcome.ds[outcome.name], "the outcome")
+        terms[0] = replace(terms[0], member_labels=labels | terms[0].member_labels)
     study = study_of(field, terms)
     study = _within_record(study, outcome, start + max(offset, 0), lags[0])
     study, components = decompose(field, study, options)
@@ -123,9 +126,12 @@ def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> R
     report["periods"][outcome.name] = describe(
         outcome.pairing.series, table[own + offset + lags[0] :].ravel()
     )
-    if outcome.grid.ndim == 0 and not outcome.ds.chunks:
-        series = outcome.as_term(study.whole, timing.shift("outcome") + lags[0])
-        report["dominant"] += dominant_samples(study, series)
+    for term in (
+        ()
+        if outcome.ds.chunks
+        else outcome.as_terms(study.whole, timing.shift("outcome") + lags[0])
+    ):
+        report["dominant"] += dominant_samples(study, term)
     report |= design_report(design)
     report["dynamics"]["own"] = len(adjusted.earlier)
     report |= {
@@ -154,7 +160,7 @@ def _check_same_time(study: Study, components: Components, outcome: Outcome) -> 
     """Refuse a field that does not lead, yet holds the treatment or the outcome."""
     grid = outcome.grid
     if grid.ndim == 0:
-        term = outcome.as_term(study.whole, study.treatment.shift)
+        (term,) = outcome.as_terms(study.whole, study.treatment.shift)
         if not np.isnan(term.values[study.rows]).any():
             study = replace(study, terms=(*study.terms, term))
     elif any(

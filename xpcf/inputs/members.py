@@ -96,6 +96,11 @@ class Members:
         """Each member's place along every dimension, and its value of every coordinate."""
         return {str(name): self.along(name) for name in (*self.dims, *self.grid.coords)}
 
+    def labels_in(self, other: xr.DataArray, owner: str) -> dict[str, np.ndarray]:
+        """Return the `labels` that another array gives these members."""
+        places = self.among(other, owner)
+        return {name: values[places] for name, values in self.labelled_by(other).labels.items()}
+
     def label(self, member: int) -> str:
         """Name one member."""
         return ", ".join(f"{d} {self.along(d)[member]}" for d in self.dims)

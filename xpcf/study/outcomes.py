@@ -16,7 +16,7 @@ from xpcf.field.transposing import Kernel, over_cells
 from xpcf.inputs.calendars import month_starts
 from xpcf.inputs.conventions import data_names, time_dims
 from xpcf.inputs.fields import as_dataset, cell_weights, field_names, sample_dim
-from xpcf.inputs.members import require_members
+from xpcf.inputs.members import require_members, require_same_run, run_labels
 from xpcf.inputs.series import as_many, as_series
 from xpcf.inputs.sources import pooled_source, sound_series
 from xpcf.inputs.space.grids import grid_of
@@ -26,7 +26,7 @@ from xpcf.study.terms import Term, pooled_like
 
 # The dimension along which several named series are stacked.
 PLACE = "outcome"
-# The attribute of such a stack that holds each series' own attributes and packing.
+# The attribute of such a stack that holds each series' own attributes, packing and run.
 _OWN = "xpcf_series"
 _RESERVED = (
     *("lag", "treatment", "counts"),
@@ -53,6 +53,7 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
     if not series:
         raise InputError("There is no outcome; pass at least one series.")
     names = pd.Index([each.name for each in series], name=PLACE)
+    own = [(each.encoding | each.attrs, run_labels(each)) for each in series]
     # Series that were picked from one grid each carry their own position.
     series = [each.drop_vars([n for n, c in each.coords.items() if not c.ndim]) for each in series]
     try:
@@ -61,12 +62,18 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
     except ValueError:
         alike = False
     series = series if alike else _stamped_alike(series)
-    whole = xr.concat(series, names, join="outer", coords="minimal", compat="no_conflicts")
+    try:
+        whole = xr.concat(series, names, join="outer", coords="minimal", compat="no_conflicts")
+    except xr.MergeError as error:
+        raise InputError(
+            f"The outcomes {list(names)} have coordinates that disagree, as members in two orders "
+            "do. Put them in one order, .drop_vars() those, or ask for one outcome at a time."
+        ) from error
     if whole.ndim > 1 + max(each.ndim for each in series):
         raise InputError(f"The outcomes lie along {whole.dims[1:]}; give them one time dimension.")
     units = {each.attrs.get("units") for each in series}
     whole.attrs = {"units": units.pop()} if len(units) == 1 and None not in units else {}
-    whole.attrs[_OWN] = [each.encoding | each.attrs for each in series]
+    whole.attrs[_OWN] = own
     return whole.rename("the outcomes")
 
 
@@ -80,8 +87,11 @@ def judged_apart(
     one = axis.members.first(stack) if axis.members else stack
     dim = str(next(iter(time_dims(one)), one.dims[-1]))
     label = read_axis(one, dim, name, axis.frequency).label
-    for place, series, attrs in zip(stack[PLACE].values, stack, stack.attrs[_OWN], strict=True):
+    for place, series, (attrs, run) in zip(
+        stack[PLACE].values, stack, stack.attrs[_OWN], strict=True
+    ):
         owner = f"the outcome {str(place)!r}"
+        require_same_run(axis.coord, xr.Dataset(coords=run), axis.owner, owner)
         sound, found = sound_series(series.assign_attrs(attrs), dim, screening, owner, label)
         parts.append(sound.values)
         notes += found
@@ -169,9 +179,17 @@ class Outcome:
         (roots,), (origin,) = cell_weights(self._single, [self.name], self.dim, "area", None)
         return np.broadcast_to(roots**2, self.grid.shape or 1).ravel(), origin
 
-    def as_term(self, axis: TimeAxis, shift: int) -> Term:
-        """Load an outcome that is one series."""
-        return Term.of(self.ds[self.name], axis, "outcome", shift, self.screening)
+    def as_terms(self, axis: TimeAxis, shift: int) -> list[Term]:
+        """Return it as series if it is one, or several named ones; else nothing."""
+        variable = self.ds[self.name]
+        if self.grid.dims not in ((), (PLACE,)):
+            return []
+        series = (
+            [v.rename(v[PLACE].item()) for v in variable.transpose(PLACE, ...)]
+            if self.grid.dims
+            else [variable]
+        )
+        return [Term.of(each, axis, "outcome", shift, self.screening) for each in series]
 
     def over_cells(
         self, kernel: Kernel, positions: Ints, progress: bool | None

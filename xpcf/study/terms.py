@@ -70,10 +70,8 @@ class Term:
         term = cls(role, name, units, record[stored], pairing, shift, notes, source_box(series))
         if axis.members is None or role not in ("treatment", "outcome"):
             return term
-        places, theirs = axis.members.among(series, owner), axis.members.labelled_by(series)
-        labels = {name: values[places] for name, values in theirs.labels.items()}
         notes += check_spreads(term.record, own, owner)
-        return replace(term, notes=notes, member_labels=labels)
+        return replace(term, notes=notes, member_labels=axis.members.labels_in(series, owner))
 
     def at(self, later: int) -> Floats:
         """Return, for each sample of the field, the value so many steps after `values`, or NaN."""
