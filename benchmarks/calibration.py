@@ -179,6 +179,7 @@ def main() -> None:
     parts = ["simulated", "planted", "worlds", "lags", "curves", "short", "changes", "naming"]
     args, seeds = arguments(__doc__, ["summer", *parts, "seasons"])
     short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
+    changing = each(changes.CASES, seeds) + each([changes.SLOW_CASE], seeds[: len(seeds) // 3])
     plans = {
         "simulated": (coverage_draw, product(SIMULATED, seeds), report_coverage),
         "planted": (coverage_draw, product(PLANTED, seeds), report_coverage),
@@ -187,7 +188,7 @@ def main() -> None:
         # A curve takes seconds, and a mean settles sooner than a rate.
         "curves": (memory.curve_draw, each(memory.CASES, seeds[: len(seeds) // 15]), memory.report),
         "short": (short_records.draw, each(short, seeds), short_records.report),
-        "changes": (changes.draw, each(changes.CASES, seeds), memory.report),
+        "changes": (changes.draw, changing, memory.report),
         "seasons": (seasons.draw, each(seasons.CASES, seeds), seasons.report),
         "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }

@@ -20,7 +20,9 @@ WARMING = {
 }
 MODELS, STORE = "three models", "a 60-day store"
 CASES = [(world, field) for world in (*WARMING, *MONTHLY, MODELS) for field in FIELDS]
-CASES += [(STORE, "simulated"), (STORE, "pressure")]
+CASES += [(STORE, "simulated")]
+# Ten years of real days take seconds a draw.
+SLOW_CASE = STORE, "pressure"
 Climate = tuple[xpcf.Proxies, xr.DataArray]
 
 

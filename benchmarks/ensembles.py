@@ -103,15 +103,10 @@ def related_draw(case: str, record: str, seed: int) -> dict[str, Any]:
     ds, row = related(case, *RELATED_RECORDS[record], seed), {"case": case, "record": record}
     try:
         effect = ds.pcf.fit("x", "y", method="pca", progress=False).effect
-    except xpcf.InputError as error:
-        return row | {"refused": 1.0, "why": str(error)[:30], "error": np.nan, "covered": np.nan}
+    except xpcf.InputError:
+        return row | {"refused": 1.0, "error": np.nan, "covered": np.nan}
     covered = float(effect.lower <= 0.5 <= effect.upper)
-    return row | {
-        "refused": 0.0,
-        "error": float(effect.estimate) - 0.5,
-        "covered": covered,
-        "se": float(effect.stderr),
-    }
+    return row | {"refused": 0.0, "error": float(effect.estimate) - 0.5, "covered": covered}
 
 
 def report_related(draws: pd.DataFrame) -> None:

@@ -49,7 +49,7 @@ class TestTrend:
         assert "linear trend" in said(fit(ds, detrend="linear"))
 
     def test_it_is_a_natural_spline_with_knots_30_years_apart(self):
-        ds, t = climate(warms, 151, "YS"), np.arange(151)
+        ds, t = climate(warms, 150, "YS"), np.linspace(0, 150, 150)
         spline = dmatrix("cr(t, knots=[30, 60, 90, 120]) - 1", {"t": t})
         oracle = sm.OLS(ds.outcome.values, np.c_[ds.treatment, spline]).fit()
         assert fit(ds).effects.estimate.sel(adjustment="none") == pytest.approx(oracle.params[0])

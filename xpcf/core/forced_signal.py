@@ -39,13 +39,14 @@ def gain(joint: Floats, left: Floats, groups: Ints) -> float:
     return float(max(less, spreads.var() - UNEQUAL_BY * chance))
 
 
-def holds_forced_signal(left: Floats, groups: Ints) -> bool:
+def holds_forced_signal(left: Floats, groups: Ints, bends: int = 0) -> bool:
     """Tell whether members still share something at equal times, other than their weather.
 
     Scenarios with one history, and the leads of a hindcast, share weather. That does no harm, and
     shows in a shared part that has the memory of the rest, and the same link between the series.
+    The ``bends`` of each member's own trend use up as many stretches.
     """
-    slow = np.nan_to_num(_stretches(left)[0])
+    slow = np.nan_to_num(_stretches(left, STRETCHES + bends)[0])
     # Models differ in their variance.
     sizes = np.bincount(groups, np.sum(slow**2, axis=0)) / np.bincount(groups).clip(1)
     scale = 1 / np.sqrt(np.where(sizes > 0, sizes, 1))[groups]
@@ -57,7 +58,7 @@ def holds_forced_signal(left: Floats, groups: Ints) -> bool:
         # for false alarms, since most of that memory lies in the directions that are set aside.
         memory = _correlations((slow @ directions[count:].T)[None])[0]
         memory = min(max(memory, 0) + 1 / np.sqrt(len(slow) * (free - count)), 0.99)
-        independent = len(slow) * ((1 - memory) / (1 + memory)) ** 3
+        independent = (len(slow) - bends) * ((1 - memory) / (1 + memory)) ** 3
         # Marchenko and Pastur's bound on the variance in any direction, for unrelated members.
         usual = np.sum(singular[count:] ** 2) / (free - count)
         bound = max((1 + np.sqrt(free / independent)) ** 2 * usual, DROP * singular[count] ** 2)
@@ -67,8 +68,8 @@ def holds_forced_signal(left: Floats, groups: Ints) -> bool:
     return False
 
 
-def _stretches(left: Floats) -> Floats:
-    starts = np.unique(np.arange(STRETCHES) * left.shape[1] // STRETCHES)
+def _stretches(left: Floats, count: int = STRETCHES) -> Floats:
+    starts = np.unique(np.arange(count) * left.shape[1] // count)
     sums = np.add.reduceat(np.nan_to_num(left), starts, axis=1)
     counts = np.add.reduceat(1.0 * np.isfinite(left), starts, axis=1)
     return sums / np.where(counts > 0, counts, np.nan)

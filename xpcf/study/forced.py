@@ -19,9 +19,10 @@ _SHARED = "the members still share a signal at equal times, which would pass for
 def with_forced_signal(study: Study, names: list[str] | None) -> Study:
     """Group the members by the labels ``names`` or, by default, as the series call for."""
     labels, whole = study.labels, study.baseline
+    bends = len(whole.knots[1:-1])
     if names is not None:
         study = study.under(whole.grouped(study.axis, labels, names))
-        if not holds_forced_signal(*_left(study)):
+        if not holds_forced_signal(*_left(study), bends):
             return study
         note = f"With forced={names}, {_SHARED}, unless it is their own weather."
         return replace(study, notes=(*study.notes, note))
@@ -40,7 +41,7 @@ def with_forced_signal(study: Study, names: list[str] | None) -> Study:
         (left, groups), (before, _) = _left(grouped), _left(replace(grouped, baseline=joint))
         tried.append((gain(before, left, groups), grouped))
     for _, grouped in sorted(tried, key=lambda each: -each[0]):
-        if not holds_forced_signal(*_left(grouped)):
+        if not holds_forced_signal(*_left(grouped), bends):
             return grouped
     raise InputError(
         f"However they are grouped by {list(labels)}, {_SHARED}. Single runs of several models do "

@@ -16,9 +16,11 @@ from xpcf.inputs.time.axis import TimeAxis
 ANNUAL_HARMONICS, DAILY_HARMONICS = 4, 3
 # The forced signal is removed if this share of the samples has another member at the same time.
 LEAST_SHARED = 0.5
-# Years between the knots of a smooth trend. It then follows the warming since 1850, and takes
-# little of the variability within decades. Records of millennia get no more than so many pieces.
+# A smooth trend has a knot at least every so many years. It then follows the warming since 1850,
+# and takes little of the variability within decades. A record of millennia has fewer.
 KNOT_YEARS, MOST_PIECES = 30, 64
+# In a shorter record warming is as good as straight, and a bend would cost more than it mends.
+STRAIGHT_UNDER = 45
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ class Baseline:
     def along(self, axis: TimeAxis) -> "Baseline":
         """Lay a smooth trend along some samples. It keeps any knots that a field has lost."""
         years = pd.Series(axis.time // 1).groupby(axis.runs).nunique().max()
-        pieces, times = min(round(years / KNOT_YEARS), MOST_PIECES), np.unique(axis.time)
-        if not (self.knots or (self.smooth and pieces > 1)):
+        pieces, times = min(-(-years // KNOT_YEARS), MOST_PIECES), np.unique(axis.time)
+        if not (self.knots or (self.smooth and years >= STRAIGHT_UNDER)):
             return self
         knots = self.knots or tuple(np.quantile(times, np.linspace(0, 1, pieces + 1)).tolist())
         return replace(self, knots=knots, ends=(float(times[0]), float(times[-1])))
