@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import changes
+import limits
 import memory
 import numpy as np
 import pandas as pd
@@ -177,7 +178,7 @@ def naming_jobs(seeds: range) -> list[tuple[str, int]]:
 
 def main() -> None:
     parts = ["simulated", "planted", "worlds", "lags", "curves", "short", "changes", "naming"]
-    args, seeds = arguments(__doc__, ["summer", *parts, "seasons"])
+    args, seeds = arguments(__doc__, ["summer", *parts, "seasons", "limits"])
     short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
     changing = each(changes.CASES, seeds) + each([changes.SLOW_CASE], seeds[: len(seeds) // 3])
     plans = {
@@ -190,6 +191,7 @@ def main() -> None:
         "short": (short_records.draw, each(short, seeds), short_records.report),
         "changes": (changes.draw, changing, memory.report),
         "seasons": (seasons.draw, each(seasons.CASES, seeds), seasons.report),
+        "limits": (limits.draw, each(zip(limits.CASES), seeds[: len(seeds) // 3]), limits.report),
         "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }
     run_parts("calibration", args, plans, summer=report_summer)

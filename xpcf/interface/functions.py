@@ -106,14 +106,15 @@ def fit(
     covariates : series, or a list, dict or Dataset of them, optional
         Measured confounders, taken at the treatment's time.
     season : str or dict, optional
-        Average monthly or daily inputs over a season such as ``"DJF"``; steps are then years. The
-        field takes the same months or, with ``field_lag=1``, the stretch just before. A dict names
-        the seasons of ``"field"``, ``"treatment"`` and ``"outcome"``, which go in causal order.
+        Ask about the means over a season such as ``"DJF"``, adjusted at the data's own step.
+        ``lag`` then counts years. The field takes the same months or, with ``field_lag=1``, the
+        stretch just before. A dict names the seasons of ``"field"``, ``"treatment"`` and
+        ``"outcome"``, which go in causal order.
     lag, field_lag : int
         Steps by which the treatment leads the outcome, and the field leads the treatment.
     history : int, optional
         How many earlier steps of the series and the field to adjust for. By default those that the
-        data call for. 0 is the static model, which also leaves out seasonal and bent drivers.
+        data call for. 0 is the static model, which also leaves out drivers that vary or bend.
     exclude : dict, xarray.DataArray or a list of them, optional
         Cells to leave out: a box ``{"lat": (south, north), "lon": (west, east)}``, or a mask that
         is True there.
@@ -337,7 +338,7 @@ def proxies(
     n_components : int, optional
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
     season : str, optional
-        Reduce the means over this season. Later questions take it too, unless they name others.
+        The season of ``scores``. Later questions take it too, unless they name others.
     variables, dim, members, forced, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 
