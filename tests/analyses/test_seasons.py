@@ -135,8 +135,15 @@ def test_proxies_serve_any_season_and_the_field_is_read_twice(reverse, winter):
     lazy, store = counted(reverse, 500)
     assert shift(fit(lazy, season="DJF"), winter) < 1e-6
     assert store.reads == 2
-    for proxies in (reverse.pcf.proxies(), reverse.pcf.proxies(season="JJA")):
+    for proxies in (reverse.pcf.proxies(), reverse.pcf.proxies(season="DJF")):
         assert shift(proxies.fit("treatment", "outcome", season="DJF"), winter) < 1e-6
+
+
+def test_proxies_of_one_season_keep_that_field(reverse):
+    asked = reverse.pcf.proxies(season="SON").fit("treatment", "outcome", season="DJF")
+    named = fit(reverse, season={"field": "SON", "treatment": "DJF"})
+    assert shift(asked, named) < 1e-6
+    assert asked.report["span"].startswith("SON")
 
 
 def test_without_the_months_before_the_means_are_used_and_that_is_said(reverse):

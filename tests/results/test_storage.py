@@ -128,3 +128,20 @@ def test_format_2_keeps_the_groups_that_it_took_from_the_names():
     estimates = result.effect_by("model").estimate
     np.testing.assert_allclose(estimates, [0.71127961, 0.34048591, 0.51888472], atol=1e-7)
     assert result.sensitivity().robustness_value == pytest.approx(0.44178988)
+
+
+def test_files_of_format_3_still_open_and_answer():
+    """Never written again. They hold the winters of two models, with a smooth trend."""
+    folder = Path(__file__).parent / "format_3"
+    ds = xr.load_dataset(folder / "input.nc")
+    kinds = "fit", "curve", "response", "proxies"
+    result, curve, response, proxies = (xpcf.open_result(folder / f"{kind}.nc") for kind in kinds)
+    xr.testing.assert_allclose(result.transform(ds), result.confounders, atol=1e-4)
+    np.testing.assert_allclose(
+        result.effect_by("model").estimate, [0.88466565, 0.85586099], atol=1e-7
+    )
+    np.testing.assert_allclose(curve.predict(curve.curve.treatment), curve.curve.estimate)
+    assert abs(proxies.fit("treatment", "outcome").effect.estimate - result.effect.estimate) < 0.05
+    assert "step by step" in repr(result)
+    for each in (result, curve, response, proxies):
+        assert "smooth trend" in each._repr_html_()

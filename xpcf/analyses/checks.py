@@ -56,7 +56,7 @@ def sensitivity(fit: FittedModel, confounders: xr.DataArray, confidence: float) 
 def placebo(fit: FittedModel, table: xr.Dataset, draws: int, seed: int) -> xr.Dataset:
     """Set the estimate beside the effects of surrogate treatments."""
     effects, estimate = placebo_effects(fit.regression, draws, seed), table.estimate
-    if fit.regression.design.adjustment is Adjustment.SHRUNK:
+    if fit.regression.design.adjustment in (Adjustment.SHRUNK, Adjustment.INSTRUMENTED):
         # The surrogates take the components as given, and do not ask which ones matter.
         effects *= max(fit.effect.stderr / np.sqrt(np.mean(effects**2)), 1)
     confidence = table.attrs["confidence"]

@@ -52,12 +52,11 @@ def dose_response(
     field: Field, ds: xr.Dataset, series: list[xr.DataArray], second: Any, options: CurveOptions
 ) -> CurveResult:
     """Estimate a curve with a field, or series of ``ds``, as the proxy."""
-    timing, series, estimator = Timing.of(field.axis, options), loaded(series), options.estimator
-    field, steps = (
-        in_steps(field, series, timing, options)
-        if estimator.back_door
-        else (timing.field(field), None)
-    )
+    timing, series = Timing.of(field.axis, options, field.settings.get("season")), loaded(series)
+    # Only the back door looks for a past unasked.
+    estimator = options.estimator
+    asked = options if estimator.back_door else replace(options, history=0)
+    field, steps = in_steps(field, series, timing, asked)
     others = second_proxy(second, ds, field.axis, field.settings, timing)
     if all(grid.size == 1 and grid.name in ds for grid in field.grids):
         names = [str(grid.name) for grid in field.grids]
@@ -131,10 +130,11 @@ def _from_series(
 
     proxy, names = KernelProxy.of_series(values), [term.name for term in study.playing("proxy")]
     line, rank = steps.effect(study, options) if steps else None, min(len(found), study.dof // 2)
-    # The kernel bends with the proxy already.
-    regression = (
-        line.regression if line else _regression(study, found, rank, earlier, options, False)
-    )
+    if line:
+        regression = line.regression
+    else:
+        # The kernel bends with the proxy already.
+        regression = _regression(study, found, rank, earlier, options, bends=False)
     report = design_report(regression.design) | {"proxy": ", ".join(names)}
     report |= {"steps": steps.report(study, line)["steps"]} if steps and line else {}
     straight = (line.regression, line.solution.estimate) if line else None

@@ -26,8 +26,8 @@ from xpcf.study.terms import Term, owner_of
 
 # So many of the whole year's EOFs are mapped, since they hold a season's own only between them.
 SEASON_MAPS = 40
-# A season's error is larger than a step's, and so is the leak that it can bear. It is spared
-# more PCs than one to so many steps.
+# A season's error is larger than a step's, so it can bear a larger leak, and takes one PC to so
+# many steps at most. With 10 its interval in real SST is a fifth wider than that of the means.
 STEPS_PER_COMPONENT = 15
 # The steps are used if this share of a season's have the step before them.
 WITH_PAST = 0.8

@@ -31,14 +31,17 @@ class Timing:
     screening: Screening
 
     @classmethod
-    def of(cls, axis: TimeAxis, question: Question) -> "Timing":
-        """Read ``season`` and ``field_lag``. A field with a yearly ``axis`` keeps its months."""
+    def of(cls, axis: TimeAxis, question: Question, made_for: str | None = None) -> "Timing":
+        """Read ``season`` and ``field_lag``. A field keeps its months if it is yearly.
+
+        So does a reduction that was ``made_for`` one season.
+        """
         screening = Screening.of(question.screen)
         if (season := question.season) is None:
             return cls(None, question.field_lag, 0, screening)
-        if axis.frequency == YEARLY:
+        if axis.frequency == YEARLY or made_for:
             named = dict(season) if isinstance(season, Mapping) else {"treatment": season}
-            own = axis.season or Seasons.of(season, 0).treatment
+            own = axis.season or Seasons.of(made_for or season, 0).treatment
             season = {"field": own.name} | named
         seasons = Seasons.of(season, question.field_lag)
         return cls(seasons, seasons.field_shift, seasons.outcome_shift, screening)

@@ -338,7 +338,7 @@ def proxies(
     n_components : int, optional
         The most candidates that a later fit will ask for. By default at least 20 are mapped.
     season : str, optional
-        The season of ``scores``. Later questions take it too, unless they name others.
+        The field's season. Later questions take it for their series too, unless they name others.
     variables, dim, members, forced, exclude, weights, detrend, deseason, max_gaps, screen, buckets, random_state, progress
         As in `fit`.
 

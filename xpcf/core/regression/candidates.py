@@ -54,10 +54,8 @@ def modifiers(phase: Floats | None, time: Floats | None, groupings: list[Ints]) 
             found.append((SEASON, k, np.cos(2 * np.pi * k * phase[:, None] - [0, np.pi / 2])))
     found += [(GROUP, 1, 1.0 * (each[:, None] == np.unique(each))) for each in groupings]
     # A record of a few months has fewer distinct waves.
-    made = (
-        Modifier(kind, k, orthonormal((by - by.mean(axis=0)).round(10))) for kind, k, by in found
-    )
-    return [each for each in made if 0 < each.columns.shape[1] < MOST_MEMBERS]
+    bases = ((kind, k, orthonormal((by - by.mean(axis=0)).round(10))) for kind, k, by in found)
+    return [Modifier(kind, k, by) for kind, k, by in bases if 0 < by.shape[1] < MOST_MEMBERS]
 
 
 @dataclass(frozen=True)

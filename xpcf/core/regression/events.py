@@ -53,18 +53,16 @@ class Event:
     def sums(self, design: Design, treatment: Floats, count: int) -> list[sparse.csr_array]:
         """Return what makes of a design's rows each season's instrument, mean and first step."""
         rows = np.flatnonzero(self.sample[design.rows] >= 0)
-        sample, first, last = np.array([self.sample, self.to_first, self.to_last])[:, design.rows][
-            :, rows
-        ]
+        places = np.flatnonzero(design.rows)[rows]
+        sample, first, last = self.sample[places], self.to_first[places], self.to_last[places]
         innovations, treatment = design.residuals(treatment), design.prepare(treatment)
         path = course(innovations, treatment, design.steps, last.max())
         total = np.append(0, path.cumsum())
         weights = total[np.minimum(last + 1, len(path))] - total[first.clip(0, len(path))]
         shares = 1 / np.bincount(sample)[sample]
         entries = weights / (last - first + 1), shares, 1.0 * (np.diff(sample, prepend=-1) != 0)
-        return [
-            sparse.csr_array((each, (sample, rows)), (count, len(treatment))) for each in entries
-        ]
+        shape = count, len(treatment)
+        return [sparse.csr_array((each, (sample, rows)), shape) for each in entries]
 
 
 def seasonal_effect(
@@ -88,6 +86,7 @@ def seasonal_effect(
     )
 
     def instrumented(size: int) -> Regression:
+        """Return the second stage, given the first ``size`` columns of the steps' design."""
         slopes = np.zeros_like(along)
         slopes[:size] = linalg.solve_triangular(triangle[:size, :size], along[:size])
         instrument = sums[0] @ series[:, 0] - weighted @ slopes[:, 0]
@@ -96,8 +95,6 @@ def seasonal_effect(
         found = Regression(given, means.treatment[known], means.outcome[known])
         return found.instrumented(instrument[known])
 
-    effect = estimate_effect(instrumented(stop + rank), spectrum)
-    sizes = range(stop, len(triangle) + 1) if last is not None else [stop + rank]
     # The field's part was fitted to these very steps, and takes some of their noise with it.
     leverage = np.cumsum((sums[1] @ design.basis**2)[known].mean(axis=0) * ~past)
 
@@ -105,5 +102,7 @@ def seasonal_effect(
         found = instrumented(size).solve()
         return replace(found, influence=found.influence / np.sqrt(1 - leverage[size - 1]))
 
+    effect = estimate_effect(instrumented(stop + rank), spectrum)
+    sizes = range(stop, len(triangle) + 1) if last is not None else [stop + rank]
     path = Estimate.stack([restored(size).estimate for size in sizes])
     return Effect(effect.regression, restored(stop + rank), path, rank, rank)
