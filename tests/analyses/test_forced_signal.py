@@ -33,6 +33,7 @@ def told(experiments):
 
 def test_the_grouping_is_found_whatever_the_names(experiments, told):
     assert told.effect.lower < 0.5 < told.effect.upper
+    assert (told.effect_by("exp").stderr < 0.1).all()
     assert "within 3 groups of members (exp)" in " ".join(repr(told).split())
     for ds in (experiments, experiments.rename(exp="member", ic="model")):
         assert shift(fit(ds), told) < 1e-6

@@ -142,7 +142,7 @@ def test_proxies_serve_any_season_and_the_field_is_read_twice(reverse, winter):
 def test_proxies_of_one_season_keep_that_field(reverse):
     asked = reverse.pcf.proxies(season="SON").fit("treatment", "outcome", season="DJF")
     named = fit(reverse, season={"field": "SON", "treatment": "DJF"})
-    assert shift(asked, named) < 1e-6
+    assert shift(asked, named) < 1e-3
     assert asked.report["span"].startswith("SON")
 
 

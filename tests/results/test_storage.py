@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import fit
+from helpers import fit, shift
 
 import xpcf
 
@@ -141,7 +141,7 @@ def test_files_of_format_3_still_open_and_answer():
         result.effect_by("model").estimate, [0.88466565, 0.85586099], atol=1e-7
     )
     np.testing.assert_allclose(curve.predict(curve.curve.treatment), curve.curve.estimate)
-    assert abs(proxies.fit("treatment", "outcome").effect.estimate - result.effect.estimate) < 0.05
+    assert shift(proxies.fit("treatment", "outcome"), result) < 0.5
     assert "step by step" in repr(result)
     for each in (result, curve, response, proxies):
         assert "smooth trend" in each._repr_html_()

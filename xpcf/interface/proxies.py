@@ -1,7 +1,7 @@
 """A reduced field as an object: many questions, one reduction."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,8 +65,9 @@ class Proxies(Result):
         field = unread.reduce(maps=SEASON_MAPS) if by_step else timing.reduced(unread)
         field = replace(field, settings=field.settings | {"season": season})
         study, components = _in_season(field)
-        meta = metadata(field.settings, study_report(study) | components.report())
-        return cls(meta, {"series": unread.series()}, field)
+        # A saved reduction takes its baseline from here.
+        report = study_report(study) | components.report() | {"baseline": asdict(field.baseline)}
+        return cls(metadata(field.settings, report), {"series": unread.series()}, field)
 
     @property
     def scores(self) -> xr.DataArray:

@@ -182,3 +182,11 @@ def test_p_values_are_students_and_keep_their_order_after_they_underflow():
     np.testing.assert_allclose(logs[:4], np.log(2) + stats.t.logsf(abs(t[:4]), 5000), atol=1e-12)
     assert np.isfinite(logs).all()
     assert (np.diff(logs) < 0).all()
+
+
+def test_controls_that_are_empty_or_of_any_size_change_nothing():
+    x, y, c = np.random.default_rng(0).standard_normal((3, 200))
+    design = Design.of(np.ones((200, 1)), np.arange(200))
+    odd = np.c_[0 * c, np.full(200, 1e-17), 1e12 * c, np.full(200, 3e-16)]
+    plain, found = (solve(design, x, y, own=each[..., None]).estimate for each in (c[:, None], odd))
+    assert (found.value, found.stderr) == pytest.approx((plain.value, plain.stderr))

@@ -92,6 +92,7 @@ class Projection:
         steps, fixed, groups = self.design.steps, self.design.fixed_effects, [self.rows]
         if own is not None:
             left = self.split(own).left
+            left = left / np.linalg.norm(left, axis=-1, keepdims=True).clip(np.finfo(float).tiny)
             groups.append(_inverse_root(left) @ left)
         taken = sum(lagged_products(rows, steps, horizon).sum(axis=-1) for rows in groups)
         used = sum(np.vecdot(rows, rows).sum(axis=-1) for rows in groups) + fixed.rank

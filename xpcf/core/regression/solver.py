@@ -142,7 +142,7 @@ def solve(
         x = _joined(x, further)
         z = x if instruments is None else _joined(z, further)
     if instruments is not None:
-        z = z.mixed(x.left @ z.left.mT @ np.linalg.inv(_gram(z)))
+        z = z.mixed(x.left @ z.left.mT @ _inverse(_gram(z)))
     found = _regress(projection, x, y, z, count, treatments if instruments is None else instruments)
     return found[tuple(slice(None) if each.ndim > 1 else 0 for each in (outcomes, treatments))]
 
@@ -180,12 +180,19 @@ def _gram(z: Split) -> Floats:
     return gram + np.eye(gram.shape[1]) * (RIDGE * sizes + 1e-100)[:, None]
 
 
+def _inverse(matrix: Floats) -> Floats:
+    """Invert at a unit diagonal, since pivots would mix regressors of very different sizes."""
+    scale = np.abs(np.einsum("gii->gi", matrix))[:, None] ** -0.5
+    return np.linalg.inv(matrix * scale * scale.mT) * scale * scale.mT
+
+
 def _regress(
     projection: Projection, x: Split, y: Split, z: Split, count: int, causes: Floats
 ) -> Solution:
     """Solve for the first ``count`` regressors ``x``, which the instruments predict as ``z``."""
     design, gram = projection.design, _gram(z)
-    root = np.linalg.inv(np.linalg.cholesky(gram))
+    scale = np.einsum("gii->gi", gram)[:, None] ** -0.5
+    root = np.linalg.inv(np.linalg.cholesky(gram * scale * scale.mT)) * scale
     basis = root @ z.left
     if projection.noise_root.size:
         value, weights, residuals = _with_errors_in_variables(projection, x, y, z, gram, count)
@@ -209,11 +216,11 @@ def _with_errors_in_variables(
     """Return the coefficients, their weights on the outcome, and the residuals, given exact PCs."""
     missed = projection.missed()
     from_z = product(z.along, missed)
-    shares = np.linalg.solve(gram, from_z @ x.along.mT)
+    shares = _inverse(gram) @ from_z @ x.along.mT
     # This bounds the largest share, at far less cost than an eigenvalue for each series.
     bound = np.sqrt(np.abs(np.einsum("gij,gji->g", shares, shares)))[:, None, None]
     taken = MOST_NOISE / np.maximum(bound, MOST_NOISE)
-    inverse = np.linalg.inv(gram - taken * from_z @ x.along.mT)
+    inverse = _inverse(gram - taken * from_z @ x.along.mT)
     moments = np.vecdot(z.left, y.left) - np.vecdot(taken * from_z, y.along)
     value = np.vecdot(inverse, moments[:, None])
 
