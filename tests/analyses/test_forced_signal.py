@@ -115,3 +115,10 @@ def test_the_command_line(experiments, told, tmp_path, capsys):
     found = json.loads(capsys.readouterr().out)
     assert found["settings"]["forced"] == ["exp"]
     assert found["effect"]["estimate"] == pytest.approx(float(told.effect.estimate))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_members_beside_short_ones_share_no_signal(seed):
+    ds = ensemble("independent", 160, "YS", seed).isel(exp=0, drop=True)
+    ds = ds.where((ds.ic < 2) | (ds.time.dt.year < 1865))
+    assert fit(ds).report["ensemble"]["members"] == 4

@@ -151,3 +151,26 @@ def test_without_the_months_before_the_means_are_used_and_that_is_said(reverse):
     result = fit(winters, season="DJF")
     assert shift(result, fit(reverse.pcf.seasonal_mean("DJF"))) < 1e-6
     assert "months before it are not adjusted for" in " ".join(repr(result).split())
+
+
+def test_gaps_in_other_months_cost_no_cell(reverse):
+    frozen = (reverse.time.dt.season == "JJA") & (reverse.cell < 80)
+    result = fit(reverse.assign(field=reverse.field.where(~frozen)), season="DJF")
+    assert result.report["fields"]["field"]["gappy"] == 0
+    assert misses(result.effect, 0) < 2.5
+
+
+@pytest.mark.parametrize(
+    "case", ["part of the field", "a yearly value", "two parts", "persistence"]
+)
+def test_where_the_steps_cannot_serve_the_means_do(reverse, case):
+    x, y, options = reverse.treatment, reverse.outcome, {"season": "DJF"}
+    if case == "part of the field":
+        options = {"season": {"field": "OND", "treatment": "DJF"}}
+    elif case == "a yearly value":
+        x = x.copy(data=x.values[::12].repeat(12))
+    elif case == "two parts":
+        options = {"season": {"treatment": "SON", "outcome": "DJF"}, "covariates": {"autumn": y}}
+    else:
+        y, options = x.rename("later"), options | {"lag": 1}
+    assert "steps" not in reverse.field.pcf.fit(x, y, method="pca", **options).report

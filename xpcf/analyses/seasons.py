@@ -14,6 +14,7 @@ from xpcf.core.regression.effect import Effect, Regression
 from xpcf.core.regression.events import seasonal_effect
 from xpcf.core.regression.regimes import design_for_effect, own_steps
 from xpcf.errors import InputError
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.time.axis import MONTHLY
 from xpcf.inputs.time.seasons import find_axis
 from xpcf.options import Question
@@ -24,8 +25,6 @@ from xpcf.study.seasons import Seasons
 from xpcf.study.study import Study
 from xpcf.study.terms import Term, owner_of
 
-# So many of the whole year's EOFs are mapped, since they hold a season's own only between them.
-SEASON_MAPS = 40
 # A season's error is larger than a step's, so it can bear a larger leak, and takes one PC to so
 # many steps at most. With 10 its interval in real SST is a fifth wider than that of the means.
 STEPS_PER_COMPONENT = 15
@@ -83,29 +82,43 @@ def in_steps(
     field: Field, series: list[xr.DataArray], timing: Timing, question: Question
 ) -> tuple[Field, Steps | None]:
     """Return the field in any season and, if the data allow it, the steps behind that."""
-    seasons, roles = timing.seasons, ["treatment", "outcome", *["covariate"] * (len(series) - 2)]
-    if seasons is None or question.history == 0 or not has_steps(field):
+    seasons = timing.seasons
+    if not (seasons and seasons.by_step and question.history != 0 and has_steps(field)):
         return timing.field(field), None
-
-    def terms() -> list[Term]:
-        return [
-            Term.of(each, field.axis, role, int(seasons.lead >= 0), timing.screening)
-            for each, role in zip(series, roles, strict=True)
-            if find_axis(each, None, owner_of(each, role)).frequency == field.axis.frequency
-        ]
-
-    if not _have_a_past(found := terms(), seasons):
+    terms = _terms(field, series, timing, seasons)
+    if not _can_serve(field, terms, seasons.treatment):
         return timing.field(field), None
     if isinstance(field, UnreadField):
-        field = field.reduce(baseline=study_of(field, found).baseline, maps=SEASON_MAPS)
-    study, components = decompose(field, study_of(field, terms()), question)
+        field = field.reduce(baseline=study_of(field, terms).baseline, season=seasons.field)
+        terms = _terms(field, series, timing, seasons)
+    study, components = decompose(field, study_of(field, terms), question)
     return timing.field(field), Steps(study, components, seasons)
 
 
-def _have_a_past(terms: list[Term], seasons: Seasons) -> bool:
+def _terms(
+    field: Field, series: list[xr.DataArray], timing: Timing, seasons: Seasons
+) -> list[Term]:
+    """Pair with the field those of the series that are at its step."""
+    roles = ["treatment", "outcome", *["covariate"] * (len(series) - 2)]
+    return [
+        Term.of(each, field.axis, role, int(seasons.lead >= 0), timing.screening)
+        for each, role in zip(series, roles, strict=True)
+        if find_axis(each, None, owner_of(each, role)).frequency == field.axis.frequency
+    ]
+
+
+def _can_serve(field: Field, terms: list[Term], season: Season) -> bool:
+    """Tell whether the season's steps have a past, and something new beside it."""
     if [term.role for term in terms[:2]] != ["treatment", "outcome"]:
         return False
+    try:
+        # One series may play two parts in different seasons, but not in one step.
+        _ = Study.of(field.axis, field.baseline, terms, {}).design
+    except InputError:
+        return False
+    treatment, months = terms[0], field.axis.months(terms[0].shift) % 12
     now, before = (np.isfinite(sum(term.at(later) for term in terms)) for later in (0, -1))
-    months = terms[0].pairing.field.months(terms[0].shift)
-    now &= np.isin(months % 12, np.mod(seasons.treatment.months, 12))
-    return bool((now & before).sum() > WITH_PAST * now.sum())
+    now &= season.holds(months)
+    # A yearly value may have been repeated for every month.
+    changing = months[now & before & (treatment.values != treatment.at(-1))]
+    return bool((now & before).sum() > WITH_PAST * now.sum() and set(changing) == set(months[now]))

@@ -46,6 +46,9 @@ def holds_forced_signal(left: Floats, groups: Ints, bends: int = 0) -> bool:
     shows in a shared part that has the memory of the rest, and the same link between the series.
     The ``bends`` of each member's own trend use up as many stretches.
     """
+    # Beside much shorter members, the long ones would stand out as a pattern of their own.
+    lengths = np.isfinite(left[0]).sum(axis=0)
+    left, groups = left[..., 2 * lengths > lengths.max()], groups[2 * lengths > lengths.max()]
     slow = np.nan_to_num(_stretches(left, STRETCHES + bends)[0])
     # Models differ in their variance.
     sizes = np.bincount(groups, np.sum(slow**2, axis=0)) / np.bincount(groups).clip(1)

@@ -152,7 +152,7 @@ def require_samples(n: int, fitted: int, which: str) -> None:
         raise InputError(
             f"Too few samples: {n} {which}; mean, trend, season and covariates use up {fitted}, "
             f"and {MIN_DOF} must remain. Use a longer record or fewer covariates, or pass "
-            "deseason=False if the data are anomalies."
+            "detrend='linear', or deseason=False if the data are anomalies."
         )
 
 

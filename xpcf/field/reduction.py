@@ -81,14 +81,16 @@ def reduce_field(
     n_components: int | None,
     seed: int,
     aside: Bools,
+    excused: Bools,
     max_gaps: float,
 ) -> Reduction:
     """Sketch each variable, decompose the anomalies, then map and sharpen the leading modes.
 
     The first column of the ``background`` to remove is the constant.
-    Samples that are set ``aside`` get scores, but have no say in the components.
+    Samples that are set ``aside`` get scores, but have no say in the components. Gaps at those
+    that are ``excused`` cost no cell its place.
     """
-    sketch, coverages = _sketch_all(readers, buckets, seasons, seed, aside, max_gaps)
+    sketch, coverages = _sketch_all(readers, buckets, seasons, seed, excused, max_gaps)
     full = np.logical_and.reduce([found.steps for found in coverages])
     kept, whole, background = full & ~aside, background.take(full), background.take(full & ~aside)
     require_samples(int(kept.sum()), background.rank if kept.any() else 0, "have data in the field")

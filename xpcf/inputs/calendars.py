@@ -223,5 +223,9 @@ class Season:
         start = self.first - 1 - 12 * (self.first - 1 + self.length > 12)
         return range(start, start + self.length)
 
+    def holds(self, months: Ints) -> Bools:
+        """Tell which of some months, counted from any January, lie in it."""
+        return (months - self.months.start) % 12 < self.length
+
     def __str__(self) -> str:
         return self.name

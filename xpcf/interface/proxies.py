@@ -12,7 +12,7 @@ from xpcf.analyses import dose_response as curves
 from xpcf.analyses import fit as linear
 from xpcf.analyses import response as responses
 from xpcf.analyses.alignment import gather
-from xpcf.analyses.seasons import SEASON_MAPS, has_steps
+from xpcf.analyses.seasons import has_steps
 from xpcf.analyses.timing import Timing
 from xpcf.core.kernels import BACK_DOOR
 from xpcf.core.separation import GradientSettings
@@ -61,8 +61,8 @@ class Proxies(Result):
     @classmethod
     def _of(cls, unread: UnreadField, season: SeasonNames | None) -> "Proxies":
         timing = Timing.of(unread.axis, Question(season=season))
-        by_step = season is not None and has_steps(unread)
-        field = unread.reduce(maps=SEASON_MAPS) if by_step else timing.reduced(unread)
+        own = timing.seasons.field if timing.seasons and has_steps(unread) else None
+        field = unread.reduce(season=own) if own else timing.reduced(unread)
         field = replace(field, settings=field.settings | {"season": season})
         study, components = _in_season(field)
         # A saved reduction takes its baseline from here.

@@ -14,6 +14,7 @@ from xpcf.errors import InputError
 from xpcf.field.hashing import allot
 from xpcf.field.passes import Reader
 from xpcf.field.reduction import reduce_field
+from xpcf.inputs.calendars import Season
 from xpcf.inputs.conventions import data_names
 from xpcf.inputs.fields import RESERVED, Names, cell_weights, field_names, sample_dim, series_names
 from xpcf.inputs.members import Members, member_dims, require_members
@@ -27,6 +28,8 @@ from xpcf.options import FieldOptions, record
 from xpcf.proxy.reduced import ReducedField
 
 EMPTY, INCOMPLETE = "empty in the field", "incomplete in the field"
+# For a season, so many of the whole year's EOFs are mapped: its own lie only between them.
+SEASON_MAPS = 40
 
 
 @dataclass(frozen=True)
@@ -132,11 +135,11 @@ class UnreadField:
         rows: Ints | None = None,
         earlier: Ints | None = None,
         baseline: Baseline | None = None,
-        maps: int = 0,
+        season: Season | None = None,
     ) -> ReducedField:
         """Read the samples at ``rows``, which are in order; by default all of them.
 
-        The ``earlier`` samples get scores too. At least so many ``maps`` are made.
+        The ``earlier`` samples get scores too. Given a ``season``, only its gaps cost a cell.
         """
         rows, options = self.axis.in_order() if rows is None else rows, self.options
         axis, wanted = self.axis.take(rows), options.n_components
@@ -151,15 +154,16 @@ class UnreadField:
         require_samples(len(rows), fitted, "are in the field")
         check_components("n_components", wanted, len(rows) - fitted, sum(buckets))
         read = self.axis.in_order(rows if earlier is None else np.append(rows, earlier))
-        readers, origins = self.readers(read)
+        (readers, origins), aside = self.readers(read), ~np.isin(read, rows)
         found = reduce_field(
             readers,
             buckets,
             baseline.background(self.axis.take(read)),
             baseline.seasons * (int(readers[0].season.max()) // baseline.seasons + 1),
-            max(wanted or 0, maps),
+            max(wanted or 0, SEASON_MAPS) if season else wanted,
             options.random_state,
-            ~np.isin(read, rows),
+            aside,
+            aside | ~season.holds(self.axis.month[read]) if season else aside,
             options.max_gaps,
         )
         for name, cells in zip(self.names, found.variables, strict=True):

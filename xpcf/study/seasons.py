@@ -65,6 +65,12 @@ class Seasons:
         """Months from the end of the field's season to the treatment's; negative if they meet."""
         return self.treatment.months.start + 12 * self.field_shift - self.field.months.stop
 
+    @property
+    def by_step(self) -> bool:
+        """Whether the field's months hold all of the treatment's, or come before them all."""
+        months = (month + 12 * self.field_shift for month in self.treatment.months)
+        return self.lead >= 0 or set(months) <= set(self.field.months)
+
     def event(self, steps: Study, years: Study) -> Event:
         """Place the samples of ``steps`` in the seasons of ``years``.
 
