@@ -85,7 +85,9 @@ class Seasons:
         by_season = pd.Series(axis.steps).where(inside).groupby([axis.runs, year])
         first, last = (by_season.transform(end).to_numpy() - axis.steps for end in ("min", "max"))
         to_first, to_last = (np.nan_to_num(each).astype(np.int64) for each in (first, last))
-        return Event(np.where(last >= 0, sample, -1), to_first, to_last, shift > 0)
+        later = years.outcome.shift - years.treatment.shift
+        follows = self.outcome.months.start + 12 * later >= months.stop
+        return Event(np.where(last >= 0, sample, -1), to_first, to_last, shift > 0, follows)
 
 
 def _named(season: str | Mapping[str, str]) -> dict[str, Season]:

@@ -43,12 +43,15 @@ class Event:
         Steps from it to that season's first step and to its last.
     field_leads : bool
         Whether the field within the season must stay out of the regression.
+    outcome_follows : bool
+        Whether the outcome's season lies wholly after these steps.
     """
 
     sample: Ints
     to_first: Ints
     to_last: Ints
     field_leads: bool
+    outcome_follows: bool
 
     def sums(self, design: Design, treatment: Floats, count: int) -> list[sparse.csr_array]:
         """Return what makes of a design's rows each season's instrument, mean and first step."""
@@ -96,7 +99,8 @@ def seasonal_effect(
         return found.instrumented(instrument[known])
 
     # The field's part was fitted to these very steps, and takes some of their noise with it.
-    leverage = np.cumsum((sums[1] @ design.basis**2)[known].mean(axis=0) * ~past)
+    fitted = ~past & (not event.outcome_follows)
+    leverage = np.cumsum((sums[1] @ design.basis**2)[known].mean(axis=0) * fitted)
 
     def restored(size: int) -> Solution:
         found = instrumented(size).solve()
