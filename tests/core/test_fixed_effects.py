@@ -1,4 +1,4 @@
-"""The absorbed terms against the dummy variables that they stand for."""
+"""The fixed terms against the dummy variables that they stand for."""
 
 import numpy as np
 from hypothesis import given
@@ -28,25 +28,25 @@ def panel(members, steps, seasons, forced=True):
     st.floats(0, 0.4),
 )
 def test_it_is_the_projection_on_the_dummies(members, steps, seasons, forced, missing):
-    absorbed, dummies, _ = panel(members, steps, seasons, forced)
+    fixed, dummies, _ = panel(members, steps, seasons, forced)
     rng = np.random.default_rng(members * steps)
     rows = rng.random(len(dummies)) >= missing
-    absorbed, basis = absorbed.take(rows), orthonormal(dummies[rows])
+    fixed, basis = fixed.take(rows), orthonormal(dummies[rows])
     values = 100 + rng.standard_normal((rows.sum(), 3))
     expected = residual(values, basis) + values.mean(axis=0)
-    np.testing.assert_allclose(absorbed.remove(values), expected, atol=1e-8)
-    assert absorbed.rank == basis.shape[1] - 1
+    np.testing.assert_allclose(fixed.remove(values), expected, atol=1e-8)
+    assert fixed.rank == basis.shape[1] - 1
 
 
 def test_leverage_and_lagged_products_of_equal_members():
-    absorbed, dummies, steps = panel(5, 24, 4)
+    fixed, dummies, steps = panel(5, 24, 4)
     basis = orthonormal(dummies)
-    np.testing.assert_allclose(absorbed.leverage, np.sum(basis**2, axis=1) - 1 / len(basis))
+    np.testing.assert_allclose(fixed.leverage, np.sum(basis**2, axis=1) - 1 / len(basis))
     np.testing.assert_allclose(
-        absorbed.lagged_products(steps, 5), lagged_products(basis.T, steps, 5).sum(axis=1)
+        fixed.lagged_products(steps, 5), lagged_products(basis.T, steps, 5).sum(axis=1)
     )
 
 
 def test_a_column_that_is_absorbed_leaves_no_rounding():
-    absorbed, dummies, _ = panel(3, 20, 1)
-    assert np.ptp(absorbed.remove(dummies @ np.sin(np.arange(dummies.shape[1])))) == 0
+    fixed, dummies, _ = panel(3, 20, 1)
+    assert np.ptp(fixed.remove(dummies @ np.sin(np.arange(dummies.shape[1])))) == 0
