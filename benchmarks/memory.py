@@ -84,4 +84,7 @@ def report(draws: pd.DataFrame) -> None:
     if "covered" in means:
         cells += means.covered.map(", {:.1%}".format)
     columns = list(draws.column.unique())
-    table(["world", *columns], [[w, *cells[w].reindex(columns)] for w in draws.world.unique()])
+    table(
+        ["world", *columns],
+        [[w, *cells[w].reindex(columns, fill_value="")] for w in draws.world.unique()],
+    )
