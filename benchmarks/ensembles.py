@@ -80,7 +80,10 @@ def ensemble(members: int, steps: int, freq: str, world: str, seed: int) -> xr.D
 def pooled_draw(record: str, members: int, seed: int) -> dict[str, Any]:
     steps, freq, world = RECORDS[record]
     ds = ensemble(members, steps, freq, world, seed)
-    effect = default_effect(ds.field.pcf.proxies(progress=False), ds.x, ds.y)
+    try:
+        effect = default_effect(ds.field.pcf.proxies(progress=False), ds.x, ds.y)
+    except xpcf.InputError:
+        return {"record": record, "members": members, "error": np.nan, "covered": np.nan}
     (lower, upper), truth = effect.interval(0.95), true_response(WORLDS[world], 0)[0]
     covered = float(lower <= truth <= upper)
     return {"record": record, "members": members, "error": effect.value - truth, "covered": covered}
@@ -96,6 +99,8 @@ def report_pooled(draws: pd.DataFrame) -> None:
         for record, group in draws.groupby("record", sort=False)
     ]
     table(["bias, coverage, RMSE × √members", *(f"{n} members" for n in MEMBERS)], rows)
+    refused = draws.error.isna().groupby([draws.record, draws.members]).mean()
+    print(f"Refused: {refused.mean():.1%} of the draws, and at most {refused.max():.1%} in a cell.")
 
 
 def related_draw(case: str, record: str, seed: int) -> dict[str, Any]:
@@ -120,7 +125,9 @@ def report_related(draws: pd.DataFrame) -> None:
 def group_draw(case: str, world: str, seed: int) -> dict[str, Any]:
     members, steps, freq, by = GROUPS[case]
     ds = ensemble(members, steps, freq, world, seed)
-    found = ds.pcf.fit("x", "y", method="pca", progress=False).effect_by(**by)
+    # The groups are under test here, and not the search for a forced signal.
+    forced = [] if members > 1 else None
+    found = ds.pcf.fit("x", "y", method="pca", forced=forced, progress=False).effect_by(**by)
     truth = true_response(WORLDS[world], 0)[0]
     covered = float(((found.lower <= truth) & (truth <= found.upper)).mean())
     return {
