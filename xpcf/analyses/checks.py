@@ -7,7 +7,6 @@ import xarray as xr
 
 from xpcf.analyses.timing import Timing
 from xpcf.core.arrays import orthonormal, residual, standardize
-from xpcf.core.regression.design import Adjustment
 from xpcf.core.regression.diagnostics import Sensitivity, placebo_effects
 from xpcf.core.regression.groups import FEWEST, Groups
 from xpcf.core.regression.solver import Estimate
@@ -56,7 +55,7 @@ def sensitivity(fit: FittedModel, confounders: xr.DataArray, confidence: float) 
 def placebo(fit: FittedModel, table: xr.Dataset, draws: int, seed: int) -> xr.Dataset:
     """Set the estimate beside the effects of surrogate treatments."""
     effects, estimate = placebo_effects(fit.regression, draws, seed), table.estimate
-    if fit.regression.design.adjustment in (Adjustment.SHRUNK, Adjustment.INSTRUMENTED):
+    if fit.regression.design.adjustment.in_part:
         # The surrogates take the components as given, and do not ask which ones matter.
         effects *= max(fit.effect.stderr / np.sqrt(np.mean(effects**2)), 1)
     confidence = table.attrs["confidence"]

@@ -44,7 +44,6 @@ from xpcf.study.study import FittedModel, Study
 GRID_POINTS = 101
 # In a short record, a curve's bends are adjusted for one PC to every so many degrees of freedom.
 DOF_PER_COMPONENT = 3
-IN_PART = Adjustment.SHRUNK, Adjustment.INSTRUMENTED
 Report = dict[str, Any]
 
 
@@ -52,7 +51,7 @@ def dose_response(
     field: Field, ds: xr.Dataset, series: list[xr.DataArray], second: Any, options: CurveOptions
 ) -> CurveResult:
     """Estimate a curve with a field, or series of ``ds``, as the proxy."""
-    timing, series = Timing.of(field.axis, options, field.settings.get("season")), loaded(series)
+    timing, series = Timing.for_field(field, options), loaded(series)
     # Only the back door looks for a past unasked.
     estimator = options.estimator
     asked = options if estimator.back_door else replace(options, history=0)
@@ -79,7 +78,7 @@ def dose_response(
     line = steps.effect(study, options) if steps else None
     regression = line.regression if line else _regression(study, modes, rank, earlier, options)
     design, slope = regression.design, regression.given(regression.design.components).solve().value
-    if design.adjustment in IN_PART:
+    if design.adjustment.in_part:
         components = replace(components, rank=min(components.rank, _affordable(design)))
     proxy = KernelProxy.of_field(study, components, slope, options.random_state)
     if estimator.back_door and design.adjustment is not Adjustment.FULL and not line:
@@ -155,7 +154,7 @@ def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) ->
     study = model.study.adding(second)
     adjusted = gathered(axis, fit.samples.principal_components)[study.rows]
     design = model.regression.design
-    in_part = design.adjustment in IN_PART
+    in_part = design.adjustment.in_part
     kept = ["fields", "gap", "overlap", "notes", "periods"]
     kept += ["field_share"] * estimator.adjusts
     if estimator.back_door or not in_part:

@@ -21,7 +21,7 @@ def align(
     field: Field, series: list[xr.DataArray], question: PairQuestion
 ) -> tuple[Study, Components, Steps | None]:
     """Return the study of two series, the field's components on it, and any steps of a season."""
-    timing, series = Timing.of(field.axis, question, field.settings.get("season")), loaded(series)
+    timing, series = Timing.for_field(field, question), loaded(series)
     field, steps = in_steps(field, series, timing, question)
     study = line_up(field, series, timing, question.lag)
     return *decompose(field, study, replace(question, rank=None) if steps else question), steps

@@ -71,7 +71,7 @@ class ResponseSeries:
 
 def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> ResponseResult:
     """Estimate the response of every cell of the outcome, at every lag."""
-    timing = Timing.of(field.axis, options, field.settings.get("season"))
+    timing = Timing.for_field(field, options)
     field, lags = timing.field(field), options.lags
     terms = [timing.term(each, field.axis, "treatment") for each in given.treatments]
     terms += [timing.term(each, field.axis, "covariate") for each in given.covariates]

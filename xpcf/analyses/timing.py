@@ -46,6 +46,11 @@ class Timing:
         seasons = Seasons.of(season, question.field_lag)
         return cls(seasons, seasons.field_shift, seasons.outcome_shift, screening)
 
+    @classmethod
+    def for_field(cls, field: Field, question: Question) -> "Timing":
+        """Do as `of`, for a field's axis and any season that it was reduced for."""
+        return cls.of(field.axis, question, field.settings.get("season"))
+
     def shift(self, role: str) -> int:
         """Return how many steps after the field a role is taken. Proxies keep step with it."""
         shifts = {"treatment": 0, "covariate": 0, "outcome": self.outcome_shift}

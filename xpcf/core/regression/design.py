@@ -27,6 +27,11 @@ class Adjustment(Enum):
     #: At the data's own step, in making an instrument for a seasonal mean.
     INSTRUMENTED = auto()
 
+    @property
+    def in_part(self) -> bool:
+        """Whether the design's own PCs only stand in for the adjustment that was made."""
+        return self in (Adjustment.SHRUNK, Adjustment.INSTRUMENTED)
+
 
 @dataclass(frozen=True)
 class Terms:

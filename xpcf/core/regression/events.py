@@ -102,11 +102,13 @@ def seasonal_effect(
     fitted = ~past & (not event.outcome_follows)
     leverage = np.cumsum((sums[1] @ design.basis**2)[known].mean(axis=0) * fitted)
 
-    def restored(size: int) -> Solution:
-        found = instrumented(size).solve()
+    def restored(found: Solution, size: int) -> Solution:
         return replace(found, influence=found.influence / np.sqrt(1 - leverage[size - 1]))
 
     effect = estimate_effect(instrumented(stop + rank), spectrum)
-    sizes = range(stop, len(triangle) + 1) if last is not None else [stop + rank]
-    path = Estimate.stack([restored(size).estimate for size in sizes])
-    return Effect(effect.regression, restored(stop + rank), path, rank, rank)
+    solution = restored(effect.solution, stop + rank)
+    sizes = () if last is None else range(stop, len(triangle) + 1)
+    path = [restored(instrumented(size).solve(), size).estimate for size in sizes]
+    return Effect(
+        effect.regression, solution, Estimate.stack(path or [solution.estimate]), rank, rank
+    )
