@@ -178,7 +178,7 @@ def naming_jobs(seeds: range) -> list[tuple[str, int]]:
 
 def main() -> None:
     parts = ["simulated", "planted", "worlds", "lags", "curves", "short", "changes", "naming"]
-    args, seeds = arguments(__doc__, ["summer", *parts, "seasons", "limits"])
+    args, seeds = arguments(__doc__, ["summer", "winter", *parts, "seasons", "limits"])
     short = [(driver, field) for driver, fields in short_records.CASES.items() for field in fields]
     changing = each(changes.CASES, seeds) + each([changes.SLOW_CASE], seeds[: len(seeds) // 3])
     plans = {
@@ -194,7 +194,7 @@ def main() -> None:
         "limits": (limits.draw, each(zip(limits.CASES), seeds[: len(seeds) // 3]), limits.report),
         "naming": (naming_draw, naming_jobs(seeds), report_naming),
     }
-    run_parts("calibration", args, plans, summer=report_summer)
+    run_parts("calibration", args, plans, summer=report_summer, winter=seasons.report_winter)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The effect between seasonal means, in the worlds with memory."""
 
 from functools import cache
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ QUESTIONS = {
     "DJF, 45 years": (45, "DJF"),
     "OND on JFM": (None, {"treatment": "OND", "outcome": "JFM"}),
 }
-YEARS = 70
+YEARS, RANKS = 70, (10, 20, 40, 80, 160, 300)
 CASES = [
     (world, field, question)
     for field in FIELDS
@@ -70,3 +71,25 @@ def report(draws: pd.DataFrame) -> None:
     cells += means.ratio.map(" ({:.2f})".format, na_action="ignore").fillna("")
     columns = list(draws.column.unique())
     table(["world", *columns], [[w, *cells[w].reindex(columns)] for w in draws.world.unique()])
+
+
+def report_winter() -> None:
+    """Table the effect between real Norwegian and Spanish winter rain, which should be near 0."""
+    folder, rows = xpcf.datasets.data_folder(), []
+    proxies = xr.load_dataarray(folder / "fields/slp_monthly_nh.nc").pcf.proxies(progress=False)
+    rain = {
+        name: xpcf.read_series(folder / f"series/crucy.v4.07.1901.2022.{name}.pre.per")
+        for name in ("Norway", "Spain")
+    }
+    for x, y in permutations(rain):
+        fits = [proxies.fit(rain[x], rain[y], season="DJF", rank=r) for r in (None, *RANKS)]
+        effect, others = fits[0].effect, [float(each.effect.estimate) for each in fits[1:]]
+        rows.append(
+            [
+                f"{x} on {y}",
+                f"{fits[0].effects.estimate.sel(adjustment='none'):.2f}",
+                f"{effect.estimate:.2f} ({effect.lower:.2f} to {effect.upper:.2f})",
+                f"{min(others):.2f} to {max(others):.2f}",
+            ]
+        )
+    table(["winter rain", "plain slope", "effect", f"at ranks {RANKS[0]} to {RANKS[-1]}"], rows)
