@@ -27,6 +27,8 @@ UNLIKE = 4.0
 def gain(joint: Floats, left: Floats, groups: Ints) -> float:
     """Return how far beyond chance a grouping suits the data better than a ``joint`` mean."""
     members, count = len(groups), len(np.unique(groups))
+    if count == 1:  # It only leaves some members out.
+        return 0.0
     before, after = (np.nanmean(_stretches(each) ** 2, axis=(1, 2)) for each in (joint, left))
     chance = 2 * (count - 1) / (members - 1) / (members - count) / min(left.shape[1], STRETCHES)
     less = np.log(before.clip(_TINY) / after.clip(_TINY)).max() - FINER_BY * np.sqrt(chance)
