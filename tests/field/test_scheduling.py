@@ -13,6 +13,7 @@ from helpers import fit
 from threadpoolctl import threadpool_info
 
 import xpcf
+from xpcf.core import threads
 from xpcf.field import scheduling
 from xpcf.field.passes import Reader
 from xpcf.inputs.files import files_of
@@ -69,7 +70,7 @@ def test_each_reading_thread_limits_its_own_blas(grid, monkeypatch):
     # As in an OpenMP build, where a limit holds only for the thread that sets it.
     own, seen = local(), []
 
-    def limit(limits, user_api):
+    def limit(limits):
         own.limit = limits
         return SimpleNamespace(restore_original_limits=lambda: None)
 
@@ -77,7 +78,7 @@ def test_each_reading_thread_limits_its_own_blas(grid, monkeypatch):
         seen.append(getattr(own, "limit", None))
         return block
 
-    monkeypatch.setattr(scheduling, "_thread_pools", lambda: SimpleNamespace(limit=limit))
+    monkeypatch.setattr(threads, "_limited", lambda _: SimpleNamespace(limit=limit))
     source = as_source(through(grid.field, note), "time", np.ones(1))
     Reader(source, np.arange(240), np.zeros(240, int), False).scan()
     assert seen == [1]
@@ -104,7 +105,7 @@ def test_overlapping_passes_give_blas_its_threads_back():
 def overlap_two_passes(grid):
     started, released = [Event(), Event()], [Event(), Event()]
 
-    def threads():
+    def counts():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
     def scan(i):
@@ -117,15 +118,19 @@ def overlap_two_passes(grid):
         Reader(source, np.arange(240), np.zeros(240, int), False).scan()
 
     with ThreadPoolExecutor(2) as pool:
-        before, passes = threads(), []
+        before, passes = counts(), []
         for i in range(2):
             passes.append(pool.submit(scan, i))
             assert started[i].wait(30)
         for i in range(2):
-            assert 1 in threads()
+            assert counts() == {1}
             released[i].set()
             passes[i].result()
-        assert threads() == before
+        assert counts() == before
+    with threads.blas_threads(threads.Threads.NUMPY):
+        scan(0)
+        assert max(counts()) == max(before)
+    assert counts() == before
 
 
 if __name__ == "__main__":

@@ -72,8 +72,9 @@ def decompose(field: Field, study: Study, question: Question) -> tuple[Study, Co
 
 def field_report(study: Study, components: Components, question: Question) -> dict[str, Any]:
     """Describe the samples, the field, and what adjusting leaves of the treatment."""
-    x = study.pair[0]
-    left = surviving_share(study.design, x, components.adjusted)
+    x, design = study.pair[0], study.design
+    rest = design.residuals_given(x, components.adjusted)
+    left = min(float(rest @ rest / max(design.dof - components.rank, 1) / design.variance(x)), 1.0)
     overlap = left * surviving_share(study.plain_design, x, study.covariates)
     share = 1 - left if left < MOSTLY_FIELD and not question.field_lag else None
     return study_report(study) | components.report() | {"overlap": overlap, "field_share": share}

@@ -11,6 +11,7 @@ from xpcf.core.regression.diagnostics import Sensitivity, placebo_effects
 from xpcf.core.regression.groups import FEWEST, Groups
 from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import require_samples
+from xpcf.core.threads import Threads, blas_threads
 from xpcf.errors import InputError
 from xpcf.inputs.time.labels import gathered, spread
 from xpcf.options import Question, check_integer
@@ -19,6 +20,7 @@ from xpcf.study.groups import Grouping, windows
 from xpcf.study.study import FittedModel
 
 
+@blas_threads(Threads.NUMPY)
 def sensitivity(fit: FittedModel, confounders: xr.DataArray, confidence: float) -> xr.Dataset:
     """Tabulate the effect against the strength of a missed confounder."""
     model = Sensitivity(fit.regression, fit.effect)
@@ -52,6 +54,7 @@ def sensitivity(fit: FittedModel, confounders: xr.DataArray, confidence: float) 
     )
 
 
+@blas_threads(Threads.NUMPY)
 def placebo(fit: FittedModel, table: xr.Dataset, draws: int, seed: int) -> xr.Dataset:
     """Set the estimate beside the effects of surrogate treatments."""
     effects, estimate = placebo_effects(fit.regression, draws, seed), table.estimate
@@ -96,6 +99,7 @@ def compare(
     )
 
 
+@blas_threads(Threads.NUMPY)
 def effect_by(
     fit: FittedModel, given: Any, window: int | None, question: Question, confidence: float
 ) -> xr.Dataset:

@@ -28,6 +28,7 @@ from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.effect import Correction, Regression, estimate_effect
 from xpcf.core.regression.regimes import design_for_effect
 from xpcf.core.regression.solver import Estimate
+from xpcf.core.threads import Threads, blas_threads
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_series
 from xpcf.inputs.time.labels import gathered
@@ -49,6 +50,7 @@ DOF_PER_COMPONENT = 3
 Report = dict[str, Any]
 
 
+@blas_threads(Threads.NUMPY)
 def dose_response(
     field: Field, ds: xr.Dataset, series: list[xr.DataArray], second: Any, options: CurveOptions
 ) -> CurveResult:
@@ -189,6 +191,7 @@ def _from_series(
     return _estimate(study, proxy, regression, straight, report, options, settings)
 
 
+@blas_threads(Threads.NUMPY)
 def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) -> CurveResult:
     """Estimate a curve on the samples of a fit, with its confounders as the proxy."""
     axis, method, estimator = model.study.whole, separation.METHODS[fit.method], options.estimator

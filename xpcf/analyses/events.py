@@ -12,10 +12,10 @@ from xpcf.analyses.seasons import Steps
 from xpcf.core.arrays import Bools, Floats, Ints, standardize
 from xpcf.core.regression.admission import Suspects
 from xpcf.core.regression.candidates import KEPT_SAMPLES
-from xpcf.core.regression.cells import Horizon, Record, Responses
+from xpcf.core.regression.cells import Record, Responses
 from xpcf.core.regression.design import Adjustment, Design
 from xpcf.core.regression.events import CLEAR, Event, Line
-from xpcf.core.regression.local import LocalProjection
+from xpcf.core.regression.local import Horizon, LocalProjection
 from xpcf.core.regression.pathways import Mediators
 from xpcf.core.regression.pushes import Pushing
 from xpcf.core.regression.regimes import designs_for_response, own_steps
@@ -240,8 +240,14 @@ def _record(
         later, lines = _places(positions, later), [(samples, own.series.take(positions))]
     backgrounds = [study.baseline.background(axis) for study, axis in lines]
     baselines = [Design.of(b.basis, np.arange(len(b.basis)), b.fixed_effects) for b in backgrounds]
+    read = lines[0][1]
     horizons = {
-        h: Horizon(pushed.ahead(start + h, h), places, _treatments(samples, h - offset))
+        h: Horizon(
+            pushed.ahead(start + h, h),
+            places,
+            np.append(read.find(read, -h), -1),
+            _treatments(samples, h - offset),
+        )
         for h, places in zip(numbers, later, strict=True)
     }
     record = Record(average, baselines, horizons, wanted, max(offset, 0))

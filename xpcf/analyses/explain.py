@@ -11,6 +11,7 @@ from xpcf.core.explanation.cells import Explanation, Samples
 from xpcf.core.explanation.ridge import HeldOutRidge
 from xpcf.core.fixed_effects import Background
 from xpcf.core.regression.design import Design
+from xpcf.core.threads import Threads, blas_threads
 from xpcf.errors import InputError
 from xpcf.inputs.calendars import Season
 from xpcf.inputs.conventions import data_names
@@ -43,6 +44,7 @@ MOST_PCS, SEASONAL_PCS, FEWEST_PCS = 300, 100, 10
 SEASONAL_SCALES = 0.3, 1.0
 
 
+@blas_threads(Threads.NUMPY)
 def explain(given: Field, ds: xr.Dataset, name: str, options: ExplainOptions) -> ExplainResult:
     """Split the variable ``name`` of ``ds`` into what the field explains, and the rest."""
     timing = Timing.for_field(given, Question(season=options.season, screen=options.screen))

@@ -13,6 +13,7 @@ from xpcf.core.regression.diagnostics import confounding_pvalue, field_pvalue
 from xpcf.core.regression.effect import Regression, least_squares
 from xpcf.core.regression.solver import Estimate
 from xpcf.core.separation import METHODS, ConfounderFinder, GradientSettings, Tester
+from xpcf.core.threads import Threads, blas_threads
 from xpcf.options import FitOptions, record
 from xpcf.results import tables
 from xpcf.results.base import metadata
@@ -24,6 +25,7 @@ from xpcf.study.study import FittedModel
 SECOND_CHANCE = 10
 
 
+@blas_threads(Threads.NUMPY)
 def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFindings:
     """Estimate the effect of the first series on the second, and name their confounders."""
     study, components, steps = align(field, series, options)

@@ -18,6 +18,7 @@ from xpcf.core.regression.candidates import depth
 from xpcf.core.regression.cells import Responses
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.groups import FEWEST
+from xpcf.core.threads import Threads, blas_threads
 from xpcf.errors import InputError
 from xpcf.inputs.series import as_many, holds_labels
 from xpcf.inputs.space.grids import as_given
@@ -92,6 +93,7 @@ class ResponseSeries:
         return [*series, *[outcome] * (outcome.ndim <= series[0].ndim)]
 
 
+@blas_threads(Threads.NUMPY)
 def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> ResponseResult:
     """Estimate the response of every cell of the outcome, at every lag."""
     timing, lags = Timing.for_field(field, options), options.lags

@@ -12,12 +12,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from xpcf.core.arrays import SLAB, Bools, Floats, Ints, lagged_products, orthonormal, residual
+from xpcf.core.arrays import (
+    SLAB,
+    Bools,
+    Floats,
+    Ints,
+    Subsets,
+    gap_patterns,
+    inverse_root,
+    lagged_products,
+    orthonormal,
+    residual,
+)
 
 # What is left of a column is rounding if it is under this share of its length.
 ROUNDING = 1e-10
-# So many subsets of the samples are remembered, since the cells of a map ask for the same few.
-REMEMBERED = 32
 # The terms' leverage is not exact, so it may take only this share of what the regressors leave.
 MOST_LEVERAGE = 0.9
 
@@ -41,7 +50,7 @@ class FixedEffects:
     member: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     shared: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     period: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    _taken: dict[bytes, "FixedEffects"] = field(default_factory=dict, init=False, repr=False)
+    _taken: Subsets = field(default_factory=Subsets, init=False, repr=False)
 
     def __bool__(self) -> bool:
         return bool(self.member.size)
@@ -50,12 +59,12 @@ class FixedEffects:
         """Keep some samples."""
         if not self or rows.all():
             return self
-        if (found := self._taken.get(key := np.packbits(rows).tobytes())) is None:
-            shared = self.shared[rows] if self.shared.size else self.shared
-            found = FixedEffects(self.columns[rows], self.member[rows], shared, self.period[rows])
-            if len(self._taken) < REMEMBERED:
-                self._taken[key] = found
-        return found
+        shared = self.shared[rows] if self.shared.size else self.shared
+        return self._taken.made(
+            rows,
+            self.columns.size,
+            lambda: FixedEffects(self.columns[rows], self.member[rows], shared, self.period[rows]),
+        )
 
     def remove(self, values: Floats, out: Floats | None = None) -> Floats:
         """Return what the terms leave of each column, which keeps its mean."""
@@ -63,17 +72,16 @@ class FixedEffects:
             return values
         out = np.empty(values.shape) if out is None else out
         flat, left = (each if each.ndim > 1 else each[:, None] for each in (values, out))
-        (first, second, cross, root), width = self._factors, max(SLAB // len(values), 32)
+        (terms, cross, root), width = self._factors, max(SLAB // len(values), 32)
         for start in range(0, flat.shape[1], width):
-            part = flat[:, start : start + width]
+            part = np.array(flat[:, start : start + width], float, order="C")
             mean, size = part.mean(axis=0), np.einsum("ij,ij->j", part, part)
-            part = part - mean
-            along = first.T @ part
-            beyond = root @ (root.T @ (second.T @ part - cross.T @ along))
-            part -= first @ (along - cross @ beyond)
-            part -= second @ beyond
+            part -= mean
+            along, beyond = np.split(terms.T @ part, [len(cross)])
+            beyond = root @ (root.T @ (beyond - cross.T @ along))
+            part -= terms @ np.vstack([along - cross @ beyond, beyond])
             part[:, np.einsum("ij,ij->j", part, part) <= ROUNDING**2 * size] = 0
-            left[:, start : start + width] = part + mean
+            np.add(part, mean, out=left[:, start : start + width])
         return out
 
     def forced_part(self, series: Floats) -> Floats:
@@ -88,7 +96,7 @@ class FixedEffects:
     @property
     def rank(self) -> int:
         """The degrees of freedom that the terms take, besides that of the overall mean."""
-        return self._factors[0].shape[1] + self._factors[3].shape[1] - 1 if self else 0
+        return len(self._factors[1]) + self._factors[2].shape[1] - 1 if self else 0
 
     @property
     def share(self) -> float:
@@ -146,9 +154,11 @@ class FixedEffects:
     def _own(self) -> tuple[Floats, sparse.csr_array]:
         """The members' orthonormal bases: one below the other, and along a diagonal."""
         stacked, flat, count = np.zeros(self.columns.shape), np.zeros(self.columns.shape, int), 0
+        # With the indicators of months first, most of each basis is 0.
+        columns = self.columns[:, np.argsort(np.count_nonzero(self.columns, axis=0), kind="stable")]
         order = np.argsort(self.member, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(self.member[order])) + 1):
-            basis = orthonormal(self.columns[rows])
+            basis = orthonormal(columns[rows])
             stacked[rows, : basis.shape[1]] = basis
             flat[rows, : basis.shape[1]] = count + np.arange(basis.shape[1])
             count += basis.shape[1]
@@ -157,8 +167,8 @@ class FixedEffects:
         return stacked, sparse.csr_array((stacked[used], (used[0], flat[used])), shape)
 
     @cached_property
-    def _factors(self) -> tuple[sparse.csr_array, sparse.csr_array, Floats, Floats]:
-        """The larger basis, the smaller, their product, and what makes the rest orthonormal."""
+    def _factors(self) -> tuple[sparse.csr_array, Floats, Floats]:
+        """Both bases, the larger first; their product; and what makes the rest orthonormal."""
         n = len(self.member)
         means = sparse.csr_array((n, 0))
         if self.shared.size:
@@ -166,9 +176,8 @@ class FixedEffects:
             means = sparse.csr_array((np.sqrt(self.sharing), (np.arange(n), flat)))
         second, first = sorted((means, self._own[1]), key=lambda basis: basis.shape[1])
         cross = (first.T @ second).toarray()
-        sizes, axes = np.linalg.eigh(np.eye(second.shape[1]) - cross.T @ cross)
-        new = sizes > 1e-9
-        return first, second, cross, axes[:, new] / np.sqrt(sizes[new])
+        root = inverse_root(np.eye(second.shape[1]) - cross.T @ cross, 1e-9)
+        return sparse.hstack([first, second], "csr"), cross, root
 
 
 @dataclass(frozen=True)
@@ -200,7 +209,9 @@ class Background:
     def remove_with_gaps(self, flat: Floats) -> Floats:
         """Return the anomalies of each column as far as it has values, and NaN elsewhere."""
         found, present = np.full(flat.shape, np.nan), ~np.isnan(flat)
-        for i in np.flatnonzero(present.any(axis=0)):
-            rows = present[:, i]
-            found[rows, i] = self.take(rows).remove(flat[rows, i])
+        first, pattern, _ = gap_patterns(present.T)
+        for i, rows in enumerate(present.T[first]):
+            if rows.any():
+                part = np.ix_(rows, pattern == i)
+                found[part] = self.take(rows).remove(flat[part])
         return found

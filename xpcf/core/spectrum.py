@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import Bools, Floats, Ints, as_index
 from xpcf.core.fixed_effects import Background
+from xpcf.core.threads import Threads, blas_threads
 from xpcf.errors import InputError
 
 # The default rank grows past this only while signal leaks.
@@ -34,6 +35,8 @@ DEFAULT_CANDIDATES, MAX_SOURCES = 10, 50
 MIN_SAMPLES, MIN_DOF = 10, 8
 # Components kept for later use: all of a small matrix, and twice MAX_RANK of a large one.
 KEEP_ALL_UP_TO, KEEP_OF_LARGE = 1024, 600
+# Up to this size it is faster to find every eigenvector, and takes little memory.
+SOLVE_ALL_UP_TO = 1600
 
 
 @dataclass(frozen=True)
@@ -173,26 +176,35 @@ def check_components(keyword: str, wanted: int | None, dof: int, available: int)
 
 def decompose(anomalies: Floats, dof: int) -> Spectrum:
     """Find the principal components of ``anomalies`` through the smaller of its Gram matrices."""
+    return _decompose(anomalies, dof)[0]
+
+
+def _decompose(anomalies: Floats, dof: int) -> tuple[Spectrum, Floats | None]:
+    """Also return the weights that make the components of the columns, if those are the fewer."""
     if not anomalies.size:
-        return Spectrum(anomalies, np.empty(0), 0.0, dof, 0)
+        return Spectrum(anomalies, np.empty(0), 0.0, dof, 0), None
     wide = anomalies.shape[0] <= anomalies.shape[1]
     gram = anomalies @ anomalies.T if wide else anomalies.T @ anomalies
-    size, total = len(gram), float(gram.trace())
-    subset = None if size <= KEEP_ALL_UP_TO else (size - KEEP_OF_LARGE, size - 1)
-    energy, vectors = linalg.eigh(
-        gram.T,
-        subset_by_index=subset,
-        driver="evr" if subset else "evd",
-        overwrite_a=True,
-        check_finite=False,
-    )
-    column_energy = np.einsum("ij,ij->j", anomalies, anomalies)
-    columns = int((column_energy > 1e-12 * column_energy.max()).sum())
-    keep = min(_numerical_rank(Spectrum(vectors, energy[::-1], total, dof, columns)), dof)
-    energy, vectors = energy[::-1][:keep], vectors[:, ::-1][:, :keep]
-    vectors = vectors.copy() if wide else anomalies @ (vectors / np.sqrt(energy))
-    vectors *= _signs(vectors)
-    return Spectrum(vectors, energy, total, dof, columns)
+    sizes = np.einsum("ij,ij->j", anomalies, anomalies) if wide else gram.diagonal()
+    total, columns = float(gram.trace()), int((sizes > 1e-12 * sizes.max()).sum())
+    energy, axes = _leading(gram, len(gram) if len(gram) <= KEEP_ALL_UP_TO else KEEP_OF_LARGE)
+    keep = min(_numerical_rank(Spectrum(axes, energy, total, dof, columns)), dof)
+    weights = None if wide else axes[:, :keep] / np.sqrt(energy[:keep])
+    vectors = axes[:, :keep].copy() if weights is None else anomalies @ weights
+    vectors *= (signs := _signs(vectors))
+    found = Spectrum(vectors, energy[:keep], total, dof, columns)
+    return found, None if weights is None else weights * signs
+
+
+def _leading(gram: Floats, count: int) -> tuple[Floats, Floats]:
+    """Return the largest eigenvalues, in descending order, and their vectors."""
+    if len(gram) <= SOLVE_ALL_UP_TO:
+        energy, axes = np.linalg.eigh(gram)
+    else:
+        with blas_threads(Threads.BOTH):
+            subset = len(gram) - count, len(gram) - 1
+            energy, axes = linalg.eigh(gram.T, subset_by_index=subset, overwrite_a=True)
+    return energy[::-1][:count], axes[:, ::-1][:, :count]
 
 
 def restrict(whole: Spectrum, rows: Ints, background: Background) -> tuple[Spectrum, Floats]:
@@ -201,11 +213,14 @@ def restrict(whole: Spectrum, rows: Ints, background: Background) -> tuple[Spect
     Also return the new vectors as combinations of the old, before that removal.
     """
     amplitude = np.sqrt(whole.energy)
-    anomalies = background.remove(whole.vectors[rows] * amplitude)
-    part = decompose(anomalies, len(rows) - background.rank)
+    anomalies = background.remove(whole.vectors[as_index(rows)])
+    anomalies *= amplitude
+    part, weights = _decompose(anomalies, len(rows) - background.rank)
     beyond = max(whole.total - whole.energy.sum(), 0) * part.dof / whole.dof
-    mixing = amplitude[:, None] * (anomalies.T @ part.vectors) / part.energy
-    return replace(part, total=part.total + beyond, columns=whole.columns), mixing
+    weights = anomalies.T @ part.vectors / part.energy if weights is None else weights
+    return replace(part, total=part.total + beyond, columns=whole.columns), amplitude[
+        :, None
+    ] * weights
 
 
 def fix_signs(vectors: Floats) -> Floats:

@@ -1,13 +1,12 @@
 """Build one pass over a variable as a dask graph, and run it with a progress bar."""
 
 import sys
-import threading
 import traceback
 import uuid
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache, partial, reduce
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import partial, reduce
 from typing import Any
 
 import dask
@@ -18,14 +17,14 @@ from dask.callbacks import Callback, normalize_callback
 from dask.delayed import Delayed
 from dask.optimization import cull
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from xpcf.core.arrays import Ints
+from xpcf.core.arrays import Ints, as_index
+from xpcf.core.threads import Threads, blas_threads, limit_blas
 from xpcf.errors import InputError
 from xpcf.field import layout
 from xpcf.field.layout import Source
-from xpcf.field.slabs import as_floats, as_index
+from xpcf.field.slabs import as_floats
 
 # Seconds of work after which a bar appears by itself.
 PATIENCE = 2.0
@@ -127,12 +126,11 @@ class Pass:
         counter = Callback(posttask=lambda key, *_: bar.update() if key in reads else None)
         options: dict[str, Any] = {"callbacks": [normalize_callback(counter), *Callback.active]}
         with ExitStack() as stack:
-            # BLAS threads inside dask's threads would fight over the same cores.
-            stack.enter_context(_ONE_BLAS_THREAD.held())
+            stack.enter_context(blas_threads(Threads.NEITHER))
             if get is dask.threaded.get and not dask.config.get("pool", None):
                 # After an error dask's own pool reads on, and closing the file then crashes HDF5.
                 threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
-                pool = ThreadPoolExecutor(threads, initializer=_limit_blas)
+                pool = ThreadPoolExecutor(threads, initializer=partial(limit_blas, Threads.NEITHER))
                 options["pool"] = stack.enter_context(pool)
             return list(get(cull(self.graph, keys)[0], keys, **options))
 
@@ -195,46 +193,6 @@ def _from_a_file(error: Exception) -> bool:
     frames = traceback.walk_tb(error.__traceback__)
     modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
     return isinstance(error, OSError) or any(name.startswith(_FILE_READERS) for name in modules)
-
-
-class _BlasLimit:
-    """One BLAS thread while any pass runs. Most builds have one limit for the whole process."""
-
-    def __init__(self) -> None:
-        self._lock, self._passes, self._restore = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if not self._passes:
-                # Only the thread that set the limit can lift it, and any pass may be the last.
-                owner = self._restore.enter_context(ThreadPoolExecutor(1))
-                limit = owner.submit(_limit_blas)
-                self._restore.callback(
-                    owner.submit, lambda: limit.result().restore_original_limits()
-                )
-                limit.result()
-            self._passes += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._passes -= 1
-                if not self._passes:
-                    self._restore.close()
-
-
-_ONE_BLAS_THREAD = _BlasLimit()
-
-
-def _limit_blas() -> Any:
-    """Set the limit. In OpenMP builds and MKL, it holds only for the thread that calls this."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _done(_: Any) -> None:

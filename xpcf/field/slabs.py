@@ -165,11 +165,6 @@ def as_floats(block: np.ndarray, least: type = np.float32, copy: bool = False) -
     return np.ma.filled(block.astype(np.result_type(block.dtype, least), copy=copy), np.nan)
 
 
-def as_index(rows: Ints) -> Ints | slice:
-    """Return increasing rows as a slice if they are unbroken, since an index array copies."""
-    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
-
-
 def _absent(slab: np.ndarray) -> Bools | None:
     present = np.isfinite(slab)
     return None if present.all() else ~present

@@ -14,24 +14,27 @@ from typing import Any
 
 import dask
 import dask.array as da
+import dask.system
 import numpy as np
 from dask.array.core import normalize_chunks
 from dask.array.rechunk import old_to_new
 from dask.task_spec import Task, TaskRef
 
-from xpcf.core.arrays import Floats, Ints
+from xpcf.core.arrays import Floats, Ints, as_index
 from xpcf.errors import InputError
 from xpcf.field.layout import assemble
 from xpcf.field.passes import Reader, Scan
 from xpcf.field.scheduling import Pass, cluster
 from xpcf.field.screening import scanned, screen
-from xpcf.field.slabs import Matrices, as_floats, as_index
+from xpcf.field.slabs import Matrices, as_floats
 
 Chunks = tuple[tuple[int, ...], ...]
 Kernel = Callable[[Floats], Floats]
 
 # A kernel makes some tens of temporaries of a slab's size. Narrower slabs vectorise badly.
 SLAB_VALUES, SLAB_CELLS = 2**19, 64
+# A few stations may be much work, so each core gets a slab if that has so many cells.
+SHARED_CELLS = 32
 # Tasks return little here, so they need not read much to be worth their cost.
 TASK_BYTES = 16 * 2**20
 # What may be held in memory at once, whatever the chunks: about one chunk of the usual size.
@@ -128,6 +131,7 @@ def _collect(work: Pass, slabs: list[Floats]) -> Floats:
 def _spans(cells: int, samples: int) -> list[slice]:
     """Cut a run of cells into slabs of equal size."""
     count = max(min(math.ceil(cells * samples / SLAB_VALUES), cells // SLAB_CELLS), 1)
+    count = max(count, min(dask.system.CPU_COUNT, cells // SHARED_CELLS))
     return [slice(a, b) for a, b in pairwise(cells * i // count for i in range(count + 1))]
 
 

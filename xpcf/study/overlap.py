@@ -1,6 +1,8 @@
 """Refuse a field that contains the treatment or the outcome, and warn if it nearly does."""
 
+import contextlib
 import sys
+import traceback
 import warnings
 from pathlib import Path
 
@@ -59,10 +61,9 @@ def part_of_field(
 
 def _callers_level() -> int:
     """Count the frames up to the user's, which depends on the interface."""
-    level, package = 1, str(Path(__file__).parents[1])
-    while sys._getframe(level).f_code.co_filename.startswith(package):
-        level += 1
-    return level
+    ours = str(Path(__file__).parents[1]), contextlib.__file__
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    return [file.startswith(ours) for file in files].index(False)
 
 
 def _source(box: dict[str, Range] | None, values: Floats, components: Components) -> str:

@@ -36,11 +36,13 @@ def regression(n, q, denominator, seed=0):
     return columns[:, 0], sm.add_constant(columns[:, 1:])
 
 
-def test_the_fit_maximises_the_dense_restricted_likelihood():
-    y, design = regression(120, 20, [1, -0.8])
+@pytest.mark.parametrize("lost", [[], [3, 4, 30, 32, 90, 118]])
+def test_the_fit_maximises_the_dense_restricted_likelihood(lost):
+    steps = np.delete(np.arange(120), lost)
+    y, design = (each[steps] for each in regression(120, 20, [1, -0.8]))
 
     def deviance(rho):
-        covariance = linalg.toeplitz(rho ** np.arange(120))
+        covariance = rho ** np.abs(steps[:, None] - steps)
         model = sm.GLS(y, design, sigma=covariance).fit()
         logdets = (
             np.linalg.slogdet(covariance)[1] - np.linalg.slogdet(model.normalized_cov_params)[1]
@@ -48,7 +50,7 @@ def test_the_fit_maximises_the_dense_restricted_likelihood():
         return model.df_resid * np.log(model.ssr) + logdets
 
     expected = optimize.minimize_scalar(deviance, bounds=(0, 0.99)).x
-    assert fit_autoregression(y, orthonormal(design), np.arange(120)).partial[0] == pytest.approx(
+    assert fit_autoregression(y, orthonormal(design), steps).partial[0] == pytest.approx(
         expected, abs=2e-3
     )
 

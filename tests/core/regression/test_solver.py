@@ -14,7 +14,7 @@ from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.regression.autoregression import Autoregression
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.projection import Projection
-from xpcf.core.regression.solver import Estimate, by_rank, solve
+from xpcf.core.regression.solver import Estimate, Solver, by_rank, one_by_one, solve
 
 N = 300
 
@@ -95,15 +95,56 @@ def test_instruments_give_two_stage_least_squares(problem, count):
     assert (abs(found.value - [0.5, -1]) < 2.5 * found.stderr).all()
 
 
-def test_each_outcome_has_its_own_controls_and_samples(problem):
+@pytest.mark.parametrize("gaps", [0.01, 0.2], ids=["fewer than controls", "more"])
+def test_each_outcome_has_its_own_controls_and_samples(problem, gaps):
     x, y, controls = problem
     rng = np.random.default_rng(2)
-    own, present = y[:, None] + rng.standard_normal((N, 2, 5)), rng.random((N, 5)) > 0.2
+    own, present = y[:, None] + rng.standard_normal((N, 2, 5)), rng.random((N, 5)) > gaps
     found = solve(design_of(controls), x[:, 0], y, own=own, present=present).estimate
     for j, rows in enumerate(present.T):
         regressors = np.c_[x[:, 0], own[..., j], controls][rows]
         assert found.value[j] == pytest.approx(np.linalg.lstsq(regressors, y[rows, j])[0][0])
         assert found.stderr[j] ** 2 == pytest.approx(sum(dense_variance(regressors, y[rows, j])))
+
+
+def test_samples_can_be_dropped_without_a_new_factoring(problem):
+    x, y, controls = problem
+    own, kept = y[::-1, None].T, np.ones(N, bool)
+    solver = Solver.of(design_of(controls), x, own=own)
+    for sample in (N - 1, N - 2, 17):
+        solver, kept[sample] = solver.without(sample), False
+        found = solver(y.T).estimate
+        fresh = solve(design_of(controls[kept]), x[kept], y[kept], own=own.T[kept]).estimate
+        for name in ("value", "stderr", "dof"):
+            assert_allclose(getattr(found, name), getattr(fresh, name), rtol=1e-8)
+
+
+def test_a_sample_that_a_control_rests_on_is_not_dropped_so(problem):
+    x, _, controls = problem
+    assert Solver.of(design_of(np.c_[controls, np.arange(N) == 5]), x).without(5) is None
+
+
+def test_treatments_one_by_one(problem):
+    x, y, controls = problem
+    found = one_by_one(design_of(controls), x, y[:, 0])
+    for i, each in enumerate(x.T):
+        alone = solve(design_of(controls), each, y[:, 0]).estimate
+        assert_allclose([found.value[i], found.stderr[i]], [alone.value, alone.stderr])
+
+
+def test_an_ensembles_gaps_are_as_good_as_left_out():
+    rng, (member, period) = np.random.default_rng(4), np.divmod(np.arange(20 * 240), 240)
+    columns = np.c_[np.eye(12)[period % 12], period]
+    x, *y = remembered(rng.standard_normal((4800, 9))).T + np.sin(period / 30) + member
+    y, present = np.transpose(y) + x[:, None], rng.random((4800, 8)) > 0.03
+    design = Design.of(
+        np.ones((4800, 1)), period + 5000 * member, FixedEffects(columns, member, period, period)
+    )
+    found = solve(design, x, y, present=present).estimate
+    for j, rows in enumerate(present.T):
+        exact = solve(design.take(rows), x[rows], y[rows, j]).estimate
+        assert found.value[j] == pytest.approx(exact.value, abs=0.02 * exact.stderr)
+        assert found.stderr[j] == pytest.approx(exact.stderr, rel=0.01)
 
 
 def test_the_variance_that_many_controls_hide_is_restored():

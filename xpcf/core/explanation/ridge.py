@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual
+from xpcf.core.arrays import Bools, Floats, Ints, as_index, orthonormal, residual
 from xpcf.core.spectrum import MIN_DOF, RESOLVED
 
 # The penalties on offer, over the largest eigenvalue. The last leaves nothing explained.
@@ -129,18 +129,17 @@ class HeldOutRidge:
             rest = outcomes[fold.learnt]
             fitted = fold.baseline.T @ rest
             rest -= fold.baseline @ fitted
-            own = (
-                products - self.anomalies[fold.held].T @ outcomes[fold.held] - fold.overlap @ fitted
-            )
+            held = as_index(np.flatnonzero(fold.held))
+            own = products - self.anomalies[held].T @ outcomes[held] - fold.overlap @ fitted
             dof = len(rest) - fold.baseline.shape[1]
             sizes = np.einsum("ij,ij->j", rest, rest)
             given = sizes, _persistence(rest, sizes), dof
             fits = [_best(axes, own, *given) for axes in fold.models]
-            best, found[fold.held] = np.argmin([error for error, _ in fits], axis=0), 0
-            for i, (axes, (_, slopes)) in enumerate(zip(fold.models, fits, strict=True)):
-                slopes *= best == i
-                found[fold.held] += self.predictors[fold.held] @ axes.weights @ slopes
-                drift += trends @ axes.weights @ slopes
+            best = np.argmin([error for error, _ in fits], axis=0)
+            slopes = np.empty(own.shape)
+            for i, (axes, (_, on_axes)) in enumerate(zip(fold.models, fits, strict=True)):
+                slopes[:, best == i] = axes.weights @ on_axes[:, best == i]
+            found[held], drift[:] = self.predictors[held] @ slopes, trends @ slopes
         return found, (len(drifts) - 1) * drifts.var(axis=0)
 
 

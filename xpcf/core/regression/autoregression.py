@@ -1,7 +1,6 @@
 """An autoregressive model of a regression's noise, on a time axis that may have gaps."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -19,9 +18,6 @@ FIRST_PENALTY, LATER_PENALTY = 4.0, 2.0
 HORIZON = 4000
 # Most partial autocorrelations lie within this of zero, where the deviance is a parabola.
 NEAR_ZERO = 0.1
-# With so many samples to a regressor, plain likelihood on the residuals is as good as the
-# restricted one. It is used if that would take more multiplications than this for each trial.
-SAMPLES_PER_REGRESSOR, CHEAP_WORK = 20, 1e7
 
 
 @dataclass(frozen=True)
@@ -42,30 +38,32 @@ class Autoregression:
     @classmethod
     def at(cls, partial: Floats, steps: Ints) -> "Autoregression":
         """Lay a model with these partial autocorrelations over increasing time ``steps``."""
-        return _Neighbours(steps, len(partial)).noise(partial)
+        neighbours = _Neighbours(steps, len(partial))
+        rows = neighbours.filters(partial)[neighbours.pattern]
+        return cls(partial, _banded(np.arange(len(steps)), rows, len(steps)))
 
     def whiten(self, values: Floats) -> Floats:
         """Filter samples (rows) so that the noise in them is uncorrelated."""
         return self.filter @ values
 
+    def whiten_in_place(self, columns: Floats) -> None:
+        """Do as `whiten` from the last sample back, with no copy of a long record."""
+        height = max(SLAB // columns.shape[1], 1)
+        for start in reversed(range(0, len(columns), height)):
+            columns[start : start + height] = self.filter[start : start + height] @ columns
+
     def colour(self, innovations: Floats) -> Floats:
         """Undo `whiten`."""
-        return self._solve(innovations, "N")
+        return self._solve(innovations, "T")
 
     def innovation_weights(self, weights: Floats) -> Floats:
         """Return ``v`` such that ``weights @ noise == v @ whiten(noise)``."""
-        return self._solve(weights, "T")
+        return self._solve(weights, "N")
 
     def _solve(self, values: Floats, transposed: str) -> Floats:
-        columns = values.reshape(len(values), -1)
-        return lapack.dtbtrs(self._bands, columns, "L", transposed)[0].reshape(values.shape)
-
-    @cached_property
-    def _bands(self) -> Floats:
-        diagonals = (self.filter.diagonal(-lag) for lag in range(len(self.partial) + 1))
-        return np.array(
-            [np.pad(each, (0, self.filter.shape[0] - len(each))) for each in diagonals], order="F"
-        )
+        # For many columns this is faster than LAPACK's banded solver, and lets other threads run.
+        factors = sparse.linalg.splu(self.filter.T, "NATURAL", 0, relax=1, panel_size=1)
+        return factors.solve(values, transposed)
 
 
 def fit_autoregression(series: Floats, basis: Floats, steps: Ints) -> Autoregression:
@@ -82,46 +80,28 @@ def fit_autoregression(series: Floats, basis: Floats, steps: Ints) -> Autoregres
     rest = residual(series, basis)
     if np.linalg.norm(rest) <= 1e-10 * np.linalg.norm(series):
         return Autoregression.at(np.empty(0), steps)
-    rest = rest / rest.std()
-    n, q = basis.shape
-    if n < SAMPLES_PER_REGRESSOR * q or n * q**2 < CHEAP_WORK:
-        return _select_order(np.column_stack([basis, rest]), steps)
-    for _ in range(2):
-        noise = _select_order(rest[:, None], steps)
-        gram, products = np.zeros((q, q)), np.zeros(q)
-        for start in range(0, n, SLAB // q):
-            rows = noise.filter[start : start + SLAB // q]
-            first, stop = rows.indices.min(), start + rows.shape[0]
-            white = rows[:, first:stop] @ basis[first:stop]
-            gram, products = gram + white.T @ white, products + white.T @ (rows @ rest)
-        rest = rest - basis @ np.linalg.solve(gram, products)
-    return _select_order(rest[:, None], steps)
-
-
-def _select_order(columns: Floats, steps: Ints) -> Autoregression:
-    """Add one partial autocorrelation at a time; they are nearly orthogonal parameters."""
-    dof = columns.shape[0] - columns.shape[1] + 1
-    best = Autoregression.at(np.empty(0), steps)
-    partial, best_score = best.partial, _deviance(best, columns)
-    deviance = best_score
+    likelihood = _Likelihood(basis, rest / rest.std(), steps)
+    partial = best = np.empty(0)
+    deviance = best_score = likelihood.deviance(partial)
     # Each member of an ensemble has lost its own trend, which mimics further lags in a short one.
-    members, most = 1 + np.count_nonzero(np.diff(steps) >= HORIZON), dof // DOF_PER_LAG
+    members, most = 1 + np.count_nonzero(np.diff(steps) >= HORIZON), likelihood.dof // DOF_PER_LAG
+    # One partial autocorrelation is added at a time; they are nearly orthogonal parameters.
     for order in range(1, min(MAX_ORDER, -(-most // members)) + 1):
-        partial, deviance = _extend(partial, deviance, columns, steps)
+        likelihood.add_lag()
+        partial, deviance = _extend(partial, deviance, likelihood)
         score = deviance + FIRST_PENALTY + LATER_PENALTY * (order - 1)
         if score < best_score:
-            best, best_score = Autoregression.at(partial, steps), score
-        elif order >= len(best.partial) + 2:
+            best, best_score = partial, score
+        elif order >= len(best) + 2:
             break
-    return best
+    return Autoregression.at(best, steps)
 
 
-def _extend(partial: Floats, current: float, columns: Floats, steps: Ints) -> tuple[Floats, float]:
+def _extend(partial: Floats, current: float, likelihood: "_Likelihood") -> tuple[Floats, float]:
     """Fit one more lag to a model whose deviance is ``current``."""
-    neighbours = _Neighbours(steps, len(partial) + 1)
 
     def deviance(z: float) -> float:
-        return _deviance(neighbours.noise(np.append(partial, np.tanh(z))), columns)
+        return likelihood.deviance(np.append(partial, np.tanh(z)))
 
     below, above = deviance(-NEAR_ZERO), deviance(NEAR_ZERO)
     slope, curvature = (above - below) / 2, above + below - 2 * current
@@ -132,60 +112,102 @@ def _extend(partial: Floats, current: float, columns: Floats, steps: Ints) -> tu
     return np.append(partial, np.tanh(found.x)), found.fun
 
 
-def _deviance(noise: Autoregression, columns: Floats) -> float:
-    """Return -2 log restricted likelihood of the last column, given the others."""
-    white = noise.whiten(columns)
-    try:
-        logs = 2 * np.log(np.diag(np.linalg.cholesky(white.T @ white)))
-    except np.linalg.LinAlgError:
-        return np.finfo(np.float32).max.item()
-    dof = columns.shape[0] - columns.shape[1] + 1
-    return dof * logs[-1] + logs[:-1].sum() - 2 * np.log(noise.filter.diagonal()).sum()
+class _Likelihood:
+    """The restricted likelihood of what an orthonormal ``basis`` leaves of a series, the ``rest``.
+
+    One filter serves all samples but those just after a gap. So the whitened columns' products are
+    a sum of their lagged products, which are computed once, and a correction for those few.
+    """
+
+    def __init__(self, basis: Floats, rest: Floats, steps: Ints) -> None:
+        self.parts, self.steps, self.dof = (basis, rest[:, None]), steps, len(rest) - basis.shape[1]
+        self.products = np.diag(np.append(np.ones(basis.shape[1]), rest @ rest))[None]
+        self._lay_out(0)
+
+    def add_lag(self) -> None:
+        """Let the models from now on have one more lag."""
+        # The product of a sum with itself takes half the work, and holds both lagged products.
+        lag, (n, q) = len(self.products), self.parts[0].shape
+        ends = np.hstack([each[np.r_[:lag, n - lag : n]] for each in self.parts])
+        product, height = ends.T @ ends - 2 * self.products[0], max(SLAB // (q + 1), q)
+        for start in range(0, n - lag, height):
+            rows = slice(start, start + height)
+            sums = np.hstack([each[lag:][rows] + each[:-lag][rows] for each in self.parts])
+            product += sums.T @ sums
+        self.products = np.append(self.products, [product], axis=0)
+        self._lay_out(lag)
+
+    def _lay_out(self, order: int) -> None:
+        """Find each weight that the correction takes from the `_Neighbours.filters`."""
+        n, self.neighbours = len(self.steps), _Neighbours(self.steps, order)
+        odd, pattern = self.neighbours.after_gaps, self.neighbours.pattern
+        # The lagged products also let the usual filter run past the end of the record.
+        samples = np.concatenate([odd, odd, np.arange(n, n + order)])
+        first = (order + 1) * np.pad(pattern[odd], (0, len(odd) + order))
+        self.rows = _banded(samples, first[:, None] + np.arange(order + 1), n)
+        self.weights, self.counts = self.rows.data, np.bincount(pattern)
+
+    def deviance(self, partial: Floats) -> float:
+        """Return -2 log likelihood."""
+        filters, count = self.neighbours.filters(partial), len(self.neighbours.after_gaps)
+        shares = np.correlate(filters[0], filters[0], "full")[len(partial) :]
+        gram = (shares @ self.products.reshape(len(shares), -1)).reshape(self.products.shape[1:])
+        self.rows.data = filters.ravel()[self.weights]
+        white = np.hstack([self.rows @ each for each in self.parts])
+        gram += white.T @ np.vstack([white[:count], -white[count:]])
+        triangle, failed = lapack.dpotrf(gram.T, lower=True, clean=False, overwrite_a=True)
+        if failed:
+            return np.finfo(np.float32).max.item()
+        logs = 2 * np.log(triangle.diagonal())
+        return self.dof * logs[-1] + logs[:-1].sum() - 2 * self.counts @ np.log(filters[:, -1])
 
 
 class _Neighbours:
     """The ``order`` samples before each sample, however far back they lie.
 
     Predicting a sample from them is exact on an unbroken record, and for order 1 on any record.
+    Samples with the same ``pattern`` of gaps share a filter, and pattern 0 has no gap.
     """
 
     def __init__(self, steps: Ints, order: int) -> None:
-        earlier = np.arange(len(steps))[:, None] - np.arange(order, -1, -1)
-        self.exists = earlier >= 0
-        self.indices = earlier[self.exists].astype(np.intc)
-        self.indptr = np.append(0, self.exists.sum(axis=1).cumsum()).astype(np.intc)
         gaps = np.minimum(np.diff(steps, prepend=steps[0] - HORIZON), HORIZON)
-        gaps = gaps[np.maximum(earlier, 0)]
-        gaps[:, 0] = 0
-        # Most samples share one pattern of gaps, so solve once for each run of a pattern.
-        changes = np.append(True, (gaps[1:] != gaps[:-1]).any(axis=1))
-        patterns, inverse = np.unique(gaps[changes], axis=0, return_inverse=True)
-        self.pattern = inverse.ravel()[changes.cumsum() - 1]
+        count = np.cumsum(gaps > 1)
+        self.after_gaps = np.flatnonzero(count > np.pad(count, (order, 0))[: len(steps)])
+        gaps = gaps[np.maximum(self.after_gaps[:, None] - np.arange(order)[::-1], 0)]
+        gaps = np.pad(np.vstack([np.ones(order, int), gaps]), ((0, 0), (1, 0)))
+        patterns, inverse = np.unique(gaps, axis=0, return_inverse=True)
+        self.pattern = np.zeros(len(steps), int)
+        self.pattern[self.after_gaps] = inverse.ravel()[1:]
         times = patterns.cumsum(axis=1)
-        self.lags = np.minimum(np.abs(times[:, :, None] - times[:, None, :]), HORIZON)
+        lags = np.abs(times[:, :, None] - times[:, None, :])
+        self.lags = np.where(lags < HORIZON, lags, -1)
+        self.reach = self.lags.max()
 
-    def noise(self, partial: Floats) -> Autoregression:
-        correlation = _autocorrelation(partial)[self.lags]
-        last = np.zeros((*correlation.shape[:2], 1))
-        last[:, -1] = 1
-        precision = np.linalg.solve(correlation, last)[..., 0]
-        rows = precision / np.sqrt(np.abs(precision[:, -1:]))
-        data = rows[self.pattern][self.exists]
-        n = len(self.pattern)
-        return Autoregression(
-            partial, sparse.csr_array((data, self.indices, self.indptr), shape=(n, n))
-        )
+    def filters(self, partial: Floats) -> Floats:
+        """Return each pattern's weights, that of the sample itself last."""
+        correlation = _autocorrelation(partial, self.reach)[self.lags]
+        precision = np.linalg.solve(correlation, np.eye(len(partial) + 1)[-1])
+        return precision / np.sqrt(np.abs(precision[:, -1:]))
 
 
-def _autocorrelation(partial: Floats) -> Floats:
-    """Return the autocorrelation up to `HORIZON`, by the Durbin-Levinson recursion."""
-    coefficients, start, variance = np.empty(0), [1.0], 1.0
+def _banded(samples: Ints, weights: np.ndarray, n: int) -> sparse.csr_array:
+    """Return a matrix with a row of ``weights`` that ends at each of some ``samples``."""
+    earlier = samples[:, None] - np.arange(weights.shape[1])[::-1]
+    exists = (earlier >= 0) & (earlier < n)
+    starts = np.append(0, exists.sum(axis=1).cumsum())
+    return sparse.csr_array((weights[exists], earlier[exists], starts), shape=(len(samples), n))
+
+
+def _autocorrelation(partial: Floats, reach: int) -> Floats:
+    """Return the autocorrelation up to ``reach`` by the Durbin-Levinson recursion, and a last 0."""
+    coefficients, found, variance = np.empty(0), [1.0], 1.0
     for value in partial:
-        start.append(coefficients @ start[:0:-1] + value * variance)
+        found.append(coefficients @ found[:0:-1] + value * variance)
         coefficients = np.append(coefficients - value * coefficients[::-1], value)
         variance *= 1 - value**2
-    polynomial = np.append(1, -coefficients)
-    impulse = np.zeros(HORIZON)
-    impulse[: len(start)] = np.convolve(start, polynomial)[: len(start)]
+    if reach < len(found):
+        return np.append(found, 0)
+    impulse = np.zeros(reach + 1)
+    impulse[: len(found)] = np.convolve(found, np.append(1, -coefficients))[: len(found)]
     # The offset keeps the decaying tail out of denormal numbers, which are very slow.
     return np.append(autoregress(coefficients, impulse + 1e-100), 0)

@@ -12,7 +12,7 @@ from xpcf.core.arrays import Bools, Floats, Ints, gap_patterns
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.events import Event
 from xpcf.core.regression.groups import equality_pvalue
-from xpcf.core.regression.local import LocalProjection, left_of
+from xpcf.core.regression.local import Horizon, LocalProjection, left_of
 from xpcf.core.regression.pathways import Mediators
 from xpcf.core.regression.pushes import Pushing, Sample, two_stage
 from xpcf.core.regression.solver import Estimate, Solution
@@ -25,8 +25,12 @@ KINDS = ("effect", "impulse", "cumulative", "unadjusted")
 FACTS = ("counts", "spread", "event", "share", "guarded", "admitted", "homogeneity")
 # The spread of fewer events says too little of a composite's error.
 FEWEST_EVENTS = 5
-# Cells that share their gaps are solved together, if there are this many; in an ensemble, always.
+# Cells that share their gaps are solved together, if there are this many.
 TOGETHER = 8
+# In an ensemble, a cell's own gaps are filled if their share, times that of the samples which the
+# fixed effects take, is under this. Its leverage is then nearly that of a cell without gaps. A few
+# such cells are still solved exactly, one by one.
+FEW_GAPS = 0.004
 # Values in one group of cells, so that the work stays in the processor's cache; and fewest cells.
 GROUP_VALUES, GROUP_CELLS = 2**17, 32
 # A cell whose anomalies are under this share of its size holds only rounding.
@@ -34,25 +38,6 @@ ROUNDING = 1e-7
 # Welch's test takes the groups' errors for independent. Where they share their pushes, dividing the
 # degrees of freedom by this times the overlap gives the level of Hotelling's test.
 SHARED_ERRORS = 0.7
-
-
-@dataclass(frozen=True)
-class Horizon:
-    """One lag, at the samples of an event.
-
-    Attributes
-    ----------
-    ahead : int
-        Steps from the treatment's last to the outcome's first.
-    places : ndarray of int
-        Where the outcome lies in a cell's record.
-    treatments : ndarray, shape (p, samples)
-        Their own anomalies so much later, or NaN.
-    """
-
-    ahead: int
-    places: Ints
-    treatments: Floats
 
 
 @dataclass(frozen=True)
@@ -126,10 +111,8 @@ class Responses:
         records, slopes = self.record.of(values), len(self.treatments)
         numbers = 3 * (len(KINDS) + self.paths) + len(FACTS) + 2 * max(self.paths - 1, 0)
         found = np.full((len(records), len(self.record.wanted), numbers, slopes), np.nan)
-        together = 1 if self.samples.fixed_effects else TOGETHER
         local = self.impulse.local if isinstance(self.impulse, Pushing) else self.impulse
-        given = ~np.isnan(records), local.design.basis.shape[1], together, slopes
-        for cells, present in _groups(*given):
+        for cells, present in _groups(~np.isnan(records), local.design, slopes):
             found[cells] = _Cells(self, records[cells], present).numbers()
         return found.reshape(len(records), -1).T
 
@@ -182,8 +165,9 @@ class _Cells:
 
     def numbers(self) -> Floats:
         """Return all that `Responses.unpack` names, at each wanted horizon."""
-        record, given = self.model.record, (self.records, self.present, self.later)
-        plain = [each.at(*given, record.wanted) for each in self.model.plain]
+        record = self.model.record
+        wanted = {number: record.horizons[number] for number in record.wanted}
+        plain = [each.at(self.records, self.present, wanted) for each in self.model.plain]
         total, found = Solution.unknown(*self.shape), []
         for horizon, impulse in zip(self.later, self.impulses(), strict=True):
             if horizon >= record.first:
@@ -220,12 +204,15 @@ class _Cells:
         """Yield each horizon's response to what is new in one sample."""
         impulse, given = self.model.impulse, (self.records, self.present)
         if isinstance(impulse, LocalProjection):
-            yield from impulse.at(*given, self.later, [*self.later])
+            alike = impulse.design is self.model.effect.local.design
+            solver = self.pushes.solver if self.pushes and alike else None
+            yield from impulse.at(*given, self.model.record.horizons, solver)
             return
         pushes = impulse.of_cells(*given)
         for sample in map(self.sample, self.later):
             if pushes and sample:
-                yield _finished(pushes.response(sample)[0], sample, impulse.event)
+                found = pushes.response(sample, pushes.instrument(sample.ahead))
+                yield _finished(found, sample, impulse.event)
             else:
                 yield Solution.unknown(*self.shape)
 
@@ -238,14 +225,16 @@ class _Cells:
         if not (self.pushes and sample):
             nothing = np.zeros((*self.shape, len(self.later[horizon])))
             return [Solution.unknown(*self.shape), *unknown], nothing, links
-        (whole, instruments), event = self.pushes.response(sample), model.effect.event
         # A push that is gone by the next step is the whole event. The static model has no other.
-        design = model.effect.local.design
+        event, design = model.effect.event, model.effect.local.design
         same = event.course.shape[1] == 1 and design is getattr(model.impulse, "design", None)
-        whole = impulse if same and (horizon >= 0 or not design.holds_past) else whole
+        instrument = self.pushes.instrument(sample.ahead)
+        whole, instruments = impulse, instrument.values
+        if not (same and (horizon >= 0 or not design.holds_past)):
+            whole = self.pushes.response(sample, instrument)
         if not (model.mediators and self.mediated):
             return [_finished(whole, sample, event), *unknown], instruments, links
-        paths, links = model.mediators.paths(self.pushes, self.mediated, sample, instruments)
+        paths, links = model.mediators.paths(self.pushes, self.mediated, sample, instrument)
         found = [whole, reduce(sub, paths, whole), *paths]
         return [_finished(each, sample, event) for each in found], instruments, links
 
@@ -315,19 +304,23 @@ def _numbers(solution: Solution) -> Floats:
     return np.stack([found.value, found.stderr, found.dof], axis=1)
 
 
-def _groups(
-    present: Bools, controls: int, together: int, slopes: int
-) -> Iterator[tuple[Ints, Bools]]:
+def _groups(present: Bools, design: Design, slopes: int) -> Iterator[tuple[Ints, Bools]]:
     """Yield cells with their gaps, in one row if they share them. Empty cells are left out."""
     _, pattern, counts = gap_patterns(present)
     seen, size = present.any(axis=1), max(GROUP_VALUES // present.shape[1], GROUP_CELLS)
-    size = -(-size // slopes)
-    for each in np.flatnonzero(counts >= together):
-        cells = np.flatnonzero((pattern == each) & seen)
+    size, apart = -(-size // slopes), counts[pattern] < TOGETHER
+    gaps, fixed = present.any(axis=0).sum() - present.sum(axis=1), design.fixed_effects
+    if fixed:
+        apart &= gaps * fixed.share <= FEW_GAPS * present.shape[1]
+        apart &= len(np.unique(pattern[apart])) >= TOGETHER
+    for each in np.unique(pattern[seen & ~apart]):
+        cells = np.flatnonzero(pattern == each)
         for start in range(0, len(cells), size):
             yield cells[start : start + size], present[cells[:1]]
-    # Each of the others needs a copy of the controls.
-    cells, size = np.flatnonzero((counts[pattern] < together) & seen), max(8 * size // controls, 1)
+    # The others come in order of their gaps, each of which may take a row as long as the record.
+    cells = np.flatnonzero(seen & apart)
+    rows = 1 if fixed else min(gaps[cells].max(initial=0) + 1, design.basis.shape[1])
+    cells, size = cells[np.argsort(gaps[cells], kind="stable")], min(max(8 * size // rows, 1), size)
     for start in range(0, len(cells), size):
         yield cells[start : start + size], present[cells[start : start + size]]
 

@@ -1,14 +1,24 @@
 """The design of a regression: its samples, what it adjusts for, and how it treats memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import blas
+from scipy.linalg import lapack
 
-from xpcf.core.arrays import Bools, Floats, Ints, orthonormal, residual, side_by_side
+from xpcf.core.arrays import (
+    WELL_APART,
+    Bools,
+    Floats,
+    Ints,
+    Subsets,
+    inverse_root,
+    mixed_in_place,
+    orthonormal_in_place,
+    residual,
+)
 from xpcf.core.fixed_effects import FixedEffects
 from xpcf.core.regression.autoregression import Autoregression, fit_autoregression
 
@@ -97,6 +107,7 @@ class Design:
     persistence: tuple[Autoregression, ...] = ()
     adjustment: Adjustment = Adjustment.FULL
     terms: Terms = Terms()
+    _taken: Subsets = field(default_factory=Subsets, init=False, repr=False)
 
     @classmethod
     def of(cls, controls: Floats, steps: Ints, fixed: FixedEffects | None = None) -> "Design":
@@ -108,6 +119,10 @@ class Design:
         """Keep some of its samples."""
         if kept.all():
             return self
+        size = 2 * (self.controls.size + self.earlier.size + self.components.size)
+        return self._taken.made(kept, size, lambda: self._on(kept))
+
+    def _on(self, kept: Bools) -> "Design":
         rows, steps = self.rows.copy(), self.steps[kept]
         rows[self.rows] = kept
         return replace(
@@ -145,9 +160,12 @@ class Design:
         return replace(self, persistence=tuple(found))
 
     def _memory_of(self, series: Floats, *causes: Floats) -> Autoregression:
-        remove, groups = self.fixed_effects.remove, (self.controls, self.earlier, self.components)
-        basis = orthonormal(*groups, *causes, through=remove)
+        remove, columns = self.fixed_effects.remove, self._columns(*causes)
+        basis = orthonormal_in_place(remove(columns, out=columns))
         return fit_autoregression(remove(series), basis, self.steps)
+
+    def _columns(self, *further: Floats) -> Floats:
+        return np.column_stack([self.controls, self.earlier, self.components, *further])
 
     @property
     def order(self) -> int:
@@ -162,6 +180,12 @@ class Design:
     def residuals(self, columns: Floats) -> Floats:
         """Return what the design leaves of some columns, once prepared."""
         return residual(self.prepare(columns), self.basis)
+
+    def residuals_given(self, columns: Floats, vectors: Floats) -> Floats:
+        """Adjust for PCs on the same samples too. They are orthonormal, so need no factoring."""
+        rest = residual(self.basis, vectors)
+        rest = rest @ inverse_root(rest.T @ rest, RIDGE)
+        return residual(residual(self.prepare(columns), vectors), rest)
 
     def variance(self, columns: Floats) -> Floats:
         """Return the variance of the `residuals`, per degree of freedom."""
@@ -198,7 +222,15 @@ class Design:
     @cached_property
     def _factors(self) -> tuple[Floats, Floats]:
         # Unlike a QR with pivots, Cholesky's keeps the order, so each rank is a leading part.
-        columns = side_by_side(self.controls, self.earlier, self.components, through=self.prepare)
+        columns = self._columns()
+        self.fixed_effects.remove(columns, out=columns)
+        if self.whitening and self.order:
+            self.whitening.whiten_in_place(columns)
         gram = columns.T @ columns
-        triangle = linalg.cholesky(gram + np.diag(RIDGE * gram.diagonal() + 1e-100))
-        return blas.dtrsm(1.0, triangle, columns, side=1, overwrite_b=True), triangle
+        norms = np.sqrt(gram.diagonal())
+        triangle = linalg.cholesky(gram + np.diag(RIDGE * norms**2 + 1e-100))
+        basis = mixed_in_place(columns, weights := lapack.dtrtri(triangle)[0])
+        if np.abs(weights := norms[:, None] * weights).max(initial=0) < WELL_APART:
+            return basis, triangle
+        again = linalg.cholesky(basis.T @ basis + RIDGE * weights.T @ weights + np.diag(norms == 0))
+        return mixed_in_place(basis, lapack.dtrtri(again)[0]), again @ triangle

@@ -103,20 +103,19 @@ def estimate_effect(regression: Regression, spectrum: Spectrum, last: int | None
         solution, ranks, components, parts = shrunk_effect(design, x, y, spectrum)
         return Effect(regression.given(components), solution, ranks, len(ranks.value) - 1, parts)
     # A copy, since a result should not keep the basis of a long record.
-    solution, rank = solve(replace(design), x, y), design.components.shape[1]
+    solution, rank = solve(wider := replace(design), x, y), design.components.shape[1]
     if np.isnan(solution.value):
         raise InputError(
             "The field and the other controls leave nothing of the treatment or of the outcome. "
             "Pass series with variation of their own, or lower rank= or history=."
         )
-    path = [solution.estimate]
+    path = Estimate.stack([solution.estimate])
     if last is not None:
-        room = design.given(None).dof - 2 * SPARE_DOF
-        vectors = spectrum.vectors[:, : max(rank, min(last, room))]
-        wider = replace(design, components=vectors if design.rows.all() else vectors[design.rows])
-        path = list(by_rank(wider, x, y))
-        path[rank] = solution.estimate
-    return Effect(regression.given(design.components), solution, Estimate.stack(path), rank, rank)
+        if (last := min(last, design.given(None).dof - 2 * SPARE_DOF)) > rank:
+            wider = replace(design, components=spectrum.vectors[design.rows, :last])
+        path, own = by_rank(wider, x, y), solution.estimate
+        path.value[rank], path.stderr[rank], path.dof[rank] = own.value, own.stderr, own.dof
+    return Effect(regression.given(design.components), solution, path, rank, rank)
 
 
 def least_squares(design: Design, treatment: Floats, outcome: Floats) -> Estimate:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import Bools, Floats, Ints, as_index, picked, placed
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.projection import Projection
 from xpcf.core.regression.solver import Solution
@@ -45,11 +45,13 @@ class Line:
         """Keep some of the steps."""
         return replace(self, places=self.places[kept])
 
+    @cached_property
+    def _index(self) -> Ints | slice:
+        return as_index(self.places)
+
     def lay(self, values: Floats | Bools) -> Floats:
         """Put the last axis of ``values`` on the line, with 0 elsewhere."""
-        laid = np.zeros((*values.shape[:-1], self.size))
-        laid[..., self.places] = values
-        return laid
+        return placed(values, self._index, self.size)
 
     def waves(self, values: Floats | Bools) -> Any:
         """Return the Fourier transform of values at its steps."""
@@ -57,7 +59,7 @@ class Line:
 
     def values(self, waves: Any) -> Floats:
         """Undo `waves`."""
-        return fft.irfft(waves, self.size).take(self.places, axis=-1)
+        return picked(fft.irfft(waves, self.size), self._index)
 
     def lagged(self, early: Any, late: Any, count: int) -> Floats:
         """Return, from their `waves`, the products of one series with another 0, 1, ... later."""
@@ -71,6 +73,18 @@ class Line:
 def unfaded(course: Floats) -> Any:
     """Count the steps after a push through which a course, along the last axis, has not faded."""
     return np.cumprod(course[..., 1:] >= FADED, axis=-1).sum(axis=-1)
+
+
+def _moving_sums(values: Floats, width: int) -> Floats:
+    """Sum each value and the ``width - 1`` before it. Doubling is faster than a cumulative sum."""
+    sums, summed = values.copy(), 1
+    for digit in bin(width)[3:]:
+        sums[..., summed:] += sums[..., :-summed]
+        summed *= 2
+        if digit == "1":
+            sums[..., summed:] += values[..., :-summed]
+            summed += 1
+    return sums
 
 
 @dataclass(frozen=True)
@@ -168,11 +182,12 @@ class Event:
 
         That takes small multiples of later pushes, up to the end of an outcome so far ``ahead``.
         """
-        line, later = self.steps, max(ahead + self.length - 1, 0)
-        spread = line.weighing(weights) * line.weighing(self.lag_weights).conj()
-        weights = fft.irfft(spread, line.size)
-        weights[..., self.reach : line.size - later] = 0
-        return line.weighing(weights)
+        later, line = max(ahead + self.length - 1, 0), self.steps
+        lags = np.arange(self.reach)[:, None] - np.arange(-later, self.reach)
+        spread = np.pad(self.lag_weights, (0, self.reach + later))[lags.clip(0)] * (lags >= 0)
+        laid = np.zeros((*weights.shape[:-1], line.size))
+        laid[..., np.arange(-later, self.reach)] = np.tensordot(weights, spread, 1)
+        return fft.rfft(laid)
 
     @cached_property
     def _bartlett(self) -> tuple[int, Floats, Floats]:
@@ -200,8 +215,7 @@ class Event:
         if self.course.shape[1] == 1:
             return solution
         width, steps, lost = self._bartlett
-        sums = self.steps.lay(solution.influence).cumsum(axis=-1)
-        sums[..., width:] -= sums[..., :-width].copy()
+        sums = _moving_sums(self.steps.lay(solution.influence), width)
         dof = 1 / (1 / solution.dof + (width - 1) / (BARTLETT_DOF * steps))
         sums /= np.sqrt(width * (1 - lost))[:, None]
         if self.phase is None:

@@ -3,16 +3,38 @@
 A cell's record is a row that is 0 in its gaps, and in a last place, -1, that stands for nowhere.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from xpcf.core.arrays import Bools, Floats, Ints
+from xpcf.core.arrays import Bools, Floats, Ints, Subsets, as_index, picked, placed
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.projection import Projection
 from xpcf.core.regression.solver import Solution, Solver
 from xpcf.core.spectrum import MIN_DOF
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """One lag, at the samples of an event.
+
+    Attributes
+    ----------
+    ahead : int
+        Steps from the treatment's last to the outcome's first.
+    places : ndarray of int
+        Where the outcome lies in a cell's record.
+    back : ndarray of int
+        For each place in the record, the one that lies this lag before it.
+    treatments : ndarray, shape (p, samples)
+        Their own anomalies so much later, or NaN.
+    """
+
+    ahead: int
+    places: Ints
+    back: Ints
+    treatments: Floats
 
 
 @dataclass(frozen=True)
@@ -34,6 +56,7 @@ class LocalProjection:
     treatments: Floats
     earlier: Ints
     required: int = 0
+    _shared: Subsets = field(default_factory=Subsets, init=False, repr=False, compare=False)
 
     def usable(self, present: Bools) -> Bools:
         """Say which samples the design has, and each cell's past."""
@@ -42,33 +65,61 @@ class LocalProjection:
 
     def solver(self, records: Floats, usable: Bools, *further: Floats) -> Solver:
         """Factor the regression on the ``usable`` samples, with any ``further`` own controls."""
+        if self.earlier.size or further or len(usable) > 1:
+            return self._solver(records, usable, *further)
+        return self._shared.made(
+            usable, 8 * self.treatments.size, lambda: self._solver(records, usable)
+        )
+
+    def _solver(self, records: Floats, usable: Bools, *further: Floats) -> Solver:
         design, gaps = on(self.design, usable[:, self.design.rows])
         # Unlike an index, take keeps each cell's samples together in memory.
         own = records.take(self.earlier[:, design.rows], axis=1)
-        own = np.hstack([own, *(each[..., design.rows] for each in further)]) if further else own
+        if further:
+            own = np.hstack([own, *(each.compress(design.rows, -1) for each in further)])
         solver = Solver.of(design, self.treatments[design.rows], own=own, present=gaps)
         spare = design.dof - own.shape[1] - (~usable[:, design.rows]).sum(axis=1, keepdims=True)
         solver.valid = solver.valid & (spare - self.treatments.shape[1] >= MIN_DOF)
         return solver
 
     def at(
-        self, records: Floats, present: Bools, later: Mapping[int, Ints], horizons: Sequence[int]
+        self,
+        records: Floats,
+        present: Bools,
+        horizons: Mapping[int, Horizon],
+        solver: Solver | None = None,
     ) -> Iterator[Solution]:
-        """Yield each horizon's solution. ``later`` has the outcome's places at each of them."""
-        has_past, weights = self.usable(present), np.ones((1, 1))
-        if self.earlier.size and max(horizons) > 0 and has_past.any():
-            design, gaps = on(self.design, has_past[:, self.design.rows])
-            own = records.take(self.earlier[:, design.rows], axis=1)
-            weights = Projection.of(design, gaps).lag_weights(max(horizons), own)
-        for horizon in horizons:
-            if not (usable := has_past & present[:, later[horizon]]).any():
+        """Yield each horizon's solution. Any ``solver`` is that of all the `usable` samples.
+
+        With a past among the controls, the ``horizons`` must include all from 0 up.
+        """
+        held = has_past = self.usable(present)
+        weights, corrected = np.ones((1, 1)), records
+        if self.earlier.size and has_past.any():
+            solver = solver or self.solver(records, has_past)
+            own = solver.x.left[:, self.treatments.shape[1] :]
+            weights = solver.projection.lag_weights(max(horizons), own)
+        for number, horizon in horizons.items():
+            if 0 < number < len(weights):
+                before = records.take(horizon.back, axis=1)
+                corrected = corrected + weights[number, :, None] * before
+            if not (usable := has_past & present[:, horizon.places]).any():
                 yield Solution.unknown(len(records), self.treatments.shape[1])
                 continue
-            rows = np.logical_or.reduce(usable)
-            outcome = records.take(later[horizon][rows], axis=1)
-            for back, weight in enumerate(weights[1 : max(horizon, 0) + 1], 1):
-                outcome += weight[:, None] * records.take(later[horizon - back][rows], axis=1)
-            yield self.solver(records, usable)(outcome).among(rows)
+            if solver is None or (usable != held).any():
+                solver = self._fewer(solver, held, usable) or self.solver(records, usable)
+                held = usable
+            rows = solver.projection.design.rows
+            yield solver(corrected.take(horizon.places[rows], axis=1)).among(rows)
+
+    def _fewer(self, solver: Solver | None, held: Bools, usable: Bools) -> Solver | None:
+        """Go on from the last horizon's solver, if all cells have lost one more sample."""
+        (changed,) = np.nonzero((usable != held).ravel())
+        if not (solver and self.earlier.size and len(usable) == len(changed) == 1):
+            return None
+        if usable[0, changed[0]] or (solver.samples - solver.used <= MIN_DOF + 1).any():
+            return None
+        return solver.without(int(solver.projection.design.rows[: changed[0]].sum()))
 
 
 def on(design: Design, present: Bools) -> tuple[Design, Bools | None]:
@@ -79,10 +130,7 @@ def on(design: Design, present: Bools) -> tuple[Design, Bools | None]:
 
 def left_of(design: Design, present: Bools, *groups: Floats) -> list[Floats]:
     """Return what a design leaves of groups of shape (series, k, samples), with 0 in the gaps."""
-    projection, rows = Projection.of(*on(design, present)), np.logical_or.reduce(present)
-    found = []
-    for group in groups:
-        left = projection.split(group.compress(rows, axis=-1)).left
-        found.append(np.zeros((*left.shape[:2], len(rows))))
-        found[-1][..., rows] = left
-    return found
+    projection = Projection.of(*on(design, present))
+    rows = as_index(np.flatnonzero(present.any(axis=0)))
+    lefts = (projection.split(picked(group, rows)).left for group in groups)
+    return [placed(left, rows, present.shape[1]) for left in lefts]

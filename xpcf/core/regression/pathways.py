@@ -12,7 +12,7 @@ import numpy as np
 from xpcf.core.arrays import Floats
 from xpcf.core.regression.events import Event, Line
 from xpcf.core.regression.local import LocalProjection
-from xpcf.core.regression.pushes import Pushes, Sample, two_stage
+from xpcf.core.regression.pushes import Instrument, Pushes, Sample, two_stage
 from xpcf.core.regression.solver import Solution, Solver
 
 # A mediator's past is cut into at most so many stretches, each with one coefficient.
@@ -56,13 +56,14 @@ class Mediators:
         return np.kron(np.eye(count), np.full(width, 1 / width))
 
     def paths(
-        self, pushes: Pushes, solver: Solver, sample: Sample, instruments: Floats
+        self, pushes: Pushes, solver: Solver, sample: Sample, instrument: Instrument
     ) -> tuple[list[Solution], Floats]:
         """Return the path through each mediator, given the ``solver`` of their pushes.
 
         Also return each one's two links at the outcome's time, of shape (cells, 2 mediators, p).
         """
         event, rows, count = pushes.event, solver.projection.design.rows, len(self.series)
+        instruments = instrument.values
         line, ends = event.steps.take(rows), self.ends(event, sample.ahead)
         stretches = line.weighing(self._stretches(event, sample.ahead))
 
@@ -80,7 +81,7 @@ class Mediators:
         paths, links, shape = [], [], (len(y), known, count, len(stretches), -1)
         for own in np.split(np.arange(mediators.shape[1]), count):
             added = (slopes[:, None, known + own] @ mediators[:, own])[:, 0]
-            path = pushes.response(replace(sample, outcome=added))[0]
+            path = pushes.response(replace(sample, outcome=added), instrument)
             # The mediators' coefficients have errors of their own, which come from their pushes.
             weights = (reached[..., own] @ inverse[:, known + own, known:]).reshape(shape)
             later = line.values(

@@ -1,6 +1,7 @@
 """The pushes of a treatment as each cell sees them, and the cell's response to their event."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from xpcf.core.regression.admission import Suspects
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.events import CLEAR, Event
 from xpcf.core.regression.local import LocalProjection, left_of
+from xpcf.core.regression.projection import combined
 from xpcf.core.regression.solver import Solution, Solver
 from xpcf.core.spectrum import MIN_DOF
 
@@ -105,6 +107,14 @@ class Sample:
         return left_of(self.design, self.known, values)[0]
 
 
+class Instrument(NamedTuple):
+    """Which pushes are ``followed``, their `Line.weighing`, and their sums at the samples."""
+
+    followed: Bools
+    weighing: Any
+    values: Floats
+
+
 class Pushes:
     """The pushes of each treatment for some cells, which are the weights of their ``solver``.
 
@@ -133,11 +143,11 @@ class Pushes:
         event, weights = self.event, self.solver.weights
         series, places = event.series * present[:, None], self.line.places
         inverse, jump = two_stage(weights, series[..., self.rows], outcome[:, self.rows])
-        rest = event.steps.lay(outcome - (jump[:, None] @ series)[:, 0])
+        rest = event.steps.lay(outcome - combined(jump[:, None], series)[:, 0])
         now, after = (self.solver(rest[:, places + step]) for step in (0, 1))
-        errors = inverse @ now.influence
+        errors = combined(inverse, now.influence)
         stays = weights @ event.steps.lay(series)[..., places + 1].mT
-        fall = replace(after, influence=after.influence - stays @ errors).estimate
+        fall = replace(after, influence=after.influence - combined(stays, errors)).estimate
         jumps = np.abs(jump) > JUMP * np.linalg.norm(errors, axis=-1)
         falls = -np.sign(jump) * fall.value > FALL * fall.stderr
         clear = np.vecdot(weights, event.steps.lay(event.series)[:, places + CLEAR])
@@ -161,16 +171,22 @@ class Pushes:
             pushed, event.ends.waves(known[:, None] & event.groups), event.reach
         ).round()
 
-    def response(self, sample: Sample) -> tuple[Solution, Floats]:
-        """Regress an outcome on the treatments, with what the pushes make of them as instruments.
+    def instrument(self, ahead: int) -> Instrument:
+        """Return what the pushes make of the treatments, for an outcome so far ``ahead``."""
+        event, followed = self.event, self.followed(ahead)
+        weighing = event.unbiased(self.course * followed, ahead)
+        return Instrument(
+            followed, weighing, event.by_group(event.ends.values(self.waves * weighing))
+        )
 
-        The influence is that of each push; see `Event.with_memory`. Also return the instruments.
+    def response(self, sample: Sample, instrument: Instrument) -> Solution:
+        """Regress an outcome on the treatments, in two stages.
+
+        The influence is that of each push; see `Event.with_memory`.
         """
-        event, line, followed = self.event, self.line, self.followed(sample.ahead)
-        weighing = event.unbiased(self.course * followed, sample.ahead)
-        instruments = event.by_group(event.ends.values(self.waves * weighing))
+        event, line, (followed, weighing, instruments) = self.event, self.line, instrument
         inverse, value = two_stage(instruments, sample.treatments, sample.outcome)
-        rest = sample.outcome[:, None] - value[:, None] @ sample.treatments
+        rest = sample.outcome[:, None] - combined(value[:, None], sample.treatments)
         rest, moments = event.ends.waves(event.by_group(rest)), []
         for i, group in np.ndindex(followed.shape[1], len(event.groups)):
             # Each push meets the later residuals, and also sways the course that weighs the others.
@@ -178,13 +194,11 @@ class Pushes:
             later = weighing[:, i].conj() * rest[:, group]
             later += line.weighing(swayed).conj() * event.target[i]
             moments.append(self.solver(line.values(later))[:, i])
-        influence = inverse @ np.stack([each.influence for each in moments], axis=1)
+        influence = combined(inverse, np.stack([each.influence for each in moments], axis=1))
         dof = np.stack([each.dof for each in moments], axis=1)
         met = np.max(self.met(sample.known)[:, None] * followed[:, :, None], axis=-1)
         valid = (self.solver.valid[..., None] & (met >= MIN_DOF)).reshape(len(value), -1)
-        return Solution(np.where(valid, value, np.nan), dof, influence).among(
-            self.rows
-        ), instruments
+        return Solution(np.where(valid, value, np.nan), dof, influence).among(self.rows)
 
 
 def two_stage(instruments: Floats, treatments: Floats, outcome: Floats) -> tuple[Floats, Floats]:

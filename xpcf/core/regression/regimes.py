@@ -200,7 +200,7 @@ def _select_for_effect(
     """Select among the candidates, and doubt a driver that varies or bends."""
     series, pair = causes, causes[:, :1]
     if outcome is not None:
-        x, y = design.residuals(np.c_[causes[:, 0], outcome]).T
+        x, y = design.given(None).residuals_given(np.c_[causes[:, 0], outcome], design.components).T
         series, pair = np.c_[causes, outcome], np.c_[pair, outcome - x @ y / (x @ x) * pair[:, 0]]
     offered = offered + _unless(history, offer_shapes(design, spectrum, past, pair, bends))
     chosen = select(design, series, 1, outcome is not None, offered)

@@ -1,15 +1,17 @@
 """The only least squares: several treatments, many outcomes, instruments, and their influence."""
 
-from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from xpcf.core.arrays import Bools, Floats
+from xpcf.core.arrays import SLAB, Bools, Floats, as_index, placed
 from xpcf.core.regression.design import Design
-from xpcf.core.regression.projection import MOST_NOISE, Projection, Split, product
+from xpcf.core.regression.persistence import Innovations
+from xpcf.core.regression.projection import MOST_NOISE, Projection, Split, combined, product
 
 _TINY = np.finfo(float).tiny
 # Added to each regressor's sum of squares, as a share, so that one may repeat the others.
@@ -21,9 +23,8 @@ LEAST_FREEDOM = 0.2
 # Each fitted lag of the noise adds this over the spare samples to the variance, as a share: half
 # is real, and half is missed by the estimate (Kackar and Harville 1984).
 LAG_COST = 4
-# Residuals show less memory than the noise has: they lose about so many of the record's
-# independent samples. Tuned for coverage on autoregressions.
-LOST_SAMPLES = 12
+# With more dummies than this, a new factoring is the faster.
+MOST_DROPPED = 16
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,8 @@ class Solution:
 
     def among(self, rows: Bools) -> "Solution":
         """Place its samples at some ``rows`` of a longer record."""
-        if rows.all():
-            return self
-        influence = np.zeros((*self.influence.shape[:-1], len(rows)))
-        influence[..., rows] = self.influence
-        return Solution(self.value, self.dof, influence, self.further)
+        places = as_index(np.flatnonzero(rows))
+        return replace(self, influence=placed(self.influence, places, len(rows)))
 
 
 def solve(
@@ -140,24 +138,36 @@ def solve(
     """
     own, present = None if own is None else own.T, None if present is None else present.T
     solver = Solver.of(design, treatments, instruments, own=own, present=present)
-    found = solver(outcomes.reshape(len(outcomes), -1).T)
+    found = solver(_rows(outcomes)[0])
     return found[tuple(slice(None) if each.ndim > 1 else 0 for each in (outcomes, treatments))]
 
 
-def by_rank(design: Design, treatment: Floats, outcome: Floats) -> Iterator[Estimate]:
-    """Yield what `solve` would give with the first 0, 1, 2, ... of the design's PCs."""
-    whole, first = Projection.of(design), design.basis.shape[1] - design.components.shape[1]
-    left, along = whole.split(_rows(np.c_[treatment, outcome]))
-    left += along[..., first:] @ whole.rows[:, first:]
-    leverage = np.einsum("gqn,gqn->gn", whole.rows[:, :first], whole.rows[:, :first])
-    for size in range(first, design.basis.shape[1] + 1):
-        if size > first:
-            left -= along[..., size - 1, None] * whole.rows[:, size - 1]
-            leverage += whole.rows[:, size - 1] ** 2
-        rows, root = whole.rows[:, :size], whole.noise_root[:, :size]
-        x, y = (Split(left[:, i : i + 1], along[:, i : i + 1, :size]) for i in (0, 1))
-        projection = Projection(design, whole.present, rows, leverage, root)
-        yield Solver(projection, x, x, 1, treatment).regress(y)[0, 0].estimate
+def one_by_one(design: Design, treatments: Floats, outcome: Floats) -> Estimate:
+    """Return what `solve` would give for each of the treatments alone."""
+    projection = Projection.of(design)
+    x, y = (projection.split(_rows(each).swapaxes(0, 1)) for each in (treatments, outcome))
+    return Solver(projection, x, x, 1, treatments).regress(y)[:, 0].estimate
+
+
+def by_rank(design: Design, treatment: Floats, outcome: Floats) -> Estimate:
+    """Return what `solve` would give with the first 0, 1, 2, ... of the design's PCs."""
+    whole, (n, last) = Projection.of(design), design.basis.shape
+    sizes, found = np.arange(last - design.components.shape[1], last + 1), []
+    (left,), (along,) = whole.split(_rows(np.c_[treatment, outcome]))
+    leverage, rows = design.leverage, design.basis.T
+    # From the last rank back, each PC returns its part. A few ranks are solved at a time.
+    for some in np.array_split(sizes[::-1], min(-(-len(sizes) * n // SLAB), len(sizes))):
+        kept, span = np.arange(last) < some[:, None], slice(some[-1], some[0] + 1)
+        returned, pcs = 1.0 * ~kept[:, span], np.ascontiguousarray(rows[span])
+        lefts = left[:, None] + (along[:, None, span] * returned) @ pcs
+        leverages = leverage - returned @ pcs**2
+        x, y = (Split(a[:, None], (b * kept)[:, None]) for a, b in zip(lefts, along, strict=True))
+        root = whole.noise_root * kept[..., None]
+        projection = replace(whole, leverage=leverages, noise_root=root)
+        each = Solver(projection, x, x, 1, treatment).regress(y)[:, 0].estimate
+        found.append([each.value, each.stderr, each.dof])
+        left, leverage = lefts[:, -1], leverages[-1]
+    return Estimate(*np.hstack(found)[:, ::-1])
 
 
 def _rows(columns: Floats) -> Floats:
@@ -195,6 +205,8 @@ class Solver:
         proportion to what all else leaves of each treatment.
     valid : ndarray of bool, shape (series, count)
         Whether enough of each treatment is left beside the other regressors.
+    dropped : list of int
+        The samples that it is `without`. ``dummies`` has what the regression leaves of theirs.
     """
 
     def __init__(
@@ -203,22 +215,48 @@ class Solver:
         self.projection, self.x, self.causes, gram = projection, x, causes, _gram(z)
         scale = np.einsum("gii->gi", gram)[:, None] ** -0.5
         root = np.linalg.inv(np.linalg.cholesky(gram * scale * scale.mT)) * scale
-        basis, self.missed = root @ z.left, None
+        basis, self.missed = combined(root, z.left), None
         if projection.noise_root.size:
             self.missed, inverse = _errors_in_variables(projection, x, z, gram)
             self.every = self._left(z.mixed(inverse))
         else:
-            self.every = root.mT @ basis
-        self.weights = self.every[:, :count]
+            self.every = combined(root.mT, basis)
         left, sizes = 1 / np.vecdot(root.mT, root.mT)[:, :count], x.size[:, :count]
         self.valid = (left > NOTHING * sizes) & (sizes > 0)
-
+        self.samples = projection.present.sum(axis=-1)[:, None]
+        self.dropped, self.dummies = list[int](), basis[:, :0].copy()
         leverage = projection.leverage + np.einsum("gpn,gpn->gn", basis, basis)
-        leverage = projection.design.fixed_effects.added_to(leverage)[:, None]
-        freedom, self.used = np.maximum(1 - leverage, 1e-8), leverage.sum(axis=-1)
-        self.samples, self.restoring = projection.present.sum(axis=-1)[:, None], freedom**-0.5
-        self.squares = self.weights**2
-        self.borrowed = self.squares * (leverage / np.maximum(freedom, LEAST_FREEDOM))
+        self._weigh(self.every[:, :count], projection.design.fixed_effects.added_to(leverage))
+
+    def _weigh(self, weights: Floats, leverage: Floats) -> None:
+        """Keep all that the errors need and that no outcome changes."""
+        self.weights, self.leverage, squares = weights, leverage, weights**2
+        self.freedom = np.maximum(1 - leverage, 1e-8)[:, None]
+        self.used = leverage.sum(axis=-1, keepdims=True)
+        self.restored = weights / np.sqrt(self.freedom)
+        self.lent = leverage[:, None] / np.maximum(self.freedom, LEAST_FREEDOM)
+        self.borrowed, self.uneven = np.vecdot(squares, self.lent), _concentration(squares)
+        fixed = self.projection.design.fixed_effects
+        self.periods = 1 / _concentration(fixed.by_period(squares)) if fixed else np.inf
+
+    def without(self, sample: int) -> "Solver | None":
+        """Drop a sample by giving it a dummy, if that is exact and needs no new factoring."""
+        design = self.projection.design
+        if design.fixed_effects or design.persistence or self.missed:
+            return None
+        if len(self.dropped) == MOST_DROPPED or self.leverage[:, sample].max() > 1 - LEAST_FREEDOM:
+            return None
+        unit = np.zeros(self.leverage.shape)
+        unit[:, sample] = 1
+        left, new = self.residuals(unit), copy(self)
+        dummy = left / left[:, [sample]]
+        weights = self.weights - self.weights[..., [sample]] * dummy[:, None]
+        leverage = self.leverage + left * dummy
+        leverage[:, sample] = 0
+        new.dropped, new.samples = [*self.dropped, sample], self.samples - 1
+        new.dummies = np.concatenate([self.dummies, left[:, None]], axis=1)
+        new._weigh(weights, leverage)
+        return new
 
     @classmethod
     def of(
@@ -244,7 +282,7 @@ class Solver:
         return cls(projection, x, z, count, treatments if instruments is None else instruments)
 
     def __call__(self, outcomes: Floats) -> Solution:
-        """Solve for outcomes of shape (series, samples)."""
+        """Solve for anomalies of shape (series, samples)."""
         return self.regress(self._split(outcomes))
 
     def residuals(self, outcomes: Floats) -> Floats:
@@ -259,15 +297,20 @@ class Solver:
         return Solution(np.where(valid, value[:, : valid.shape[1]], np.nan), dof, influence)
 
     def _split(self, outcomes: Floats) -> Split:
-        return self.projection.split(_rows(outcomes.T).swapaxes(0, 1))
+        if self.dropped:
+            # Each takes the value that leaves it no residual, and so no say.
+            among, misses = self.dummies[..., self.dropped], self.dummies @ outcomes[..., None]
+            outcomes = outcomes.copy()
+            outcomes[:, self.dropped] -= np.linalg.solve(among, misses)[..., 0]
+        return self.projection.split(outcomes[:, None])
 
     def _fit(self, y: Split) -> tuple[Floats, Floats]:
         """Return the coefficients of all regressors, and the residuals."""
         if self.missed is None:
             value = np.vecdot(self.every, y.left)
-            return value, y.left - value[:, None] @ self.x.left
+            return value, y.left - combined(value[:, None], self.x.left)
         # The corrected weights reach into the PCs, so they take the whole outcome.
-        value = np.vecdot(self.every, y.left + product(y.along, self.projection.rows))
+        value = np.vecdot(self.every, y.left + self.projection.fitted(y.along))
         fitted = self.x.mixed(value[:, None])
         return value, self._left(Split(y.left - fitted.left, y.along - fitted.along))
 
@@ -275,29 +318,33 @@ class Solver:
         """Return what PCs free of noise would leave of some columns."""
         assert self.missed is not None
         missed, taken = self.missed
-        return columns.left - product(taken * product(columns.along, missed), self.projection.rows)
+        more = self.projection.fitted(taken * product(columns.along, missed))
+        return columns.left - more * self.projection.present[:, None]
 
     def _influence(self, residuals: Floats) -> tuple[Floats, Floats]:
         """Return each sample's part in the coefficients' error, and the degrees of freedom."""
-        design, errors = self.projection.design, residuals * self.restoring
-        noise, spare = errors**2, np.maximum(self.samples - self.used, 1)
+        design, influence = self.projection.design, self.restored * residuals
+        terms, spare = influence**2, np.maximum(self.samples - self.used, 1)
         # This much is HC2, which is exact for even noise. With many regressors each residual also
         # borrows noise from the others, which hides part of any excess at samples that weigh most.
         even = np.vecdot(residuals, residuals) / spare
-        hidden = np.maximum(np.vecdot(self.borrowed, noise) - even * self.borrowed.sum(axis=-1), 0)
-        variance = (np.vecdot(self.squares, noise) + hidden) * (1 + LAG_COST * design.order / spare)
-        influence = self.weights * errors
-        dof = sandwich_dof(self.squares, noise, self.used, self.samples)
+        hidden = np.maximum(np.vecdot(terms, self.lent) - even * self.borrowed, 0)
+        variance = (size := terms.sum(axis=-1)) + hidden
+        variance *= 1 + LAG_COST * design.order / spare
+        dof = _dof(self.uneven, _concentration(terms), self.used, self.samples)
 
         if any(each.partial.size for each in design.persistence):
-            influence, inflation, independent = _by_innovation(design, self.causes, errors)
-            variance, dof = variance * inflation, np.minimum(dof, independent)
+            influence, size, inflation = self._persistent(residuals / np.sqrt(self.freedom))
+            variance, dof = variance * inflation, np.minimum(dof, self._persistent.independent)
         if fixed := design.fixed_effects:
             variance = variance * fixed.clustering(influence)
-            periods = 1 / _concentration(fixed.by_period(self.squares))
-            dof = np.minimum(dof, np.maximum(periods - 1, 1))
-        influence *= np.sqrt(variance / np.vecdot(influence, influence).clip(_TINY))[..., None]
+            dof = np.minimum(dof, np.maximum(self.periods - 1, 1))
+        influence *= np.sqrt(variance / np.maximum(size, _TINY))[..., None]
         return influence, dof
+
+    @cached_property
+    def _persistent(self) -> Innovations:
+        return Innovations(self.projection.design, self.causes)
 
 
 def _errors_in_variables(
@@ -313,42 +360,20 @@ def _errors_in_variables(
     return (missed, taken), _inverse(gram - taken * excess)
 
 
-def _by_innovation(design: Design, causes: Floats, errors: Floats) -> tuple[Floats, Floats, Floats]:
-    """Share the error out among the innovations of persistent treatments, which are uncorrelated.
-
-    One model of each treatment so serves any number of outcomes. Also return by what factor the
-    memory raises the variance, and how many samples are independent. A treatment may come as one
-    column for each of some groups, which is 0 outside it.
-    """
-    split = causes.reshape(len(causes), len(design.persistence), -1)
-    groups = (
-        (split != 0).sum(axis=1).T > 0 if split.shape[-1] > 1 else np.ones((1, len(causes)), bool)
-    )
-    whole = np.linalg.pinv(design.residuals(_rows(split.sum(axis=-1))[0].T))
-    weights, parts, independent = (whole[:, None] * groups).reshape(-1, len(causes)), [], []
-    for memory, each in zip(design.persistence, whole, strict=True):
-        innovations = replace(design, whitening=memory).residuals(each)
-        for inside in groups:
-            parts.append(innovations * memory.innovation_weights((errors[:, 0] * inside).T).T)
-            own, spread = each * inside, memory.innovation_weights(each * inside)
-            independent.append(max(inside.sum() * (own @ own) / max(spread @ spread, _TINY), 3))
-    influence = np.stack(parts, axis=1)
-    inflation = np.vecdot(influence, influence) / np.vecdot(weights**2, errors**2).clip(_TINY)
-    lost = LOST_SAMPLES * (inflation - 1).clip(0) / np.tile(groups.sum(axis=1).clip(1), len(whole))
-    return influence, inflation * (1 + lost), np.array(independent)
-
-
 def sandwich_dof(squares: Floats, noise: Floats, used: Any, n: Any) -> Any:
     """Return Satterthwaite's degrees of freedom for the variance ``squares @ noise``.
 
     It is uncertain if a few samples carry most of the weight, or most of the weighted noise.
     """
+    return _dof(_concentration(squares), _concentration(squares * noise), used, n)
+
+
+def _dof(of_weights: Floats, of_terms: Floats, used: Any, n: Any) -> Any:
     # The fourth moment of Gaussian noise is 3.
-    uncertainty = np.maximum(_concentration(squares), _concentration(squares * noise) / 3)
+    uncertainty = np.maximum(of_weights, of_terms / 3)
     return 1 / np.maximum(uncertainty + used / np.maximum(n * (n - used), np.maximum(n, 1)), 1e-12)
 
 
 def _concentration(terms: Floats) -> Any:
     """Return one over the effective number of terms in a sum."""
-    shares = terms * (1 / np.maximum(terms.sum(axis=-1, keepdims=True), _TINY))
-    return np.vecdot(shares, shares).clip(_TINY)
+    return np.maximum(np.vecdot(terms, terms) / np.maximum(terms.sum(axis=-1) ** 2, _TINY), _TINY)

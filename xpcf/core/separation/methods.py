@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from xpcf.core.arrays import Bools, Floats, Ints, residual
+from xpcf.core.arrays import Bools, Floats, Ints, lagged_pairs, residual
 
 SOBI_LAGS = (1, 2, 3, 4, 6, 8, 12)
 # Sources that can be separated are found well within this; the others would take forever.
@@ -141,7 +141,7 @@ def ica(search: Search) -> Floats:
     with warnings.catch_warnings():
         # Gaussian sources never converge, which the stability of the result reports.
         warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
-        for contrast in [_skewness, *["logcosh"] * search.restarts]:
+        for contrast in [_skewness, *[_log_cosh] * search.restarts]:
             start = rng.standard_normal((search.n_components,) * 2)
             model = decomposition.FastICA(whiten=False, fun=contrast, w_init=start, **ICA_STOP)
             rotations.append(model.fit(search.leading).components_.T)
@@ -152,9 +152,15 @@ def _skewness(sources: Floats) -> tuple[Floats, Floats]:
     return sources**2, 2 * sources.mean(axis=-1)
 
 
+def _log_cosh(sources: Floats) -> tuple[Floats, Floats]:
+    # The same as scikit-learn's own, which loops over the sources.
+    slopes = np.tanh(sources, out=sources)
+    return slopes, 1 - np.vecdot(slopes, slopes) / slopes.shape[-1]
+
+
 def negentropy(sources: Floats) -> Floats:
     """Measure how far each column is from Gaussian, by one even and one odd moment."""
-    even = (np.logaddexp(sources, -sources) - np.log(2)).mean(axis=0) - 0.37457
+    even = np.log(np.cosh(sources.clip(-700, 700))).mean(axis=0) - 0.37457
     odd = (sources * np.exp(-(sources**2) / 2)).mean(axis=0)
     return 79.047 * even**2 + 7.4129 * odd**2  # Hyvärinen's (1998) approximation.
 
@@ -166,7 +172,7 @@ def lagged_covariances(scores: Floats, steps: Ints) -> Floats:
     """
     matrices = []
     for lag in SOBI_LAGS:
-        _, early, late = np.intersect1d(steps + lag, steps, assume_unique=True, return_indices=True)
+        early, late = lagged_pairs(steps, lag)
         product = scores[early].T @ scores[late] / len(steps)
         matrices.append((product + product.T) / 2)
     return np.array(matrices)

@@ -8,7 +8,7 @@ from xpcf.core.arrays import Bools, Floats
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.diagnostics import partial_r2
 from xpcf.core.regression.effect import Regression
-from xpcf.core.regression.solver import Estimate, solve
+from xpcf.core.regression.solver import Estimate, one_by_one
 
 RULES = ("calibrated", "paper", "symmetric")
 
@@ -46,17 +46,17 @@ class Tester:
 
     def __call__(self, candidates: Floats) -> LogPvalues:
         """Test each column of ``candidates`` on its own."""
-        logs = [[self._log_pvalue(z, *model) for z in candidates.T] for model in self.models]
-        return LogPvalues(*np.array(logs))
+        return LogPvalues(*(self._log_pvalues(candidates, *model) for model in self.models))
 
-    def _log_pvalue(self, candidate: Floats, series: Floats, design: Design) -> float:
-        found = solve(design, candidate, series).estimate
-        if np.isnan(found.value):
-            return 0.0  # A covariate already accounts for it.
+    def _log_pvalues(self, candidates: Floats, series: Floats, design: Design) -> Floats:
+        found = one_by_one(design, candidates, series)
+        # Without a value, a covariate already accounts for it.
+        known = ~np.isnan(found.value)
         if not self.robust:
-            share, dof = partial_r2(design, candidate, series), design.dof - 1
-            found = Estimate(np.sqrt(share), np.sqrt(max(1 - share, 0) / dof), dof)
-        return float(found.log_pvalue)
+            shares, dof = np.zeros(len(known)), design.dof - 1
+            shares[known] = [partial_r2(design, each, series) for each in candidates.T[known]]
+            found = Estimate(np.sqrt(shares), np.sqrt(np.maximum(1 - shares, 0) / dof), dof)
+        return np.where(known, found.log_pvalue, 0)
 
 
 def passing(
