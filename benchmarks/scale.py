@@ -11,13 +11,17 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
 import xarray as xr
 from common import WORK, in_child, table
+from worlds import MEMORY, both_remember, remembered
 
 MODES = 20
 # Steps, latitudes, longitudes, steps to a dask chunk, and whether it is compressed.
@@ -28,6 +32,8 @@ FILES = {
     "finer": (1000, 1141, 2278, 5, False),
 }
 Contender = Callable[[xr.Dataset], np.ndarray | None]
+# Some work, and its yardstick.
+Race = tuple[Callable[[], object], Callable[[], object]]
 
 
 def write(path: Path, name: str, seed: int) -> None:
@@ -143,21 +149,69 @@ def hourly(seed: int) -> None:
     print(f"{time.perf_counter() - start:.1f} {peak_memory() - before:.0f}")
 
 
-def after_reduction(repeats: int) -> float:
-    """Time a default fit of two series with memory, on 900 months of reduced pressure."""
-    from worlds import both_remember
-
+def reduced_pressure(seed: int) -> tuple[Any, xr.DataArray, xr.DataArray, xr.DataArray]:
+    """Return reduced monthly pressure, the field, and two series with memory that it drives."""
     import xpcf
 
-    field = xr.load_dataarray(xpcf.datasets.data_folder() / "fields/slp_monthly_nh.nc")[:900]
-    proxies, times = field.pcf.proxies(progress=False), []
-    for seed in range(repeats):
-        noise = np.random.default_rng(seed).standard_normal((2, 900))
-        pair = both_remember(proxies.scores.values[:, 0], *noise, np.zeros(900))
-        start = time.perf_counter()
-        proxies.fit(*(xr.DataArray(values, [field.time]) for values in pair))
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    field = xr.load_dataarray(xpcf.datasets.data_folder() / "fields/slp_monthly_nh.nc")
+    proxies = field.pcf.proxies(progress=False)
+    noise = np.random.default_rng(seed).standard_normal((2, len(field)))
+    x, y = both_remember(proxies.scores.values[:, 0], *noise, 0 * noise[0])
+    return proxies, field, *(xr.DataArray(each, [field.time]) for each in (x, y))
+
+
+def on_pressure(verb: str, seed: int) -> Race:
+    proxies, field, x, y = reduced_pressure(seed)
+    matrix = field.values.reshape(len(field), -1).astype(float)
+    matrix -= matrix.mean(axis=0)
+    asked = {"outcome": field, "lags": range(13)} if verb == "response" else {"outcome": y}
+    call = partial(getattr(proxies, verb), x, **asked, progress=False)
+    return call, partial(np.linalg.svd, matrix, full_matrices=False)
+
+
+def days(seed: int) -> Race:
+    import xpcf
+
+    rng, steps, cells = np.random.default_rng(seed), 15_000, 1500
+    latents = remembered(rng.standard_normal((steps, cells))) * np.sqrt(1 - MEMORY**2)
+    field = latents * np.arange(1, cells + 1) ** -0.8 @ rng.standard_normal((cells, cells))
+    x, y = both_remember(latents[:, 1], *rng.standard_normal((2, steps)), np.zeros(steps))
+    ds = xr.Dataset(
+        {"z": (("time", "cell"), field), "x": ("time", x), "y": ("time", y)},
+        {"time": xr.date_range("1980", periods=steps)},
+    )
+
+    def exact() -> np.ndarray:
+        anomalies = field - field.mean(axis=0)
+        return np.linalg.eigh(anomalies.T @ anomalies)[1]
+
+    return partial(xpcf.fit, ds, "x", "y", progress=False), exact
+
+
+def own_gaps(seed: int) -> Race:
+    from ensembles import ensemble
+
+    ds, rng = ensemble(20, 600, "MS", "feedback", seed), np.random.default_rng(seed)
+    whole = ds.y + xr.DataArray(rng.standard_normal((20, 600, 400)), dims=(*ds.y.dims, "place"))
+    respond = partial(ds.field.pcf.proxies(progress=False).response, ds.x, progress=False)
+    return partial(respond, whole.where(rng.random(whole.shape) > 0.02)), partial(respond, whole)
+
+
+RACES: dict[str, tuple[str, Callable[[int], Race]]] = {
+    "a fit on reduced pressure": ("one thin SVD", partial(on_pressure, "fit")),
+    "a curve there": ("one thin SVD", partial(on_pressure, "dose_response")),
+    "its map at 13 lags": ("one thin SVD", partial(on_pressure, "response")),
+    "a fit of 15,000 days by 1,500 cells": ("EOFs by the Gram matrix", days),
+    "a response of 20 members, 2% gaps": ("the same without gaps", own_gaps),
+}
+
+
+def race(name: str, repeats: int, seed: int) -> list[str]:
+    """Time some work and its yardstick in turn, on fresh data each time."""
+    pairs = map(RACES[name][1], range(seed, seed + repeats))
+    times = [[timeit.timeit(call, number=1) for call in pair] for pair in pairs]
+    ours, theirs = np.median(times, axis=0)
+    return [name, f"{ours:.2f}", RACES[name][0], f"{theirs:.2f}", f"{ours / theirs:.1f}"]
 
 
 def peak_memory() -> float:
@@ -175,7 +229,7 @@ def import_times(repeats: int) -> list[float]:
         env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
         runs = [
             [float(subprocess.check_output(each, env=env)) for each in commands]
-            for _ in range(3 * repeats)
+            for _ in range(2 * repeats)
         ]
     return list(np.min(runs, axis=0))
 
@@ -217,8 +271,8 @@ def main() -> None:
             write(Path(a[0]), a[1], int(a[2]))
         elif task == "hourly":
             hourly(int(a[0]))
-        elif task == "reduced":
-            print(f"{after_reduction(int(a[0])):.2f}")
+        elif task == "race":
+            print(json.dumps(race(a[0], int(a[1]), int(a[2]))))
         elif task == "exact":
             np.save(a[1], exact_scores(Path(a[0])))
         else:
@@ -228,12 +282,12 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        default=["import", "hourly", "reduced", *FILES],
+        default=["import", "hourly", "ratios", *FILES],
         help="the last two take 10 GB each",
     )
     parser.add_argument("--alone", action="store_true", help="leave out the other libraries")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the files")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     args, rows = parser.parse_args(), []
     WORK.mkdir(exist_ok=True)
@@ -248,10 +302,10 @@ def main() -> None:
             ["hourly: seconds", "peak MB above the start"],
             [in_child(__file__, "hourly", args.seed).split()],
         )
-    if "reduced" in args.parts:
+    if "ratios" in args.parts:
         table(
-            ["900 months after the reduction: seconds"],
-            [in_child(__file__, "reduced", args.repeats).split()],
+            ["work", "seconds", "yardstick", "its seconds", "ratio"],
+            (json.loads(in_child(__file__, "race", n, args.repeats, args.seed)) for n in RACES),
         )
     for name in [part for part in args.parts if part in FILES]:
         others = (
@@ -260,7 +314,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=WORK) as scratch:
             who = ["one read", "xpcf", *others]
             rows += compare(args.keep or Path(scratch), name, who, args.repeats, args.seed)
-    table(["file", "what", "seconds", "peak MB", "reads", "worst score", "worst cosine"], rows)
+    if rows:
+        table(["file", "what", "seconds", "peak MB", "reads", "worst score", "worst cosine"], rows)
 
 
 if __name__ == "__main__":
