@@ -111,6 +111,16 @@ class TestPaths:
         links = result.pathways.sel(path="m")
         assert links.to_mediator * links.from_mediator == pytest.approx(links.standardised)
 
+    @pytest.mark.parametrize("season", [None, "DJF", "ANN"])
+    def test_the_links_are_standardised_by_the_samples(self, season):
+        time = {"time": xr.date_range("1500", periods=6000, freq="MS", use_cftime=True)}
+        x, u, v = (xr.DataArray(a, time) for a in np.random.default_rng(0).normal(size=(3, 6000)))
+        m = 0.6 * x + 0.8 * u
+        given = x.rename("x"), (0.8 * m + 0.6 * v).rename("y")
+        paths = xpcf.response(None, *given, through=m.rename("m"), season=season).pathways
+        assert paths.to_mediator.sel(path="m").item() == pytest.approx(0.6, abs=0.07)
+        assert paths.from_mediator.sel(path="m").item() == pytest.approx(0.8, abs=0.07)
+
     @pytest.mark.parametrize("world", PATH_WORLDS)
     @pytest.mark.parametrize("index", [np.asarray, enso])
     def test_the_planted_ones_are_found(self, world, index):

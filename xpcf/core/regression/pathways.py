@@ -60,7 +60,8 @@ class Mediators:
     ) -> tuple[list[Solution], Floats]:
         """Return the path through each mediator, given the ``solver`` of their pushes.
 
-        Also return each one's two links at the outcome's time, of shape (cells, 2 mediators, p).
+        Also return each one's two links at the outcome's time, of shape (cells, 2 mediators, p),
+        in standard deviations of the mediator there.
         """
         event, rows, count = pushes.event, solver.projection.design.rows, len(self.series)
         instruments = instrument.values
@@ -92,5 +93,11 @@ class Mediators:
             value = np.where(solver.valid.all(axis=1, keepdims=True), path.value, np.nan)
             paths.append(replace(path, value=value) + errors)
             first = own[np.arange(known) % len(event.groups)]
-            links += [reached[:, np.arange(known), first], slopes[:, known + first]]
+            # A seasonal mean varies less than the steps by which the series were standardised.
+            latest = mediators[:, own[: len(event.groups)]].sum(axis=1)
+            spread = np.sqrt(np.vecdot(latest, latest) / sample.known.sum(axis=1).clip(1))[:, None]
+            links += [
+                reached[:, np.arange(known), first] / spread.clip(np.finfo(float).tiny),
+                slopes[:, known + first] * spread,
+            ]
         return paths, np.stack(links, axis=1)
