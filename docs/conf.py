@@ -12,6 +12,7 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 include_patterns = [
     "index.md",
     "CHANGELOG.md",
+    "xpcf/references.md",
     "data/README.md",
     "docs/*.md",
     "notebooks/*.ipynb",

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import xarray as xr
+from matplotlib.text import Text
 
 import xpcf
 
@@ -59,3 +60,9 @@ def noise_like(field, dim, seed=0):
     return [
         xr.DataArray(v, {dim: field[dim]}, dim, name) for v, name in zip(values, "xy", strict=True)
     ]
+
+
+def words(figure):
+    """All the text of a figure, on one line."""
+    figure.draw_without_rendering()
+    return " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())

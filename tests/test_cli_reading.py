@@ -8,6 +8,8 @@ import xpcf
 from xpcf.cli import main
 from xpcf.datasets import simulate_grid
 
+FIT = "fit f.nc --treatment treatment --outcome Spain.per"
+
 
 @pytest.mark.parametrize(
     ("command", "field_lag", "yearly"),
@@ -59,3 +61,75 @@ def test_screening_reaches_a_series_file(file, flag, samples, tmp_path, monkeypa
     ds.drop_vars("outcome").to_netcdf("f.nc")
     main(f"fit f.nc --treatment treatment --outcome {file} {flag} --output r.nc".split())
     assert xpcf.open_result("r.nc").report["samples"] == samples
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ds = simulate_grid(720, shape=(4, 6)).reset_coords(drop=True)
+    ds = ds.assign_coords(time=xr.date_range("1950", periods=720, freq="MS"))
+    ds.drop_vars("outcome").to_netcdf("f.nc")
+    for name, values in (("Spain", ds.outcome), ("South_Africa", ds.outcome[::-1])):
+        rows = np.c_[1950:2010, values.values.reshape(60, 12)]
+        header = (
+            "Climatic Research Unit Country File\n"
+            f"Country = {name}   : parameter = Precipitation   : Units = mm/month\n"
+            "Period = 1950.2009 : missing value = -999.0\n"
+            "YEAR JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+        )
+        np.savetxt(f"{name}.per", rows, ["%d"] + ["%.6f"] * 12, header=header, comments="")
+    return ds
+
+
+@pytest.mark.parametrize(
+    ("period", "first", "last"),
+    [
+        ("1960-1999", "1960", "1999"),
+        ("1960-03,1999-02", "1960-03", "1999-02"),
+        ("1970-", "1970", None),
+        ("-1989", None, "1989"),
+    ],
+)
+def test_a_period_cuts_the_field_and_the_series(files, period, first, last):
+    main(f"{FIT} --period {period} --output r.nc".split())
+    expected = files.sel(time=slice(first, last)).pcf.fit("treatment", "outcome")
+    found = xpcf.open_result("r.nc")
+    assert found.report["samples"] == expected.report["samples"]
+    xr.testing.assert_allclose(found.effect, expected.effect, atol=1e-4)
+    assert found.effect.attrs["outcome"] == "Spain precipitation"
+
+
+@pytest.mark.parametrize(
+    ("period", "said"),
+    [("1999-1960", "not a period"), ("1960", "not a period"), ("1800-1850", "covers 1950-01")],
+)
+def test_a_bad_period_is_refused(files, period, said, capsys):
+    with pytest.raises(SystemExit):
+        main(f"{FIT} --period {period}".split())
+    assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["response f.nc --treatment treatment", "explain f.nc"])
+def test_several_outcomes_give_what_each_gives_alone(files, command):
+    main(f"{command} --outcome Spain.per --outcome South_Africa.per --output both.nc".split())
+    main(f"{command} --outcome South_Africa.per --output one.nc".split())
+    table = "effect" if "response" in command else "trends"
+    both, one = (getattr(xpcf.open_result(f"{n}.nc"), table).estimate for n in ("both", "one"))
+    assert list(both.outcome.values) == ["Spain precipitation", "South Africa precipitation"]
+    np.testing.assert_allclose(both.isel(outcome=1), one, atol=1e-6)
+
+
+def test_several_outcomes_take_their_names_in_order(files, capsys):
+    command = "response f.nc --treatment treatment --outcome Spain.per --outcome South_Africa.per"
+    main(f"{command} --outcome-name north --outcome-name south --output r.nc".split())
+    assert list(xpcf.open_result("r.nc").effect.outcome.values) == ["north", "south"]
+    for names, said in (("north", "give a name"), ("a --outcome-name a", "its own")):
+        with pytest.raises(SystemExit):
+            main(f"{command} --outcome-name {names}".split())
+        assert said in capsys.readouterr().err
+
+
+def test_a_fit_refuses_a_second_outcome(files, capsys):
+    with pytest.raises(SystemExit):
+        main(f"{FIT} --outcome South_Africa.per".split())
+    assert "--outcome" in capsys.readouterr().err

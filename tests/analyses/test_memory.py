@@ -192,7 +192,7 @@ class TestShortRecords:
     def test_an_index_of_the_field_gets_both_answers(self, winters):
         slp, nao, sweden = (each.pcf.seasonal_mean("DJF") for each in winters[:3])
         result = slp.pcf.fit(nao, sweden)
-        assert repr(result).split("\n\n")[1].startswith("The field accounts for most")
+        assert "\n\nThe field accounts for most" in repr(result)
         assert result.effect.lower < 0 < result.effect_given_past.lower
         event = slp.pcf.response(nao, sweden).effect.squeeze()
         assert abs(result.effect_given_past.estimate - event.estimate) < 0.2 * event.stderr

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from helpers import words
 from matplotlib import pyplot
-from matplotlib.text import Text
 
 import xpcf
 from xpcf.plot import estimates
@@ -14,11 +14,6 @@ from xpcf.plot.series import comparison, confounders
 
 NAMES = ["the confounder"]
 SHAPES = [{"realization": list(range(1, 41))}, {"model": ["a", "$b^$", "c"], "member": [1, 2, 3]}]
-
-
-def words(figure):
-    figure.canvas.draw()
-    return " ".join(text.get_text() for text in figure.findobj(Text))
 
 
 def ensemble(members, count=1):

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import fit
+from helpers import fit, words
 from matplotlib import pyplot
 from matplotlib.collections import PathCollection, QuadMesh
-from matplotlib.text import Text
 
 import xpcf
 from xpcf.inputs.fields import as_dataset
@@ -18,11 +17,6 @@ def _no_download(monkeypatch):
     monkeypatch.setattr(
         "cartopy.io.Downloader.acquire_resource", lambda *_: pytest.fail("download")
     )
-
-
-def words(figure):
-    figure.canvas.draw()
-    return " ".join(text.get_text() for text in figure.findobj(Text))
 
 
 def test_the_overview_shows_units_and_a_scale_centred_on_zero(result):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from cartopy import crs
+from helpers import words
 from matplotlib import pyplot
 from matplotlib.collections import LineCollection, PathCollection, QuadMesh
 from matplotlib.text import Text
@@ -45,11 +46,6 @@ def titles(figure):
     return [ax.get_title("left").replace("\n", " ") for ax in panels(figure)]
 
 
-def words(figure):
-    figure.draw_without_rendering()
-    return " ".join(text.get_text() for text in figure.findobj(Text)).replace("\n", " ")
-
-
 def labelled(ax, label):
     return [each for each in (*ax.lines, *ax.collections) if each.get_label() == label]
 
@@ -86,7 +82,8 @@ def test_a_lag_curve_shows_both_estimates_and_the_band():
         np.testing.assert_allclose(drawn, [ds.lag, ds.estimate + shift])
     band = ax.collections[0].get_paths()[0].vertices
     assert set(band[:, 1]) == {*ds.lower.values, *ds.upper.values}
-    assert list(ax.get_xticks()) == [0, 1, 3, 6]
+    assert {0, 1, 3, 6} <= set(ax.get_xticks())
+    assert not (ax.get_xticks() % 1).any()
     assert all(part in words(figure) for part in ("[mm per K]", "lag [months]", "90% interval"))
 
 

@@ -92,3 +92,48 @@ def test_an_ensemble_says_what_became_of_the_forced_signal(result, dims, forced,
         assert "8 members" in text
         assert said in text
         assert ("linear trend" in text or "trend and" in text) == detrend
+
+
+@pytest.mark.parametrize("verb", ["fit", "dose_response", "response", "explain"])
+def test_the_paragraph_gives_the_samples_and_dates_that_were_used(verb):
+    ds = xpcf.datasets.simulate_grid(1200, shape=(4, 6)).reset_coords(drop=True)
+    first = int(ds.time.dt.year[0])
+    ds["outcome"] = ds.outcome.sel(time=slice(str(first + 20), str(first + 89)))
+    roles = ["outcome"] if verb == "explain" else ["treatment", "outcome"]
+    text = getattr(ds.pcf, verb)(*roles, variables="field", season="JJA").methods_text()
+    assert f"on 70 samples (yearly, JJA {first + 20} to {first + 89})" in text
+
+
+def test_the_paragraph_dates_each_series_by_its_own_season():
+    ds = xpcf.datasets.simulate_grid(1200, shape=(4, 6)).reset_coords(drop=True)
+    first = int(ds.time.dt.year[0])
+    outcome = ds.outcome.sel(time=slice(str(first + 20), str(first + 89)))
+    result = ds.pcf.response("treatment", outcome, season={"treatment": "SON", "outcome": "MAM"})
+    count = result.counts.item()
+    start, end = first + 90 - count, first + 89
+    assert f"on {count} samples" in result.methods_text()
+    assert f"SON {start - 1} to {end - 1}; outcome MAM {start} to {end}" in result.methods_text()
+
+
+def test_a_fit_leads_with_one_effect_and_its_driver():
+    result = xpcf.datasets.load_enso().pcf.fit("caribbean", "sahara")
+    _, lead, driver, *rest = (" ".join(part.split()) for part in repr(result).split("\n\n"))
+    assert lead.startswith("Adjusted for the field, the effect is")
+    assert "onfounder" in driver
+    (other,) = (part for part in rest if "effect_given_past" in part)
+    assert "does not remove a driver" in other
+    ax = next(ax for ax in result.plot().axes if "Effect" in ax.get_title("left"))
+    points = {line.get_xdata()[0]: line for line in ax.lines if line.get_marker() == "o"}
+    main, past = (points[float(e.estimate)] for e in (result.effect, result.effect_given_past))
+    assert main.get_color() != past.get_color()
+
+
+def test_every_work_in_the_list_is_cited_and_every_citation_is_listed():
+    root = Path(xpcf.__file__).parents[1]
+    pages = [*root.glob("docs/*.md"), root / "README.md", Path(methods.__file__)]
+    text = " ".join(" ".join(page.read_text("utf-8") for page in pages).split())
+    name = r"(?:Montiel )?[A-Z][\w-]+"
+    cited = re.findall(rf"({name} (?:and {name}|et al\.)|Jordà|Wilks|Welch) \(?(\d{{4}})", text)
+    listed = set(methods.references())
+    assert {f"{who} {year}" for who, year in cited} <= listed
+    assert all(work in text.replace("(", "") for work in listed)

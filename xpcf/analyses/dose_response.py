@@ -41,7 +41,7 @@ from xpcf.results.fit import FitFindings
 from xpcf.results.summaries.layout import count
 from xpcf.study.overlap import check_overlap
 from xpcf.study.past import field_past, past_of
-from xpcf.study.report import study_report
+from xpcf.study.report import periods, study_report
 from xpcf.study.study import FittedModel, Study
 
 GRID_POINTS = 101
@@ -214,7 +214,7 @@ def curve_of_fit(fit: FitFindings, model: FittedModel, options: CurveOptions) ->
     regression, straight = None, None
     if estimator.back_door or (estimator.adjusts and options.history):
         # A second proxy may lack some of the samples.
-        regression, kept = model.regression.within(study.rows), [*kept, "dynamics"]
+        regression, kept = model.regression.within(study.rows), [*kept, "dynamics", "used"]
     if estimator.back_door and in_part:
         adjusted = adjusted[:, : _affordable(design)]
     fitted = method.fitted and not method.descends
@@ -289,6 +289,7 @@ def _estimate(
         "notes": [note for note in dict.fromkeys(notes) if note],
         "method": options.method,
         "tuning": model.settings,
+        "used": report.get("used") or periods(study, np.isin(static.steps, data.steps)),
         "second_proxy": ", ".join(term.name for term in second) or None,
     }
     if options.estimator.single_proxy:

@@ -157,9 +157,8 @@ def pose(
     if pushed.seasons or len(groups) > 1:
         impulse = Pushing.of(replace(event, bound=event.length), local)
     record = _within(record, event, mediators)
-    model = Responses(
-        record, effect, impulse, _plain(samples, groups, jointly), controls, mediators
-    )
+    plain = _plain(samples, groups, jointly)
+    model = Responses(record, effect, impulse, plain, controls, samples.axis.time, mediators)
     return Posed(model, positions, pairing, full)
 
 

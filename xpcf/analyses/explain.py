@@ -71,8 +71,8 @@ def explain(given: Field, ds: xr.Dataset, name: str, options: ExplainOptions) ->
     shared = samples.trends_of(ridge.predictors), study.background, level
     model = Explanation(ridge, folds, *shared, samples, whole=not lazy)
     found, notes = outcome.over_cells(model, positions, options.progress)
-    counts, skill, trends, explained = model.unpack(found)
-    if np.isnan(skill).all():
+    facts, trends, explained = model.unpack(found)
+    if np.isnan(skill := facts["skill"]).all():
         raise InputError(
             f"No cell of the outcome {outcome.name!r} can be explained: each is empty or constant, "
             "or has too few samples. Check its mask and period."
@@ -83,9 +83,11 @@ def explain(given: Field, ds: xr.Dataset, name: str, options: ExplainOptions) ->
 
     datasets = {
         "parts": record_of.parts(model.explained if lazy else explained, season),
-        **tables.judged(counts, skill, trends, outcome, judged.axis, options),
+        **tables.judged(facts["counts"], skill, trends, outcome, judged.axis, options),
     }
+    used = (np.nanmin(facts["first"]) <= samples.time) & (samples.time <= np.nanmax(facts["last"]))
     report = study_report(judged) | {
+        "used": {outcome.name: describe(judged.axis, np.flatnonzero(used))},
         "fields": field.report(),
         "span": describe(judged.axis, np.arange(len(judged.rows))),
         "baseline": asdict(study.baseline),

@@ -19,6 +19,7 @@ from xpcf.results import tables
 from xpcf.results.base import metadata
 from xpcf.results.fit import FitFindings
 from xpcf.study.overlap import check_overlap
+from xpcf.study.report import periods
 from xpcf.study.study import FittedModel
 
 # The test of the effect is a second chance to name a confounder, so it must pass by this factor.
@@ -92,6 +93,7 @@ def fit(field: Field, series: list[xr.DataArray], options: FitOptions) -> FitFin
         "partial_autocorrelations": design.whitening.partial.tolist() if design.whitening else [],
         "spread": dict(zip(("treatment", "outcome"), spreads, strict=True)),
         "notes": notes,
+        "used": periods(study, design.rows),
     }
     report |= design_report(design) | effect_report(adjusted)
     report |= steps.report(study, adjusted) if steps else {}

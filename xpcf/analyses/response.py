@@ -15,7 +15,7 @@ from xpcf.analyses.seasons import Roles, Steps, paired_by_step, terms_by_step
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.arrays import Bools, Floats, Ints, is_binary
 from xpcf.core.regression.candidates import depth
-from xpcf.core.regression.cells import Responses
+from xpcf.core.regression.cells import Findings, Responses
 from xpcf.core.regression.design import Design
 from xpcf.core.regression.groups import FEWEST
 from xpcf.core.threads import Threads, blas_threads
@@ -35,7 +35,7 @@ from xpcf.study.groups import Grouping
 from xpcf.study.outcomes import RESERVED, Outcome, as_outcome
 from xpcf.study.overlap import check_overlap
 from xpcf.study.phases import MOSTLY, Phases, compared
-from xpcf.study.report import dominant_samples, study_report
+from xpcf.study.report import dominant_samples, periods, study_report
 from xpcf.study.study import NOTHING_LEFT, Study
 from xpcf.study.terms import Term
 
@@ -129,8 +129,11 @@ def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> R
     shares = np.ma.masked_where(np.isnan(found.estimates["effect"].value), found.facts["share"])
     shares = np.ma.median(shares.reshape(len(left), -1), axis=1).filled(0)
     report = study_report(study) | posed.report(pushed, shares)
-    reached = [posed.pairing.rows(shift + lag)[study.rows] for lag in lags]
-    report["periods"][outcome.name] = describe(posed.pairing.series, np.concatenate(reached))
+    reached = np.array([posed.pairing.rows(shift + lag)[study.rows] for lag in lags])
+    report["periods"][outcome.name] = describe(posed.pairing.series, reached.ravel())
+    if (used := _used(found, study)).any():
+        report["used"] = periods(study, np.asarray(used.any(axis=0)))
+        report["used"][outcome.name] = describe(posed.pairing.series, reached[used])
     if not outcome.ds.chunks:
         paired = steps if pushed.has_steps(outcome.pairing) else study
         at = shift + min(lags, key=abs) if paired is study else steps.treatment.shift
@@ -141,6 +144,14 @@ def response(field: Field, given: ResponseSeries, options: ResponseOptions) -> R
     report |= {"by": list(grid.dims)} | ({"phases": phases.report()} if phases else {})
     settings = pushed.components.field.settings | record(options)
     return ResponseResult(metadata(settings, report), labelling.datasets(found, mediators))
+
+
+def _used(found: Findings, study: Study) -> Bools:
+    """Say, for each lag, which samples lie between the first and the last that any cell used."""
+    cells, time = (found.facts["counts"] > 0).any(axis=0), study.axis.time
+    first = found.facts["first"][0].min(axis=1, where=cells, initial=np.inf, keepdims=True)
+    last = found.facts["last"][0].max(axis=1, where=cells, initial=-np.inf, keepdims=True)
+    return (first <= time) & (time <= last)
 
 
 def _with_counts(model: Responses, values: Floats) -> Floats:

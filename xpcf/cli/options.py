@@ -40,6 +40,22 @@ class Lags(click.ParamType):
         return [lag for span in spans for lag in span]
 
 
+class Period(click.ParamType):
+    """Two years or months, such as ``1950-2019`` or ``1979-03,2020-02``. Either may be open."""
+
+    name = "1950-2019"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[int, int]:
+        """Return the first and the last month, counted from January of year 0."""
+        end = r" *(?:(\d{4})(?:-(0[1-9]|1[0-2]))?)? *"
+        if found := re.fullmatch(f"{end}[-–,:/]{end}", value):
+            first = 12 * int(found[1] or 0) + int(found[2] or 1) - 1
+            last = 12 * int(found[3] or 9999) + int(found[4] or 12) - 1
+            if first <= last:
+                return first, last
+        self.fail(f"{value!r} is not a period such as 1950-2019 or 1979-03,2020-02.", param, ctx)
+
+
 class Seasons(click.ParamType):
     """One season, or pairs of a role and its season."""
 
@@ -96,7 +112,7 @@ PAIR = [
 ]
 PUSH = [
     _option("--treatment", required=True, multiple=True, doc=f"{_FILE}; may repeat.", **_SERIES),
-    _option("--outcome", required=True, doc="Likewise, or a file with a grid.", **_SERIES),
+    _option("--outcome", required=True, multiple=True, doc="Likewise, or one grid.", **_SERIES),
     _option(
         "--lags", type=Lags(), default="0", doc="Steps from treatment to outcome, such as -6-12."
     ),
@@ -117,7 +133,13 @@ PUSH = [
     *_CAUSAL,
 ]
 SPLIT = [
-    _option("--outcome", required=True, doc=f"{_FILE}, or a file with a grid.", **_SERIES),
+    _option(
+        "--outcome",
+        required=True,
+        multiple=True,
+        doc=f"{_FILE}; may repeat. Or one grid.",
+        **_SERIES,
+    ),
     _option(
         "--index",
         multiple=True,
@@ -128,7 +150,12 @@ SPLIT = [
     _FDR,
 ]
 _OPTIONS = [
-    _option("--outcome-name", metavar="TEXT", doc="What summaries and figures call the outcome."),
+    _option(
+        "--outcome-name",
+        multiple=True,
+        metavar="TEXT",
+        doc="What summaries and figures call the outcome; one for each, in order.",
+    ),
     _option("--outcome-region", type=Box(), doc="Average a gridded outcome over this box."),
     _option("--outcome-mask", doc="Average a gridded outcome over this mask.", **_SERIES),
     _option(
@@ -156,6 +183,7 @@ _OPTIONS = [
         type=Seasons(),
         doc="A season; or, but in explain, several: field=MAM,treatment=OND,outcome=JFM.",
     ),
+    _option("--period", type=Period(), doc="Use only these years, or months: 1979-03,2020-02."),
     _option("--region", type=Box(), doc="Use only this box of the field."),
     _option(
         "--exclude", type=Box(), multiple=True, doc="Leave out a box of the field; may repeat."

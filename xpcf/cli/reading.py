@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import xarray as xr
 
+from xpcf.core.arrays import as_index
 from xpcf.errors import InputError
 from xpcf.inputs.area_means import area_mean
 from xpcf.inputs.calendars import Season
 from xpcf.inputs.collection import Collection, collect
 from xpcf.inputs.conventions import data_names, time_dims
-from xpcf.inputs.fields import as_dataset
+from xpcf.inputs.fields import as_dataset, sample_dim
 from xpcf.inputs.file_sets import matches, open_fields, open_records, with_labels
 from xpcf.inputs.files import open_dataset
 from xpcf.inputs.members import require_same_run, run_labels
 from xpcf.inputs.series import as_series
 from xpcf.inputs.series_files.reader import is_netcdf, read_series
 from xpcf.inputs.space.boxes import Outside, box_window
+from xpcf.inputs.time.axis import read_axis
 from xpcf.options import FieldOptions
 from xpcf.proxy.fields import UnreadField
 
@@ -44,6 +47,7 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
     """Turn a command's options into the arguments of the library's function."""
     call, maps = dict(options), "lags" in options
     reader, region = {key: call.pop(key) for key in _READER_KEYWORDS}, call.pop("region")
+    period = call.pop("period")
     call["variables"], call["exclude"] = list(call["variables"]) or None, list(call["exclude"])
     call["members"] = list(call["members"]) or None
     specs = roles(call)
@@ -62,11 +66,11 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         found += [(role, spec, *read(spec, role, area)) for spec in specs[role]]
     defaults = default_names([(each[name], files.path(spec)) for _, spec, each, name in found])
     named: dict[str, list[Any]] = {role: [] for role in specs}
-    data = fields.ds
+    data = _within(period, fields.ds, call["dim"], "the field") if records else fields.ds
     for (role, spec, each, old), name, default in zip(found, names, defaults, strict=True):
         if (new := name or default) != old and new in each.variables:
             raise InputError(f"{new!r} is a coordinate of {spec}; give the {role} another name.")
-        each = each.rename_vars({old: new})
+        each = _within(period, each, call["dim"], f"the {role} {spec}").rename_vars({old: new})
         named[role].append(each if maps and role == "outcome" and each[new].ndim > 1 else each[new])
         renamed = new != old and files.path(spec) is None and spec in data
         if renamed and not maps and data[spec].ndim == each[new].ndim:
@@ -77,6 +81,8 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
         role: named[role][0] for role in ("treatment", "outcome") if len(named.get(role, ())) == 1
     }
     indices = call.pop("index", None)
+    if len(outcomes := named["outcome"]) > 1:
+        call["outcome"] = _several(outcomes)
 
     if (spec := call.get("second_proxy", "")) and spec not in data:
         second, name = files.series(spec, "second proxy", {})
@@ -94,6 +100,35 @@ def load(options: dict[str, Any]) -> dict[str, Any]:
             data = data.isel(box_window(data[field], region))
         call["exclude"].append(Outside(region))
     return call | {"data": Collection(data, notes=fields.notes), "exclude": call["exclude"] or None}
+
+
+def _several(outcomes: list[Any]) -> list[xr.DataArray]:
+    """Return the outcomes as arrays. Those of an ensemble come as Datasets, as grids do."""
+    found = [
+        each[data_names(each)[0]] if isinstance(each, xr.Dataset) else each for each in outcomes
+    ]
+    if len(set(names := [each.name for each in found])) < len(names):
+        raise InputError(f"The outcomes are named {names}; give each its own --outcome-name.")
+    return found
+
+
+def _within(
+    period: tuple[int, int] | None, ds: xr.Dataset, dim: str | None, owner: str
+) -> xr.Dataset:
+    """Keep the samples from one month to another, counted from year 0. A year goes by its label."""
+    if period is None:
+        return ds
+    dim = sample_dim(ds, dim if dim in ds.dims else None)
+    axis, (first, last) = read_axis(ds, dim, owner), period
+    if axis.frequency.unit == "count":
+        raise InputError(f"--period needs dates or years, and {owner} has only a counter.")
+    if axis.frequency.unit == "year":
+        inside = (first // 12 <= axis.time) & (axis.time <= last // 12)
+    else:
+        inside = (first <= axis.months(0)) & (axis.months(0) <= last)
+    if not inside.any():
+        raise InputError(f"--period leaves nothing of {owner}, which covers {axis.span}.")
+    return ds.isel({dim: as_index(np.flatnonzero(inside))})
 
 
 @dataclass(frozen=True)
@@ -192,9 +227,9 @@ def split(spec: str) -> tuple[str, str | None]:
     return spec[:cut], spec[cut + 1 :]
 
 
-def _given_names(names: Sequence[str] | str | None, specs: Sequence[str], role: str) -> list[str]:
+def _given_names(names: Sequence[str] | None, specs: Sequence[str], role: str) -> list[str]:
     """Return the name that was typed for each series of a role, or an empty one."""
-    names = [names] if isinstance(names, str) else list(names or ())
+    names = list(names or ())
     if names and len(names) != len(specs):
         raise click.UsageError(
             f"There are {len(specs)} of --{role} and {len(names)} of --{role}-name; give a name "
@@ -222,6 +257,8 @@ def _candidates(series: xr.DataArray, path: str | None) -> tuple[str, str]:
         return name, name
     file = _FORMATS.sub("", Path(path).name)
     title = str(series.attrs.get("long_name", "")).strip() or file
+    if country := series.attrs.get("country"):
+        title = f"{str(country).replace('_', ' ')} {title.lower()}"
     if Season.find(name) and name.isupper():  # A column of a table of months and seasons.
         return f"{title} {name}", f"{file} {name}"
     if name == Path(path).stem:  # A file that names no column, or is named after its variable.

@@ -146,6 +146,8 @@ def _content(result: Result) -> Any:
             content["event"] = _records(result.event.to_dataset())
     elif isinstance(result, ExplainResult) and result.skill.size <= MOST_PLACES:
         content["trends"] = _records(result.trends.assign(skill=result.skill))
+    if isinstance(result, ResponseResult | ExplainResult) and not {"effect", "trends"} & {*content}:
+        content["left_out"] = f"the estimates, for over {MOST_PLACES:,} places; use --output"
     extras = {"report": result.report, "settings": result.settings, "versions": result.versions}
     return content | extras
 

@@ -36,13 +36,13 @@ def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
     ax = style.canvas(ax, (5.0, 2.6))
     backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
     for y, (label, row) in enumerate(rows.items()):
-        value, colour = (
-            float(row.estimate),
-            style.BLUE if label in (FIELD, KNOWN, PAST) else style.GREY,
-        )
-        ax.plot([row.lower, row.upper], [y, y], color=colour, linewidth=2)
-        ax.plot(value, y, "o", color=colour)
-        words, above = f"{value:.2g}".replace("-", "−"), {"xytext": (0, 6), "ha": "center"}
+        value, colour = float(row.estimate), style.BLUE if label in (FIELD, KNOWN) else style.GREY
+        # It answers another question, and must not look like a second opinion.
+        other = label == PAST
+        ax.plot([row.lower, row.upper], [y, y], ":" if other else "-", color=colour, linewidth=2)
+        ax.plot(value, y, "o", color=colour, markerfacecolor="white" if other else colour)
+        words = f"{value:.2g}".replace("-", "−") + ", driver left in" * other
+        above = {"xytext": (0, 6), "ha": "center"}
         look: dict[str, Any] = {"color": colour, "fontsize": "small", "bbox": backing, **above}
         ax.annotate(words, (value, y), textcoords="offset points", **look)
     style.zero_line(ax, vertical=True)
@@ -53,7 +53,11 @@ def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
     )
     ax.tick_params(axis="y", length=0)
     ax.ticklabel_format(axis="x", scilimits=(-3, 4))
-    return style.finish(ax, f"Effect, with {style.interval(table)}s")
+    return style.finish(ax, f"Effect{_when(table)}, with {style.interval(table)}s")
+
+
+def _when(table: xr.Dataset) -> str:
+    return f" ({seasons})" if (seasons := table.attrs.get("seasons")) else ""
 
 
 def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure:
@@ -132,7 +136,7 @@ def _places(ax: Axes, table: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     step = 1 if len(dims) > 1 else int(np.ceil(slots / room))
     shown = [style.text(label, 200) for label in labels[::step]]
     ax.set_xticks(ticks[::step], shown, rotation=90 if upright else 0, fontsize="small")
-    ax.set(xlim=(-0.7, places[-1] + 0.7), xlabel=style.text(dims[0]))
+    ax.set(xlim=(-0.7, places[-1] + 0.7), xlabel=style.thinned(dims[0], step))
     return places, values
 
 
@@ -258,7 +262,7 @@ def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
         ax.fill_between(x, 0, 1, thin | np.append(thin[1:], False), transform=floor, **grey)
     ax.set(xlabel=style.label(table.treatment), ylabel="mean " + style.label(table.estimate, 40))
     ax.legend(frameon=False)
-    return style.finish(ax, "Dose-response curve")
+    return style.finish(ax, f"Dose-response curve{_when(table)}")
 
 
 def _method_name(method: str) -> str:

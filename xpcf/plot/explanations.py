@@ -86,15 +86,11 @@ def _axes(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> list[A
     given = style.given_axes(ax)
     if len(given) == rows * columns:
         return given
-    if not given:
-        return [*style.new_figure(size).subplots(rows, columns, squeeze=False).flat]
-    if len(given) > 1 or given[0].get_subplotspec() is None:
+    if (grid := style.subplots(ax, rows, columns, size)) is None:
         raise InputError(
             f"This figure has {rows * columns} panels; give that many axes, or one subplot."
         )
-    figure, grid = given[0].figure, given[0].get_subplotspec().subgridspec(rows, columns)
-    given[0].remove()
-    return [figure.add_subplot(part) for part in grid]
+    return [grid.figure.add_subplot(part) for part in grid]
 
 
 def _series(

@@ -131,6 +131,12 @@ def strongest(field: xr.DataArray, apart: Collection[str] = ()) -> dict[Hashable
     return chosen
 
 
+def clearest(table: xr.Dataset, dim: Hashable) -> np.ndarray:
+    """Order the places along ``dim`` by their largest estimate, in widths of its interval."""
+    sizes = (abs(table.estimate) / (table.upper - table.lower)).fillna(-1)
+    return np.argsort(-sizes.max([d for d in sizes.dims if d != dim]).values, kind="stable")
+
+
 def describe(field: xr.DataArray, chosen: Mapping[Hashable, int]) -> list[str]:
     """Name one label along each of some dimensions."""
     part = field.isel(chosen)

@@ -174,8 +174,7 @@ def overview(
         axes = axes[2:]
     figure = estimates.effects(effects, axes[-1])
     _caption(axes, [*titles, axes[-1].get_title("left")], own=not given)
-    if note and not given:
-        figure.supxlabel(note, x=0.01, ha="left", fontsize=8, color="0.25")
+    style.footnote(axes[-1], note, own=not given)
     return figure
 
 

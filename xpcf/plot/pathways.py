@@ -21,7 +21,9 @@ def diagram(table: xr.Dataset, ax: Any, at: Mapping[str, Any]) -> Figure:
     place = dict(zip(total.dims, np.unravel_index(total.values.argmax(), total.shape), strict=True))
     where = ", ".join(f"{dim} {table[dim].values[place[dim]]}" for dim in total.dims)
     table = table.isel(place)
+    where += f"; the largest of {total.size} totals" * (total.size > 1)
     names = table.attrs | ({"treatment": table.treatment.item()} if "treatment" in place else {})
+    names["treatment"] = f"{names.get('season', '')} {names['treatment']}".strip()
     count = table.sizes["path"] - 2
     ax = style.canvas(ax, (6.5, 1.9 + 1.15 * count))
     ax.set(xlim=(0, 1), ylim=(-0.45, count + 0.5))
@@ -39,7 +41,9 @@ def diagram(table: xr.Dataset, ax: Any, at: Mapping[str, Any]) -> Figure:
         above = {"xytext": (0, 17), "textcoords": "offset points", "ha": "center"}
         ax.annotate(f"this path: {_standardised(path)}", (0.5, i), color=style.BLUE, **above)
     ax.text(0.5, -0.4, f"total: {_standardised(table.isel(path=0))}", ha="center", weight="bold")
-    return style.finish(ax, f"Standardised paths, with {style.interval(table)}s ({where})")
+    return style.finish(
+        ax, style.text(f"Standardised paths, with {style.interval(table)}s ({where})", 80)
+    )
 
 
 def _number(value: Any) -> str:

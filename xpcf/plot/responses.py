@@ -1,6 +1,7 @@
 """The figure of a response: stippled maps or sections, or intervals beside the unadjusted ones."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
-from xpcf.plot import colours, layers, style
+from xpcf.plot import colours, layers, overlay, style
 from xpcf.plot.shapes import Cells, cells_of
 from xpcf.plot.sheets import LEADING, Sheet, View, arrange, by_treatment, listed
 from xpcf.plot.style import HEIGHT, WIDTH, Figure
@@ -32,29 +33,41 @@ _SCALED = 0.995
 def response(tables: Mapping[str, xr.Dataset], ax: Any, keywords: Mapping[str, Any]) -> Figure:
     """Draw the ``tables`` of a `View` as lag curves, maps, a forest plot, profiles or a section.
 
-    ``keywords`` are the options of maps, and labels. The dimensions that are left decide the kind.
+    ``keywords`` are the options of maps, labels to select, and the ``label`` of a curve. The
+    dimensions that are left decide the kind.
     """
     at, options = colours.split_keywords(keywords)
+    label = at.pop("label", None)
     view = View.of(tables, at)
     estimate, (treatments, lags) = view.effect.estimate, view.shape
 
     def thinned(most: int) -> View:
+        if label is not None:
+            raise InputError(
+                "label= names a curve, and this figure has none. Select one place, as with lat= "
+                "and lon=, or leave label= out."
+            )
         step = 1 if "lag" in at else -(-lags // max(most, 1))
-        return view.isel({"lag": slice(None, None, step)})
+        return view.only("lag", np.arange(0, lags, step), "lags")
 
     if not view.dims:
-        return _lag_curves(view, ax, None)
+        return _lag_curves(view, ax, None, label)
     dim, mapped = view.dims[0], layers.positions(estimate)[0] is not None
     names = layers.names(estimate, dim)
     listed = names is not None and len(names) <= _NAMES
     if len(view.dims) == 2 or (mapped and not listed):
         return _maps(thinned(_PANELS // treatments), ax, options)
     if names is None and layers.is_numeric(estimate, dim):
-        return _maps(view, ax, options) if lags > _ABREAST else _profiles(view, ax)
+        return _maps(thinned(lags), ax, options) if lags > _ABREAST else _profiles(view, ax, label)
     names = estimate[dim].values.astype(str) if names is None else names
-    if lags > _ABREAST and treatments * len(names) <= _PANELS:
-        return _lag_curves(view, ax, names)
-    return _forest(thinned(_ABREAST), ax, names)
+    if (lags > _ABREAST or label is not None) and treatments * len(names) <= _PANELS:
+        return _lag_curves(view, ax, names, label)
+    view, chosen = (
+        thinned(_ABREAST),
+        any(dim in estimate[key].dims for key in at if key in estimate.coords),
+    )
+    kept = np.sort(layers.clearest(view.effect, dim)[: None if chosen else _NAMES])
+    return _forest(view.only(dim, kept, "places, the clearest"), ax, names[kept])
 
 
 def in_panels(
@@ -145,7 +158,7 @@ def _lattice(ax: Any, spacing: float) -> np.ndarray:
     return (ax.transAxes - ax.transData).transform(shares)
 
 
-def _lag_curves(view: View, ax: Any, names: np.ndarray | None) -> Figure:
+def _lag_curves(view: View, ax: Any, names: np.ndarray | None, label: Any) -> Figure:
     """Draw the response against lag, for each treatment and each of the named places."""
     (treatments, lags), places = view.shape, [""] if names is None else list(names)
     groups, count = (1, treatments) if names is None else (treatments, len(places))
@@ -153,12 +166,11 @@ def _lag_curves(view: View, ax: Any, names: np.ndarray | None) -> Figure:
     rows = groups * -(-count // columns)
     width = WIDTH if columns > 1 else 5.5 if lags > 1 else 4.4
     sheet = Sheet(view, ax, groups, count, columns, (width, 3.4 if rows == 1 else 1.3 + 1.6 * rows))
-    return _fill(
-        sheet, _pair if lags == 1 else partial(_bands, dim="lag", upright=False), False, places
-    )
+    draw = _pair if lags == 1 else partial(_bands, dim="lag", upright=False)
+    return _fill(sheet, draw, False, places, label)
 
 
-def _profiles(view: View, ax: Any) -> Figure:
+def _profiles(view: View, ax: Any, label: Any) -> Figure:
     """Draw the response along one numeric dimension, in a panel for each treatment and lag."""
     (treatments, lags), dim = view.shape, view.dims[0]
     upright = style.is_vertical(view.effect[dim])
@@ -167,7 +179,7 @@ def _profiles(view: View, ax: Any) -> Figure:
     height = min(HEIGHT, 1.3 + rows * (2.6 if upright or rows == 1 else 1.8))
     size = (WIDTH if columns > 1 else 4.5 if upright else 5.5, height)
     sheet = Sheet(view, ax, treatments, lags, columns, size)
-    return _fill(sheet, partial(_bands, dim=dim, upright=upright), upright)
+    return _fill(sheet, partial(_bands, dim=dim, upright=upright), upright, None, label)
 
 
 def _forest(view: View, ax: Any, names: np.ndarray) -> Figure:
@@ -176,47 +188,68 @@ def _forest(view: View, ax: Any, names: np.ndarray) -> Figure:
     groups, count = (1, treatments * lags) if treatments * lags < 5 else view.shape
     columns = min(count, 4)
     height = 0.7 + groups * -(-count // columns) * (0.8 + max(0.8, 0.21 * len(names)))
-    size = (WIDTH if columns > 1 else 5.5, min(height, HEIGHT * groups))
+    size = (WIDTH if columns > 1 else 5.5, height)
     return _fill(Sheet(view, ax, groups, count, columns, size), partial(_rows, names=names), True)
 
 
 def _fill(
-    sheet: Sheet, draw: Callable[..., Any], upright: bool, places: list[str] | None = None
+    sheet: Sheet,
+    draw: Callable[..., Any],
+    upright: bool,
+    places: list[str] | None = None,
+    label: Any = None,
 ) -> Figure:
     """Have ``draw`` fill a panel for each treatment and lag, or each treatment and place.
 
     A treatment's panels share the axis of values, which is horizontal if they are ``upright``.
+    With a ``label``, or beside an earlier response, the main table is drawn alone.
     """
     view, titles = sheet.view, []
+    if beside := label is not None or any(map(overlay.lines, sheet.axes)):
+        view = replace(view, tables={view.heading if label is None else str(label): view.effect})
     treatments, lags = view.shape
     dims, count = (view.dims, len(places)) if places else (("lag",), lags)
     for panel, (treatment, i) in enumerate(np.ndindex(treatments, count)):
         ax, (left, bottom) = sheet.axes[panel], sheet.outer(panel)
         part = view.isel({"treatment": treatment, **dict.fromkeys(dims, i)})
+        shared = ax.get_shared_x_axes() if upright else ax.get_shared_y_axes()
         # Before it draws, so that the axis spans the values of all of them.
-        if i:
+        if i and len(shared.get_siblings(ax)) == 1:
             (ax.sharex if upright else ax.sharey)(sheet.axes[panel - i])
-        key = draw(ax, part, left if upright else bottom)
+        key = draw(ax, part, left if upright else bottom, view.heading)
         axis, outer = (ax.xaxis, bottom) if upright else (ax.yaxis, left)
         _value_axis(axis, sheet.label(treatment), outer or count == 1)
         lag, place = (0 if lags == 1 else None, places[i]) if places else (i, "")
         titles.append(view.title(treatment, lag, place))
-    return sheet.finish(titles, key=key)
+    figure = sheet.finish(titles, key=() if beside else key)
+    for ax in filter(overlay.lines, sheet.axes * beside):
+        overlay.finish(ax, ax.xaxis if upright else ax.yaxis, view.effect, len(sheet.axes) == 1)
+    return figure
 
 
-def _bands(ax: Any, view: View, labelled: bool, dim: Hashable, upright: bool) -> dict[str, Any]:
+def _look(ax: Any, kind: str) -> tuple[str, str, str]:
+    """Return the colour, marker and dashes of a table, or of a response beside others."""
+    look = _LOOKS.get(kind)
+    used = [line.get_color() for line in overlay.lines(ax)]
+    return look if look and look[0] not in used else (overlay.next_colour(ax), "o", "-")
+
+
+def _bands(
+    ax: Any, view: View, labelled: bool, heading: str, dim: Hashable, upright: bool
+) -> dict[str, Any]:
     """Draw curves with their bands along ``dim``, and return the legend's entries."""
-    key = {}
+    key: dict[str, Any] = {}
     for kind, table in view.tables.items():
-        table, (colour, marker, dashes) = table.sortby(dim), _LOOKS[kind]
-        along, first = table[dim].values, kind != "unadjusted"
+        table, (colour, marker, dashes) = table.sortby(dim), _look(ax, kind)
+        along, first = table[dim].values, not key
         fill = ax.fill_betweenx if upright else ax.fill_between
         shade = {"color": colour, "alpha": 0.25 if first else 0.1, "linewidth": 0}
         band = fill(along, table.lower.values, table.upper.values, zorder=1 + first / 2, **shade)
         points = (along, table.estimate.values)[:: -1 if upright else 1]
         look = {"color": colour, "linestyle": dashes, "markersize": 3, "zorder": 2 + first}
         (line,) = ax.plot(*points, marker=marker if len(along) <= _MARKED else "", **look)
-        line.set(label=kind, linewidth=1.5 if first else 1.1)
+        line.set(label=style.entry(kind), linewidth=1.5 if first else 1.1)
+        overlay.mark(line, heading, table, kind)
         key[f"{kind}, {style.interval(table)}"] = (band, line)
     style.zero_line(ax, vertical=upright)
     ax.margins(**{"y" if upright else "x": 0.02})
@@ -224,27 +257,30 @@ def _bands(ax: Any, view: View, labelled: bool, dim: Hashable, upright: bool) ->
     return key
 
 
-def _pair(ax: Any, view: View, labelled: bool) -> dict[str, Any]:
+def _pair(ax: Any, view: View, labelled: bool, heading: str) -> dict[str, Any]:
     """Draw one lag as points with intervals, and return the legend's entries."""
-    tables, key = view.tables, {}
-    for x, (kind, table) in enumerate(tables.items()):
-        (colour, marker, _), value = _LOOKS[kind], table.estimate.item()
+    key: dict[str, Any] = {}
+    start = len(overlay.lines(ax))
+    for x, (kind, table) in enumerate(view.tables.items(), start):
+        (colour, marker, _), value = _look(ax, kind), table.estimate.item()
         ax.vlines(x, table.lower.values, table.upper.values, color=colour, linewidth=1.8)
-        ax.plot(x, value, marker, color=colour, label=kind)
+        (point,) = ax.plot(x, value, marker, color=colour, label=style.entry(kind))
+        overlay.mark(point, heading, table, kind)
         place = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
         ax.annotate(f"{value:.3g}".replace("-", "−"), (x, value), color=colour, size=9, **place)
         key[f"{kind}, {style.interval(table)}"] = _sample(colour, marker, "-", colour)
     style.zero_line(ax)
-    ax.set_xlim(-0.7, len(tables) - 0.3)
-    ax.set_xticks(range(len(tables)), list(tables), fontsize="small")
+    ax.set_xlim(-0.7, x + 0.7)
+    names = [kind for kind in view.tables if kind in _LOOKS and not start]
+    ax.set_xticks(range(len(names)), names, fontsize="small")
     return key
 
 
-def _rows(ax: Any, view: View, labelled: bool, names: np.ndarray) -> dict[str, Any]:
+def _rows(ax: Any, view: View, labelled: bool, heading: str, names: np.ndarray) -> dict[str, Any]:
     """Draw intervals and points in a row for each name, and return the legend's entries."""
     key = {}
     for i, (kind, table) in enumerate(view.tables.items()):
-        colour, marker, _ = _LOOKS[kind]
+        colour, marker, _ = _look(ax, kind)
         rows = np.arange(len(names)) + 0.36 * (i - (len(view.tables) - 1) / 2)
         ax.hlines(rows, table.lower.values, table.upper.values, color=colour, linewidth=1.2)
         faces = np.where(table.significant.values, colour, "white")
@@ -255,8 +291,8 @@ def _rows(ax: Any, view: View, labelled: bool, names: np.ndarray) -> dict[str, A
         ax.axhspan(row - 0.5, row + 0.5, color="0.955", linewidth=0, zorder=-1)
     style.zero_line(ax, vertical=True)
     ax.set_ylim(len(names) - 0.5, -0.5)
-    style.dimension(ax.yaxis, view.effect[view.effect.estimate.dims[0]], names, labelled)
-    ax.tick_params(axis="y", length=0)
+    ax.set_yticks(range(len(names)), [style.text(name, 200) for name in names])
+    ax.tick_params(axis="y", length=0, labelsize="small", labelleft=labelled)
     ax.spines["left"].set_visible(False)
     hollow = _sample(style.GREY, "o", "none", "white")
     return key | {f"not significant (FDR {100 * view.effect.attrs['fdr']:g}%)": hollow}

@@ -19,11 +19,13 @@ LEADING = ("treatment", "lag")
 class View:
     """Tables along treatment, lag and at most two dimensions of the outcome.
 
-    ``tables`` has the main one first, and any to set beside it. ``where`` names what was selected.
+    ``tables`` has the main one first, and any to set beside it. ``where`` names what was selected,
+    and ``left_out`` what did not fit.
     """
 
     tables: dict[str, xr.Dataset]
     where: str
+    left_out: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, tables: Mapping[str, xr.Dataset], at: Mapping[str, Any]) -> Self:
@@ -64,15 +66,20 @@ class View:
         """Index every table."""
         return replace(self, tables={k: table.isel(indices) for k, table in self.tables.items()})
 
+    def only(self, dim: Hashable, kept: np.ndarray, which: str) -> Self:
+        """Keep some places along a dimension, and say ``which`` if that leaves any out."""
+        if len(kept) == (size := self.effect.sizes[dim]):
+            return self
+        note = f"Shown: {len(kept)} of {size:,} {which}; choose others with {dim}=[...]."
+        return replace(self.isel({dim: kept}), left_out=(*self.left_out, note))
+
     @property
     def heading(self) -> str:
         """What responds to what, and where."""
         attrs, pushed = self.effect.attrs, [str(name) for name in self.effect.treatment.values]
-        cause, word = (
-            attrs.get("cause", listed(pushed)),
-            "in" if "events" in self.effect.coords else "to",
-        )
-        return f"{attrs['quantity'].capitalize()} of {attrs['outcome']}{self.where} {word} {cause}"
+        word, quantity = "in" if "events" in self.effect.coords else "to", attrs["quantity"]
+        cause = f"{attrs.get('season', '')} {attrs.get('cause', listed(pushed))}".strip()
+        return f"{quantity.capitalize()} of {attrs['outcome']}{self.where} {word} {cause}"
 
     def title(self, treatment: int, lag: int | None = None, place: str = "") -> str:
         """Return what sets one panel apart from the others."""
@@ -83,7 +90,11 @@ class View:
                 units = f"× {units}"
             elif abs(steps) == 1:
                 units = units.removesuffix("s")
-            words.append(f"lag {steps} {units}".strip())
+            # Seasons at lag 0 may lie in two years, and the heading names them.
+            elif units == "years" and not steps:
+                units = ""
+            alone = not (units or steps) and self.shape[1] == 1
+            words.append(f"lag {steps} {units}".strip() * (not alone))
         return ", ".join(filter(None, words))
 
 
@@ -115,23 +126,16 @@ class Sheet:
         self.divided = self.own or len(given) != groups * count
         self.view, self.count, self.columns = view, count, columns
         self.axes: list[Any] = given
-        if self.own:
-            figure, options = style.new_figure(size), {}
-            grid = figure.add_gridspec(groups * self.rows, columns)
-        elif not self.divided:
+        if not self.divided:
             return
-        elif len(given) == 1 and given[0].get_subplotspec() is not None:
-            figure, options = given[0].figure, {"projection": getattr(given[0], "projection", None)}
-            spacing = {} if figure.figure.get_layout_engine() else {"wspace": 0.15, "hspace": 0.4}
-            grid = given[0].get_subplotspec().subgridspec(groups * self.rows, columns, **spacing)
-            given[0].remove()
-        else:
+        options = {"projection": getattr(given[0], "projection", None)} if given else {}
+        if (grid := style.subplots(ax, groups * self.rows, columns, size)) is None:
             raise InputError(
                 f"This figure has {groups * count} panels, but ax holds {len(given)} axes; give "
                 "one subplot to divide or one for each panel, or select panels as with lag=[0, 3]."
             )
         self.axes = [
-            figure.add_subplot(grid[group * self.rows + i // columns, i % columns], **options)
+            grid.figure.add_subplot(grid[group * self.rows + i // columns, i % columns], **options)
             for group, i in np.ndindex(groups, count)
         ]
 
@@ -172,19 +176,18 @@ class Sheet:
             ax.set_title(words, loc="left", fontsize=size, y=height, pad=4 if several else 6)
         if self.own and several:
             figure.suptitle(wrap(view.heading, whole, 11), x=0.01, ha="left", fontsize=11)
-        if note and self.own:
-            figure.supxlabel(wrap(note, whole, 8), x=0.01, ha="left", fontsize=8, color="0.25")
-        elif note:
-            ax = self.axes[-1 - (self.count - 1) % self.columns if self.divided else -1]
-            below = {"xytext": (0, -32 if ax.get_xlabel() else -18), "textcoords": "offset points"}
-            words = wrap(note, style.size_in_points(ax)[0], 8)
-            ax.annotate(words, (0, 0), xycoords="axes fraction", va="top", fontsize=8, **below)
+        last = self.axes[-1 - (self.count - 1) % self.columns if self.divided else -1]
+        if not (key and self.own):
+            style.footnote(last, " ".join(filter(None, (note, *view.left_out))), self.own)
         if key:
             look: dict[str, Any] = {"frameon": False, "fontsize": "small"}
             handles, labels = list(key.values()), list(key)
             if self.own:
                 columns = len(key) if whole > 4.5 * sum(len(each) + 9 for each in key) else 2
-                figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
+                # Matplotlib would lay a footnote over the legend.
+                look |= {"title": wrap(" ".join(view.left_out), whole, 8), "title_fontsize": 8}
+                look |= {"loc": "outside lower center", "ncols": columns}
+                figure.legend(handles, labels, **look).set_gid(style.OUR_LEGEND)
             else:
                 self.axes[0].legend(handles, labels, **look)
         return figure

@@ -28,6 +28,8 @@ WIDTH, HEIGHT = 7.2, 9.0
 _LETTER = 0.52
 # An axis has room for about this many names.
 _NAMES = 50
+# Tells the legend under one of our figures from any that a caller adds.
+OUR_LEGEND = "xpcf-legend"
 
 
 def text(value: Any, width: int = 60) -> str:
@@ -42,7 +44,7 @@ def wrap(words: str, width: float, size: float) -> str:
 
 def entry(value: Any) -> str:
     """Make users' text safe for a legend, which hides a name that starts with an underscore."""
-    return f" {text(value)}"
+    return " " * str(value).startswith("_") + text(value)
 
 
 def sentence(words: str) -> str:
@@ -90,7 +92,24 @@ def given_axes(ax: Any) -> list[Any]:
     given = [] if ax is None else list(np.ravel(np.array(ax, dtype=object)))
     if not all(hasattr(each, "get_subplotspec") for each in given):
         raise InputError(f"ax takes Matplotlib axes, not {ax!r}.")
+    if any(each.figure is None for each in given):
+        raise InputError(
+            "An earlier figure has taken the place of this ax. To draw on its panels again, pass "
+            "those: ax=figure.axes."
+        )
     return given
+
+
+def subplots(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> Any:
+    """Return a grid on a new figure or in the place of one subplot; None for any other ``ax``."""
+    if not (given := given_axes(ax)):
+        return new_figure(size).add_gridspec(rows, columns)
+    if len(given) > 1 or given[0].get_subplotspec() is None:
+        return None
+    spacing = {} if figure_of(given[0]).get_layout_engine() else {"wspace": 0.15, "hspace": 0.4}
+    grid = given[0].get_subplotspec().subgridspec(rows, columns, **spacing)
+    given[0].remove()
+    return grid
 
 
 def figure_of(ax: Axes) -> Figure:
@@ -103,6 +122,23 @@ def finish(ax: Axes, title: str) -> Figure:
     """Set a title that is already safe, and return the figure."""
     ax.set_title(title, loc="left", fontsize="medium")
     return figure_of(ax)
+
+
+def footnote(ax: Axes, note: str, own: bool) -> None:
+    """Write a note under a figure of our ``own``, or else under one of the caller's axes."""
+    figure = figure_of(ax)
+    if note and own:
+        words = wrap(note, figure.get_figwidth() * 72, 8)
+        figure.supxlabel(words, x=0.01, ha="left", fontsize=8, color="0.25")
+    elif note:
+        below: dict[str, Any] = {"xytext": (0, -32 if ax.get_xlabel() else -18), "va": "top"}
+        below |= {"xycoords": "axes fraction", "textcoords": "offset points"}
+        ax.annotate(wrap(note, size_in_points(ax)[0], 8), (0, 0), fontsize=8, **below)
+
+
+def thinned(name: Any, step: int) -> str:
+    """Name an axis, and say so if only some of its labels fit."""
+    return text(str(name) + f" (one in {step} is named)" * (step > 1))
 
 
 def legend_above(ax: Axes, columns: int, key: dict[str, Any] | None = None) -> None:
@@ -148,18 +184,20 @@ def _points_down(coord: xr.DataArray) -> bool:
 
 def dimension(axis: Any, coord: xr.DataArray, names: np.ndarray | None, shown: bool) -> None:
     """Give an axis the ticks of a dimension and, if ``shown``, their labels and its name."""
-    upright = axis.axis_name == "y"
+    from matplotlib.ticker import MaxNLocator
+
+    upright, words = axis.axis_name == "y", label(coord, 40)
     if names is not None:
-        places = np.arange(0, len(names), -(-len(names) // (_NAMES if upright else _NAMES // 3)))
-        labels = [text(name, 200) for name in names[places]]
-        axis.set_ticks(places, labels, rotation=0 if upright else 90)
+        step = -(-len(names) // (_NAMES if upright else _NAMES // 3))
+        labels = [text(name, 200) for name in names[::step]]
+        axis.set_ticks(np.arange(0, len(names), step), labels, rotation=0 if upright else 90)
+        words = thinned(coord.name, step) * (step > 1)
     elif coord.dtype.kind in "iu":
-        axis.get_major_locator().set_params(integer=True)
-        if coord.name == "lag" and coord.size <= 13 and np.ptp(coord.values) < 2 * 13:
-            axis.set_ticks(coord.values[:: 1 if coord.size < 8 else 2])
+        steps = [1, 2, 3, 6, 10] if coord.name == "lag" else [1, 2, 5, 10]
+        axis.set_major_locator(MaxNLocator("auto", steps=steps, integer=True, min_n_ticks=1))
     if upright and (names is not None or _points_down(coord)):
         axis.set_inverted(True)
     axis.set_tick_params(labelsize="small", label1On=shown)
-    if shown and names is None:
-        words = label(coord, 40).replace("degrees_north", "°N").replace("degrees_east", "°E")
+    if shown and words:
+        words = words.replace("degrees_north", "°N").replace("degrees_east", "°E")
         axis.set_label_text(words, fontsize="small")

@@ -12,6 +12,7 @@ import xarray as xr
 
 from xpcf.results import storage
 from xpcf.results.files import PathLike, write_netcdf, write_zarr
+from xpcf.results.summaries.facts import seasons
 from xpcf.results.summaries.layout import Summary
 from xpcf.results.summaries.methods import methods_text
 
@@ -47,6 +48,11 @@ class Result:
             return self
         report = self.report | {"notes": [*notes, *self.report.get("notes", [])]}
         return replace(self, _meta={**self._meta, "report": report})
+
+    def _with_seasons(self, table: xr.Dataset) -> xr.Dataset:
+        """Tell a figure the seasons of treatment and outcome."""
+        names = dict.fromkeys(filter(None, seasons(self._meta["report"])))
+        return table.assign_attrs(seasons=" on ".join(names))
 
     def _summary(self) -> Summary:
         raise NotImplementedError

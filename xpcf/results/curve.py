@@ -226,7 +226,9 @@ class CurveResult(Result):
         -------
         matplotlib.figure.Figure
         """
-        return estimates.curve(self.curve, self._datasets["samples"].treatment, ax)
+        return estimates.curve(
+            self._with_seasons(self.curve), self._datasets["samples"].treatment, ax
+        )
 
 
 def _observed(knots: Floats, values: Floats, discrete: bool, hint: str) -> np.ndarray:

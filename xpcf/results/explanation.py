@@ -8,6 +8,7 @@ import xarray as xr
 from xpcf.plot.explanations import explanation
 from xpcf.results.base import Result
 from xpcf.results.summaries.explanations import of_explanation
+from xpcf.results.summaries.facts import in_season
 from xpcf.results.summaries.layout import Summary
 
 if TYPE_CHECKING:
@@ -76,4 +77,6 @@ class ExplainResult(Result):
         matplotlib.figure.Figure
         """
         time, parts = self._meta["report"]["explanation"]["dim"], self._datasets["parts"]
-        return explanation(parts, self.skill, self.trends, time, year, ax, keywords)
+        trends = self.trends
+        trends.attrs["outcome"] = in_season(trends.attrs["outcome"], self._meta["report"]["span"])
+        return explanation(parts, self.skill, trends, time, year, ax, keywords)

@@ -108,7 +108,7 @@ class FitFindings(Result):
     def _rows(self) -> dict[str, xr.Dataset]:
         named = self.confounders.sizes["confounder"] > 0
         return estimates.effect_rows(
-            self.effects, named, self.effect_given_past, bool(self.loadings)
+            self._with_seasons(self.effects), named, self.effect_given_past, bool(self.loadings)
         )
 
     def flip(self, *confounders: int) -> Self:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from xpcf.errors import InputError
 from xpcf.results.base import Result
+from xpcf.results.summaries.facts import used_periods
 from xpcf.results.tables import GIVEN_PAST
 
 _NAMES = ["result", "quantity", "treatment", "outcome", "lag"]
@@ -102,7 +103,7 @@ def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
     facts = {
         "lag": result.settings.get("lag"),
         "samples": report.get("dynamics", report)["samples"],
-        "span": report["span"],
+        "span": next(iter(used_periods(report).values())),
         "field": ", ".join(report.get("fields", ())) or report.get("proxy"),
     }
     if result.kind == "fit":

@@ -10,6 +10,7 @@ from xpcf.errors import InputError
 from xpcf.plot.pathways import diagram
 from xpcf.plot.responses import in_panels, response
 from xpcf.results.base import Result
+from xpcf.results.summaries.facts import in_season, seasons
 from xpcf.results.summaries.layout import Summary
 from xpcf.results.summaries.responses import of_response
 
@@ -96,6 +97,7 @@ class ResponseResult(Result):
         impulse: bool = False,
         cumulative: bool = False,
         ax: Any = None,
+        label: str | None = None,
         **keywords: Any,
     ) -> "Figure":
         """Draw lag curves, stippled maps or a forest plot, as the dimensions suggest.
@@ -105,7 +107,9 @@ class ResponseResult(Result):
         unadjusted, impulse, cumulative : bool
             Draw that table in place of `effect`.
         ax : matplotlib Axes or a sequence of them, optional
-            A subplot to divide, or axes for each panel.
+            A subplot to divide, or axes for each panel. Curves join any that are there already.
+        label : str, optional
+            Draw the curve without the unadjusted one, in a colour of its own and under this name.
         **keywords
             One label or several for any dimension, such as ``lag=[0, 3]`` or ``lat=50, lon=200``.
             Maps also take ``cmap``, ``vmin``, ``vmax``, ``levels``, ``extend`` and ``projection``.
@@ -118,7 +122,8 @@ class ResponseResult(Result):
         if len(names := [name for name, wanted in asked.items() if wanted]) > 1:
             raise InputError(f"A figure shows one of {names}; call plot() once for each.")
         both = {"adjusted": self.effect, "unadjusted": self.unadjusted}
-        return self._drawn({name: self._dataset(name) for name in names} or both, [], ax, keywords)
+        tables = {name: self._dataset(name) for name in names} or both
+        return self._drawn(tables, [], ax, keywords | {"label": label})
 
     def plot_pathways(self, *, ax: Any = None, **keywords: Any) -> "Figure":
         """Draw `pathways`: a diagram for one series, and otherwise a panel for each path.
@@ -137,7 +142,12 @@ class ResponseResult(Result):
             raise InputError("This response has no pathways; name its mediators with through=.")
         if self._cells or "path" in keywords:
             return self._drawn({"adjusted": table}, ["path"], ax, keywords)
-        return diagram(table, ax, keywords)
+        return diagram(self._with_seasons(table), ax, keywords)
+
+    def _with_seasons(self, table: xr.Dataset) -> xr.Dataset:
+        periods, name = self._meta["report"]["periods"], table.attrs["outcome"]
+        season, _ = seasons(self._meta["report"])
+        return table.assign_attrs(season=season, outcome=in_season(name, periods[name]))
 
     @property
     def _cells(self) -> set[Hashable]:
@@ -149,5 +159,6 @@ class ResponseResult(Result):
     ) -> "Figure":
         """Give each label of some ``dims`` its own panels, and each group if they have cells."""
         by = self._meta["report"].get("by", [])
+        tables = {kind: self._with_seasons(table) for kind, table in tables.items()}
         dims = dims + by * bool(dims or self._cells or len(by) > 1)
         return in_panels(tables, dims, ax, keywords) if dims else response(tables, ax, keywords)

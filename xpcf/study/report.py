@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xpcf.core.arrays import Bools
 from xpcf.inputs.time.years import describe
 from xpcf.study.study import Study
 from xpcf.study.terms import Term
@@ -44,19 +45,23 @@ def dominant_samples(study: Study, term: Term) -> list[str]:
     ]
 
 
+def periods(study: Study, used: Bools | slice = slice(None)) -> dict[str, str]:
+    """Give the span of each series in some of the samples."""
+    return {
+        term.name: describe(term.pairing.series, term.pairing.rows(term.shift)[study.rows[used]])
+        for term in [*study.playing("treatment", "outcome"), *study.playing("mediator")]
+    }
+
+
 def study_report(study: Study) -> dict[str, Any]:
     """Describe the samples that were kept, and count the others by reason."""
     series = study.playing("treatment", "outcome")
-    periods = {
-        term.name: describe(term.pairing.series, term.pairing.rows(term.shift)[study.rows])
-        for term in [*series, *study.playing("mediator")]
-    }
     return _ensemble_report(study) | {
         "dominant": [each for term in series for each in dominant_samples(study, term)],
         "binary": any(term.binary for term in study.playing("outcome")),
         "samples": len(study.rows),
         "span": describe(study.whole, study.rows),
-        "periods": periods,
+        "periods": periods(study),
         "frequency": str(study.axis.frequency),
         "breaks": study.index.breaks,
         "dropped": study.dropped,

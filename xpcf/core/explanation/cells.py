@@ -14,6 +14,8 @@ from xpcf.core.regression.solver import Estimate
 from xpcf.core.spectrum import MIN_DOF
 
 PARTS = ("total", "explained", "residual")
+# The number of samples, the times of the first and the last, and the skill.
+FACTS = ("counts", "first", "last", "skill")
 # A cell with up to this share of gaps takes them for ordinary weather. Others are learnt from their
 # own samples, which takes far longer.
 FEW_GAPS = 0.1
@@ -48,26 +50,26 @@ class Samples:
         return time @ columns[rows] / (time @ time).clip(np.finfo(float).tiny)
 
     def judge(self, outcomes: Floats, explained: Floats, link: Floats) -> Floats:
-        """Return rows of the samples, the skill, and the three numbers of each part's trend.
+        """Return rows of the `FACTS`, and then the three numbers of each part's trend.
 
         ``link`` is the variance that errors in the slopes add to the trends of the two parts.
         """
         if self.average:
             outcomes, explained = self.average(outcomes), self.average(explained)
-        found = np.full((2 + 3 * len(PARTS), outcomes.shape[1]), np.nan)
+        found = np.full((len(FACTS) + 3 * len(PARTS), outcomes.shape[1]), np.nan)
         for rows, cells in _by_gaps(~np.isnan(explained), self.background):
             y, fitted = (each[np.ix_(rows, cells)] for each in (outcomes, explained))
             background, level = self.background.take(rows), self.level.take(rows)
             whole, left = (np.sum(background.remove(each) ** 2, axis=0) for each in (y, y - fitted))
             constant = cells[whole <= ROUNDING**2 * np.sum(y**2, axis=0)]
-            found[0, cells] = rows.sum()
-            found[1, cells] = 1 - left / whole.clip(np.finfo(float).tiny)
+            found[:3, cells] = np.c_[[rows.sum(), self.time[rows].min(), self.time[rows].max()]]
+            found[3, cells] = 1 - left / whole.clip(np.finfo(float).tiny)
             time, y, fitted = (level.remove(each) for each in (self.time[rows], y, fitted))
             for i, part in enumerate((y, fitted, y - fitted)):
                 trend = trends(time, part, self.years[rows])
                 stderr = np.sqrt(trend.stderr**2 + link[cells] * (PARTS[i] != "total"))
-                found[2 + 3 * i : 5 + 3 * i, cells] = trend.value, stderr, trend.dof
-            found[1:, constant] = np.nan
+                found[4 + 3 * i : 7 + 3 * i, cells] = trend.value, stderr, trend.dof
+            found[3:, constant] = np.nan
         return found
 
 
@@ -103,11 +105,11 @@ class Explanation:
         return np.vstack([self.samples.judge(values, explained, link), *[explained] * self.whole])
 
     @staticmethod
-    def unpack(found: Floats) -> tuple[Floats, Floats, Estimate, Floats]:
-        """Return the counts, the skill, the trends of the `PARTS`, and any explained values."""
-        end = 2 + 3 * len(PARTS)
-        parts = Estimate(*(found[2 + i : end : 3] for i in range(3)))
-        return found[0], found[1], parts, found[end:]
+    def unpack(found: Floats) -> tuple[dict[str, Floats], Estimate, Floats]:
+        """Return the `FACTS`, the trends of the `PARTS`, and any explained values."""
+        facts, parts, explained = np.split(found, np.cumsum([len(FACTS), 3 * len(PARTS)]))
+        trends = Estimate(*(parts[i::3] for i in range(3)))
+        return dict(zip(FACTS, facts, strict=True)), trends, explained
 
     def explained(self, values: Floats) -> Floats:
         """Return the explained part of each column; NaN where it is missing, or too short."""

@@ -21,8 +21,18 @@ from xpcf.core.spectrum import MIN_DOF
 KINDS = ("effect", "impulse", "cumulative", "unadjusted")
 # The samples behind an effect; the outcome's spread; the treatment's own course; the share of its
 # variance that the instrument has; whether the cell seems to act on it; whether more of the field
-# was admitted; and the p-value of equal effects in all groups.
-FACTS = ("counts", "spread", "event", "share", "guarded", "admitted", "homogeneity")
+# was admitted; the p-value of equal effects in all groups; and the first and last sample's time.
+FACTS = (
+    "counts",
+    "spread",
+    "event",
+    "share",
+    "guarded",
+    "admitted",
+    "homogeneity",
+    "first",
+    "last",
+)
 # The spread of fewer events says too little of a composite's error.
 FEWEST_EVENTS = 5
 # Cells that share their gaps are solved together, if there are this many.
@@ -83,6 +93,8 @@ class Responses:
         Between them they hold each treatment once for each of the event's groups.
     samples : Design
         The controls of the samples, beyond those of the pushes.
+    times : ndarray
+        Those of the samples.
     mediators : Mediators or None
     starts : ndarray of bool, shape (slopes, k, samples), or None
         Where the events start that each slope compares. A cell needs `FEWEST_EVENTS` of each.
@@ -93,6 +105,7 @@ class Responses:
     impulse: LocalProjection | Pushing
     plain: list[LocalProjection]
     samples: Design
+    times: Floats
     mediators: Mediators | None
     starts: Bools | None = None
 
@@ -254,6 +267,7 @@ class _Cells:
         slopes = [two_stage(instruments, x * known, a[None])[1] for a in np.where(known, later, 0)]
         course = np.einsum("icig->cig", np.reshape(slopes, (len(later), -1, len(later), groups)))
         sizes = (np.vecdot(instruments, instruments) * np.vecdot(x, x)).clip(np.finfo(float).tiny)
+        used = sample.known & pushes.reached
         facts = [
             np.tile(counts, len(later)),
             np.sqrt(spread)[:, None],
@@ -262,6 +276,8 @@ class _Cells:
             np.broadcast_to(pushes.guarded, course.shape[:2]).repeat(groups, axis=1),
             pushes.admitted,
             _homogeneity(effect, event) if groups > 1 else np.nan,
+            np.where(used, model.times, np.inf).min(axis=1, keepdims=True),
+            np.where(used, model.times, -np.inf).max(axis=1, keepdims=True),
         ]
         return np.stack([np.broadcast_to(each, self.shape) for each in facts], axis=1)
 

@@ -1,6 +1,7 @@
 """The pushes of a treatment as each cell sees them, and the cell's response to their event."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -163,6 +164,12 @@ class Pushes:
         nearest = np.where(self.guarded, CLEAR - ahead, 0)[..., None]
         earliest = self.lasts[..., None] + max(event.length - 1, -ahead)
         return (nearest <= back) & (back <= np.maximum(earliest, nearest))
+
+    @cached_property
+    def reached(self) -> Bools:
+        """Which samples have a push within them, for each cell or for all."""
+        event, pushed = self.event, self.line.waves(self.solver.projection.present)
+        return event.ends.values(pushed * self.line.weighing(np.ones(event.length))) > 0.5
 
     def met(self, known: Bools) -> Floats:
         """Count, by group, the ``known`` samples with a push 0, 1, ... steps before their end."""

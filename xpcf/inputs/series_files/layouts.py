@@ -20,7 +20,10 @@ from xpcf.inputs.tidy import END, START
 
 _MET_OFFICE = {"win": "DJF", "spr": "MAM", "sum": "JJA", "aut": "SON"}
 _WHOLE_YEAR = dict.fromkeys(("year", "annual", "j-d"), "ANN")
-_CRU_TITLE = re.compile(r"parameter = (?P<long_name>.+?) *: Units = (?P<units>.*[^\s,;\"])")
+_CRU_TITLE = re.compile(
+    r"(?:Country = (?P<country>.+?) *: )?"
+    r"parameter = (?P<long_name>.+?) *: Units = (?P<units>.*[^\s,;\"])"
+)
 _KNMI_TITLE = re.compile(r"^# *\S+ \[(?P<units>[^]\n]+)\] *(?P<long_name>.*\S)?", re.M)
 _KNMI_CODE = -999.9
 _DECLARED_CODE = re.compile(

@@ -1,15 +1,16 @@
 """The summary of an explanation."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xpcf.plot.layers import names as place_names
 from xpcf.plot.style import interval as level
 from xpcf.results.summaries.facts import data_facts
 from xpcf.results.summaries.layout import (
     MOST_ROWS,
+    NAMED,
     Datasets,
     Meta,
     Summary,
@@ -18,7 +19,9 @@ from xpcf.results.summaries.layout import (
     interval,
     listed,
     number,
+    of_places,
     p_value,
+    place_name,
     stretch,
 )
 
@@ -49,9 +52,15 @@ def of_explanation(datasets: Datasets, meta: Meta) -> Summary:
     if cells.skill.size == 1:
         body.append(_by_part(trends.squeeze([*cells.dims])))
     elif cells.skill.ndim == 1 and cells.skill.size <= MOST_ROWS:
-        body.append(_by_place(cells.skill, trends))
+        body.append(_by_place(cells.skill, trends, range(cells.skill.size)))
+    elif of_places(cells.skill.dims, cells.area.attrs["weights"]):
+        best = np.argsort(-cells.skill.values)[:NAMED]
+        text = (
+            f"The {NAMED} best explained of the {cells.skill.size:,} places; trends has them all:"
+        )
+        body += [_by_area(trends, known, True), text, _by_place(cells.skill, trends, best)]
     else:
-        body.append(_by_area(trends, known))
+        body.append(_by_area(trends, known, False))
     facts = data_facts(report, settings)
     if by_indices(report):
         facts = [(key, text) for key, text in facts if key != "Field"]
@@ -92,25 +101,24 @@ def _by_part(trends: xr.Dataset) -> Table:
     return [["part", "trend", level(trends), "p"], *table]
 
 
-def _by_place(skill: xr.DataArray, trends: xr.Dataset) -> Table:
+def _by_place(skill: xr.DataArray, trends: xr.Dataset, places: Iterable[int]) -> Table:
     (dim,), parts = skill.dims, [str(part) for part in trends.part.values]
-    names = skill[dim].values if (named := place_names(skill, dim)) is None else named
     table = [[str(dim), "skill", *parts, f"the residual's {level(trends)}"]]
-    for i, name in enumerate(names):
+    for i in places:
+        name = place_name(skill, dim, i)
         row = trends.isel({dim: i})
         share = "-" if np.isnan(skill[i]) else f"{float(skill[i]):.2f}"
-        table.append(
-            [str(name), share, *map(number, row.estimate.values), interval(row.isel(part=-1))]
-        )
+        table.append([name, share, *map(number, row.estimate.values), interval(row.isel(part=-1))])
     return table
 
 
-def _by_area(trends: xr.Dataset, areas: xr.DataArray) -> Table:
+def _by_area(trends: xr.Dataset, areas: xr.DataArray, counted: bool) -> Table:
     means = trends[["estimate", "significant"]].astype(float).weighted(areas).mean(areas.dims)
     rows = zip(trends.part.values, means.estimate.values, means.significant.values, strict=True)
+    passing = "places that pass" if counted else "area that passes"
     header = [
         "part",
         "mean trend",
-        f"area that passes at a false discovery rate of {trends.attrs['fdr']:g}",
+        f"{passing} at a false discovery rate of {trends.attrs['fdr']:g}",
     ]
     return [header, *([str(part), number(mean), f"{share:.1%}"] for part, mean, share in rows)]

@@ -92,6 +92,22 @@ def has_no_field(report: dict[str, Any]) -> bool:
     return report.get("fields") == {}
 
 
+def used_periods(report: dict[str, Any]) -> dict[str, str]:
+    """Return each series' span in the samples that were used. Older results know only more."""
+    return report.get("used") or report.get("periods") or {"": report["span"]}
+
+
+def in_season(name: str, span: str) -> str:
+    """Put before a name any season that a ``span`` of its samples starts with."""
+    return f"{span.split()[0]} {name}".strip() if span[:1].isalpha() else name
+
+
+def seasons(report: dict[str, Any]) -> tuple[str, str]:
+    """Return the seasons of the treatment and of the outcome, as far as they are known."""
+    spans = [*report.get("periods", {}).values()] or [""]
+    return in_season("", spans[0]), in_season("", spans[-1])
+
+
 def event_basis(name: str, report: dict[str, Any]) -> str:
     """Say how much of a treatment the response to an event rests on."""
     event = report["event"]

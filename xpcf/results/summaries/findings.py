@@ -19,6 +19,7 @@ from xpcf.results.summaries.facts import (
     past,
 )
 from xpcf.results.summaries.layout import (
+    MOST_ROWS,
     Datasets,
     Meta,
     Summary,
@@ -29,11 +30,13 @@ from xpcf.results.summaries.layout import (
     number,
     p_value,
     pair,
-    some_rows,
+    shortened,
     statement,
 )
 from xpcf.results.tables import outcome_name
 
+# So many points give the shape of a curve that has too many to list.
+CURVE_ROWS = 7
 LONE_SERIES = (
     "The proxy is a single series, so nothing tells how noisy it is. The back door takes it to be "
     "exact; SKPV takes the outcome to be free of noise instead. Where the two curves differ by "
@@ -50,14 +53,16 @@ def of_fit(datasets: Datasets, meta: Meta) -> Summary:
     alone, binary = has_no_field(report), report.get("binary", False)
     given = listed(_adjusted(report)) or "trend and season" if alone else "the field"
     noun = "change in probability" if binary else "effect"
-    body: list[str | Table] = [f"Adjusted for {given}, the {noun} is {statement(effect)}."]
-    if report.get("field_share"):
-        body = _two_questions(x, report, effect, datasets.get("effect_given_past"))
+    lead = f"Adjusted for {given}, the {noun} is {statement(effect)}."
+    lead += f" Unadjusted, it is {number(effects.estimate.sel(adjustment='none'))}."
+    body: list[str | Table] = [lead]
+    body += [] if alone else _confounders(chosen, report, settings, "best_candidate" in datasets)
     body.append(_by_adjustment(effects, report, chosen.sizes["component"]))
     apart = abs(effects.estimate.sel(adjustment="selected") - effect.estimate) > 2 * effect.stderr
     if chosen.sizes["component"] and apart:
         body.append("Quote the last row: the named confounders alone leave out part of the field.")
-    body += [] if alone else _confounders(chosen, report, settings, "best_candidate" in datasets)
+    if report.get("field_share"):
+        body.append(_for_an_index(x, report, datasets.get("effect_given_past")))
 
     memory = len(report["partial_autocorrelations"])
     errors = "the past takes up the persistence" if past(report) else "no persistence found"
@@ -85,22 +90,17 @@ def _mostly_field(x: str, share: float) -> str:
     return f"The field accounts for most of the treatment: {share:.0%} of the variance of {x}."
 
 
-def _two_questions(
-    x: str, report: dict[str, Any], effect: xr.Dataset, other: xr.Dataset | None
-) -> list[str | Table]:
-    """Say that the field holds most of the treatment, and what each estimate then means."""
-    answer = "has too few samples here" if other is None else f"is {statement(other)}"
-    event = report.get("event_given_past")
-    question = f"what does an event in {x} do" if event else f"what follows a push in {x}"
-    return [
-        f"{_mostly_field(x, report['field_share'])} So check which question is yours.",
-        f"Adjusted for the field at the same time, the effect is {statement(effect)}. It answers: "
-        f"does the part of {x} that the field does not hold matter? Quote it if the field drives "
-        "the treatment.",
-        f"Adjusted for the field's past only (the step before), the effect {answer}. It answers: "
-        f"{question}, with the pattern that goes with it? Quote it if the "
-        "treatment is an index of the field." + f" {GUARDED}" * bool(event and event["guarded"]),
-    ]
+def _for_an_index(x: str, report: dict[str, Any], other: xr.Dataset | None) -> str:
+    """Say that the field holds most of the treatment, and give the answer for an index of it."""
+    text = f"{_mostly_field(x, report['field_share'])} The effect is that of the rest."
+    if other is None:
+        return f"{text} If {x} is an index of the field, use response()."
+    guarded = report.get("event_given_past", {}).get("guarded", False)
+    return (
+        f"{text} Given only the field's past (effect_given_past), it is {statement(other)}. That "
+        "does not remove a driver in the field, and suits only a treatment that is an index of "
+        "the field." + f" {GUARDED}" * guarded
+    )
 
 
 def _by_adjustment(effects: xr.Dataset, report: dict[str, Any], named: int) -> Table:
@@ -164,16 +164,19 @@ def of_curve(datasets: Datasets, meta: Meta, spline: kernels.Spline | None) -> S
         band = f"{100 * settings['confidence']:g}% {curve.attrs['band']} band"
     others = [name for name in (kernels.SINGLE_PROXY, "unadjusted") if name in curve]
     mean = f"probability of {y}" if report.get("binary") else f"mean {y}"
-    table = [[x, mean, band, *others, "samples nearby"]]
-    for i in some_rows(curve.sizes["treatment"], 7):
+
+    def cells(i: int) -> list[str]:
         row = curve.isel(treatment=i)
         at, estimate, lower, upper, *beside = (
             f"{float(row[name]):.5g}"
             for name in ("treatment", "estimate", "lower", "upper", *others)
         )
         edges = "-" if np.isnan(row.lower) else f"{lower} to {upper}"
-        table.append([at, estimate, edges, *beside, f"{float(row.support):.0f}"])
-    body: list[str | Table] = [LONE_SERIES, table] if kernels.SINGLE_PROXY in curve else [table]
+        return [at, estimate, edges, *beside, f"{float(row.support):.0f}"]
+
+    header, size = [x, mean, band, *others, "samples nearby"], curve.sizes["treatment"]
+    body = shortened(header, size, cells, size if size <= MOST_ROWS else CURVE_ROWS)
+    body = [LONE_SERIES, *body] if kernels.SINGLE_PROXY in curve else body
     if share := report.get("field_share"):
         lead = (
             f"{_mostly_field(x, share)} This curve is for the part that the field does not hold. "

@@ -1,7 +1,7 @@
 """The parts of a summary, and how they and their numbers are written."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from html import escape
@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xpcf.plot.layers import describe, names
 from xpcf.plot.sheets import listed as listed
 
 Datasets = Mapping[str, xr.Dataset]
 Meta = Mapping[str, dict[str, Any]]
 Table = list[list[str]]
 WIDTH, MOST_ROWS = 96, 25
+# Of more places than a table holds, so many are named.
+NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,21 @@ def stretch(steps: Sequence[int]) -> str:
     return listed([each for part in parts for each in part])
 
 
-def some_rows(size: int, most: int = MOST_ROWS) -> np.ndarray:
-    """Return evenly spaced rows of a table."""
-    return np.unique(np.linspace(0, size - 1, most).round().astype(int))
+def shortened(
+    header: list[str], size: int, row: Callable[[int], list[str]], most: int = MOST_ROWS
+) -> list[str | Table]:
+    """Make a table of ``size`` rows or, with a word of it, of the ``most`` that it has room for."""
+    shown = np.unique(np.linspace(0, size - 1, most).round().astype(int))
+    note = f"These are {len(shown)} of its {size:,} rows, evenly spaced."
+    return [[header, *map(row, shown)], *[note] * (size > most)]
+
+
+def of_places(dims: Sequence[Any], weights: str) -> bool:
+    """Tell whether an outcome's cells are to be counted, like stations, having no area."""
+    return len(dims) == 1 and weights.startswith("equal")
+
+
+def place_name(cells: xr.DataArray, dim: Any, index: int) -> str:
+    """Name one of such places, by its position if it has no other name."""
+    named = names(cells, dim)
+    return ", ".join(describe(cells, {dim: index})) if named is None else str(named[index])

@@ -1,5 +1,8 @@
 """A paragraph for a paper's methods section, from what a result records."""
 
+import re
+from importlib.resources import files
+
 from xpcf.core import kernels
 from xpcf.core.regression.candidates import SERIES
 from xpcf.results.summaries.explanations import CAVEAT, by_indices, model
@@ -29,62 +32,19 @@ _WITHOUT_FIELD = (
     "A causal reading assumes that these controls hold every common driver of the two series, and "
     "nothing that either causes."
 )
-# The works that a paragraph may cite, by the words that cite them.
-_REFERENCES = {
-    "Belloni et al. 2014": (
-        "Belloni, A., V. Chernozhukov and C. Hansen (2014). Inference on treatment effects after "
-        "selection among high-dimensional controls. Review of Economic Studies 81, 608-650."
-    ),
-    "Benjamini and Hochberg 1995": (
-        "Benjamini, Y. and Y. Hochberg (1995). Controlling the false discovery rate: a practical "
-        "and powerful approach to multiple testing. Journal of the Royal Statistical Society B 57, "
-        "289-300."
-    ),
-    "Cardoso and Souloumiac 1996": (
-        "Cardoso, J.-F. and A. Souloumiac (1996). Jacobi angles for simultaneous diagonalization. "
-        "SIAM Journal on Matrix Analysis and Applications 17, 161-164."
-    ),
-    "Frankignoul et al. 1998": (
-        "Frankignoul, C., A. Czaja and B. L'Heveder (1998). Air-sea feedback in the North Atlantic "
-        "and surface boundary conditions for ocean models. Journal of Climate 11, 2310-2324."
-    ),
-    "Herbst and Johannsen 2024": (
-        "Herbst, E. P. and B. K. Johannsen (2024). Bias in local projections. Journal of "
-        "Econometrics 240, 105655."
-    ),
-    "Hyvärinen and Oja 2000": (
-        "Hyvärinen, A. and E. Oja (2000). Independent component analysis: algorithms and "
-        "applications. Neural Networks 13, 411-430."
-    ),
-    "Jordà 2005": (
-        "Jordà, Ò. (2005). Estimation and inference of impulse responses by local projections. "
-        "American Economic Review 95, 161-182."
-    ),
-    "Mankovich et al. 2024": (
-        "Mankovich, N., H. Durand, E. Diaz, G. Varando and G. Camps-Valls (2024). Recovering "
-        "latent confounders from high-dimensional proxy variables. arXiv:2403.14228."
-    ),
-    "Mastouri et al. 2021": (
-        "Mastouri, A., Y. Zhu, L. Gultchin, A. Korba, R. Silva, M. Kusner, A. Gretton and "
-        "K. Muandet (2021). Proximal causal learning with kernels: two-stage estimation and moment "
-        "restriction. International Conference on Machine Learning, 7512-7523."
-    ),
-    "Montiel Olea and Plagborg-Møller 2021": (
-        "Montiel Olea, J. L. and M. Plagborg-Møller (2021). Local projection inference is simpler "
-        "and more robust than you think. Econometrica 89, 1789-1823."
-    ),
-    "Xu and Gretton 2023": (
-        "Xu, L. and A. Gretton (2023). Kernel single proxy control for deterministic confounding. "
-        "arXiv:2308.04585."
-    ),
-}
 
 
 def methods_text(kind: str, datasets: Datasets, meta: Meta) -> str:
     """Return the paragraph for a kind of result, and then the works that it cites."""
-    paragraph = " ".join([*data(meta), *_KINDS[kind](datasets, meta)])
-    cited = [work for words, work in _REFERENCES.items() if words in paragraph]
+    paragraph = " ".join([*data(datasets, meta), *_KINDS[kind](datasets, meta)])
+    cited = [work for words, work in references().items() if words in paragraph]
     return "\n\n".join([paragraph, *["\n".join(["References", *cited])] * bool(cited)])
+
+
+def references() -> dict[str, str]:
+    """Return the works in the package's list, by the words that cite them."""
+    text = files("xpcf").joinpath("references.md").read_text("utf-8")
+    return dict(re.findall(r"^- \*\*(.+?):\*\* (.+)$", text, re.MULTILINE))
 
 
 def _level(meta: Meta) -> str:
@@ -106,7 +66,7 @@ def _mostly_field(x: str, report: Report, other: bool = False) -> list[str]:
     second = (
         f"A second estimate, adjusted only for the field one step earlier, is the effect of "
         f"{'an event in ' * ('event_given_past' in report)}{x} together with the pattern that goes "
-        "with it."
+        "with it; it does not remove a driver in the field."
     )
     return [
         f"The field accounts for {report['field_share']:.0%} of the variance of {x}, so this is "
@@ -238,14 +198,15 @@ def _parts(datasets: Datasets, report: Report) -> list[str]:
     if report.get("by"):
         said.append(
             f"Each {listed(report['by'])} had a slope of its own, and their equality was tested "
-            "with Welch's allowance for the error of the variances."
+            "with an allowance for the error of the variances (Welch 1951)."
         )
     if "pathways" in datasets:
         said.append(
             f"The paths through {listed([str(m) for m in datasets['pathways'].path.values[2:]])} "
-            "came from a joint regression on the treatment and on the mediators' present and past, "
-            "with the mediators' innovations as their instruments. That assumes that nothing else "
-            "drives both a mediator and the outcome within a step."
+            "(after Kretschmer et al. 2021) came from a joint regression on the treatment and on "
+            "the mediators' present and past, with the mediators' innovations as their "
+            "instruments. That assumes that nothing else drives both a mediator "
+            "and the outcome within a step."
         )
     return said
 
@@ -273,9 +234,6 @@ def _of_response(datasets: Datasets, meta: Meta) -> list[str]:
         said += _corrected(report)
     said += _parts(datasets, report) + _binary(report)
     by = report.get("by", [])
-    if (most := int(datasets["counts"].counts.sum(by).max())) < report["dynamics"]["samples"]:
-        span = report["periods"][effect.attrs["outcome"]]
-        said.append(f"At most {most:,} samples had the outcome ({span}) and its past.")
     if report["dynamics"]["own"] and lags[-1]:
         said.append("The small-sample bias was corrected (after Herbst and Johannsen 2024).")
     said.append(
@@ -284,7 +242,7 @@ def _of_response(datasets: Datasets, meta: Meta) -> list[str]:
     if datasets["counts"].counts.max(["lag", *by]).size > 1:
         said.append(
             f"Significance was judged at a false discovery rate of {settings['fdr']:g}, over all "
-            "places at each lag (Benjamini and Hochberg 1995)."
+            "places at each lag (Benjamini and Hochberg 1995; Wilks 2016)."
         )
     return [
         *said,
@@ -298,7 +256,7 @@ def _of_explanation(datasets: Datasets, meta: Meta) -> list[str]:
     return [
         *([] if by_indices(report) else eofs(meta)),
         f"We split {name} into a residual and the part that goes with "
-        f"{listed([*report['fields']])} (dynamical adjustment), by "
+        f"{listed([*report['fields']])} (dynamical adjustment; Sippel et al. 2019), by "
         f"{model(report, meta['settings'])}.",
         "The penalty was chosen for each place and block from the other blocks, by generalised "
         "cross-validation.",

@@ -12,20 +12,25 @@ from xpcf.results.summaries.facts import (
     past,
     shapes,
     steps_tried,
+    used_periods,
 )
-from xpcf.results.summaries.layout import Meta, count, listed
+from xpcf.results.summaries.layout import Datasets, Meta, count, listed
 
 Report = dict[str, Any]
 
 
-def data(meta: Meta) -> list[str]:
+def data(datasets: Datasets, meta: Meta) -> list[str]:
     """Describe the samples, their timing, and how anomalies were taken."""
     report, settings = meta["report"], meta["settings"]
     ensemble, season = report.get("ensemble"), settings.get("season")
     pooled = f", pooled over {members(ensemble)}" if ensemble else ""
+    fewest, most = _samples_used(datasets, report)
+    spans = used_periods(report)
+    when = "; ".join(f"{name} {span}" for name, span in spans.items())
+    when = next(iter(spans.values())) if len(set(spans.values())) == 1 else when
     said = [
-        f"We used xpcf {meta['versions']['xpcf']} on {report['samples']:,} samples "
-        f"({report['frequency']}, {report['span']}){pooled}."
+        f"We used xpcf {meta['versions']['xpcf']} on {'up to ' * (fewest < most)}{most:,} samples "
+        f"({report['frequency']}, {when}){pooled}."
     ]
     by_step = "event" in report and "steps" in report
     if isinstance(season, dict):
@@ -48,7 +53,7 @@ def data(meta: Meta) -> list[str]:
         f"{v} by {count(settings[k], 'step')}" for k, v in leads.items() if settings.get(k)
     ]:
         said.append(f"In each sample {listed(lags)}.")
-    said += _left_out(report)
+    said += _left_out(report, report["samples"] - most)
     removed = baseline_terms(report)
     whose, verb = "Each member's own" if ensemble else "The", "were" if removed[1:] else "was"
     said.append(f"{whose} {listed(removed)} {verb} removed.")
@@ -59,14 +64,23 @@ def data(meta: Meta) -> list[str]:
     return said
 
 
-def _left_out(report: Report) -> list[str]:
+def _samples_used(datasets: Datasets, report: Report) -> tuple[int, int]:
+    """Return the fewest and the most samples behind an estimate."""
+    if (cells := datasets.get("counts", datasets.get("cells"))) is None:
+        return (report.get("dynamics", report)["samples"],) * 2
+    counts = cells.counts.sum(report.get("by", [])).values
+    return int(counts.min(where=counts > 0, initial=counts.max())), int(counts.max())
+
+
+def _left_out(report: Report, unused: int) -> list[str]:
     notes = report.get("notes", []) + [
         f"In the field {name!r}, {note}."
         for name, cells in report.get("fields", {}).items()
         for note in cells.get("notes", [])
     ]
     said = [note for note in notes if any(w in note for w in (LEFT_OUT, FILLED, TOO_GAPPY))]
-    if dropped := [f"{count(n, 'sample')} {why}" for why, n in report["dropped"].items()]:
+    lost = report["dropped"] | {"without the past or the outcome": unused}
+    if dropped := [f"{count(n, 'sample')} {why}" for why, n in lost.items() if n]:
         said.append(f"We left out {listed(dropped)}.")
     return said + report.get("dominant", [])
 
@@ -131,6 +145,4 @@ def controls(meta: Meta) -> list[str]:
             "What they left of the treatment within the season, weighted by its persistence, "
             "served as the instrument for its seasonal mean in two-stage least squares."
         )
-    if dynamics.get("samples", report["samples"]) < report["samples"]:
-        said.append(f"That left {dynamics['samples']:,} samples.")
     return said

@@ -7,11 +7,13 @@ import numpy as np
 import xarray as xr
 
 from xpcf.core.regression.cells import FEWEST_EVENTS, discoveries
+from xpcf.plot.layers import clearest
 from xpcf.plot.layers import names as place_names
 from xpcf.plot.style import interval as level
-from xpcf.results.summaries.facts import closing, data_facts, event_basis
+from xpcf.results.summaries.facts import closing, data_facts, event_basis, used_periods
 from xpcf.results.summaries.layout import (
     MOST_ROWS,
+    NAMED,
     Datasets,
     Meta,
     Summary,
@@ -20,8 +22,10 @@ from xpcf.results.summaries.layout import (
     interval,
     listed,
     number,
+    of_places,
     p_value,
-    some_rows,
+    place_name,
+    shortened,
     stretch,
 )
 from xpcf.results.tables import outcome_name
@@ -57,6 +61,8 @@ def of_response(datasets: Datasets, meta: Meta) -> Summary:
             body += [text, *_by_lag(own, rows, "steps" in report)]
         elif places.ndim == 1 and own["effect"].estimate.size <= MOST_ROWS:
             body += [f"{text} At each lag, places {rate}", *_by_place(own, [*places.dims, *rows])]
+        elif of_places(places.dims, datasets["area_share"].attrs["weights"]):
+            body += [f"{text} At each lag, places {rate}", *_by_count(own, rows, places.dims[0])]
         else:
             body += [f"{text} In each teleconnection map, cells {rate}", *_by_area(own, rows)]
         body += _without_power(own, rows) + _guard(name, own["effect"])
@@ -67,7 +73,9 @@ def of_response(datasets: Datasets, meta: Meta) -> Summary:
         facts.insert(1, ("Outcome", _cells(datasets, rows)))
     most = datasets["counts"].counts.sum(rows[:-1]).max().item()
     if most < report["dynamics"]["samples"]:
-        facts[0] = facts[0][0], f"{facts[0][1]}; at most {most:,} have the outcome and its past"
+        span = used_periods(report)[effect.attrs["outcome"]]
+        used = f"at most {most:,} have the outcome and its past ({span})"
+        facts[0] = facts[0][0], f"{facts[0][1]}; {used}"
     facts.append(("Errors", "robust to uneven variance, and to persistence"))
     treatments = effect.attrs["treatment"]
     outcome = outcome_name(effect.attrs["outcome"], report.get("binary", False))
@@ -159,8 +167,9 @@ def _groups(effect: xr.Dataset, fdr: float) -> list[str | Table]:
         found, what = [p_value(each) for each in pvalues[:, 0]], "p-value for equal effects"
     else:
         found, what = discoveries(pvalues, fdr).sum(axis=1), "places whose groups differ"
-    rows = [[str(lag), str(each)] for lag, each in zip(effect.lag.values, found, strict=True)]
-    return _shortened([["lag", what], *rows])
+    return shortened(
+        ["lag", what], len(found), lambda i: [str(effect.lag.values[i]), str(found[i])]
+    )
 
 
 def _paths(table: xr.Dataset, rows: list[str], places: int) -> list[str | Table]:
@@ -199,25 +208,12 @@ def _table(
     named = ((dim, place_names(table.estimate, dim)) for dim in dims)
     labels = [table[dim].values if names is None else names for dim, names in named]
     places = list(np.ndindex(*map(len, labels)))
-    rows = [
-        [
-            *(str(each[i]) for each, i in zip(labels, places[row], strict=True)),
-            *cells(dict(zip(dims, places[row], strict=True))),
-        ]
-        for row in some_rows(len(places))
-    ]
-    return [[[*map(str, dims), *header], *rows], *_left_out(len(places))]
 
+    def row(i: int) -> list[str]:
+        names = (str(each[j]) for each, j in zip(labels, places[i], strict=True))
+        return [*names, *cells(dict(zip(dims, places[i], strict=True)))]
 
-def _shortened(table: Table) -> list[str | Table]:
-    return [
-        [table[0], *(table[i + 1] for i in some_rows(len(table) - 1))],
-        *_left_out(len(table) - 1),
-    ]
-
-
-def _left_out(rows: int) -> list[str]:
-    return [f"These are {MOST_ROWS} of its {rows:,} rows, evenly spaced."] * (rows > MOST_ROWS)
+    return shortened([*map(str, dims), *header], len(places), row)
 
 
 def _header(table: xr.Dataset) -> list[str]:
@@ -259,6 +255,26 @@ def _by_place(own: Datasets, dims: Sequence[Hashable]) -> list[str | Table]:
     return _table(effect, dims, [*_header(effect), "passes", "unadjusted"], cells)
 
 
+def _by_count(own: Datasets, rows: list[str], dim: Hashable) -> list[str | Table]:
+    """Count the places that pass, and name the clearest."""
+    effect = own["effect"]
+
+    def cells(at: Place) -> list[str]:
+        both = (own[key].isel(at) for key in ("effect", "unadjusted"))
+        return [f"{int(t.significant.sum()):,} of {int(t.estimate.count()):,}" for t in both]
+
+    table = [[str(dim), *rows, *_header(effect), "passes", "unadjusted"]]
+    for i in clearest(effect, dim)[: min(NAMED, int(effect.estimate.notnull().any(rows).sum()))]:
+        at = {dim: i} | effect.pvalue.isel({dim: i}).argmin(rows)
+        row, plain = effect.isel(at), own["unadjusted"].estimate.isel(at)
+        labels = [place_name(effect.estimate, dim, i), *(str(row[d].values) for d in rows)]
+        table.append([*labels, *_numbers(row), "yes" if row.significant else "no", number(plain)])
+    text = (
+        f"The {len(table) - 1} clearest of the {effect.sizes[dim]:,} places; effect has them all:"
+    )
+    return [*_table(effect, rows, ["places that pass", "unadjusted"], cells), text, table]
+
+
 def _by_area(own: Datasets, rows: list[str]) -> list[str | Table]:
     def cells(at: Place) -> list[str]:
         row, shares = (own[key].isel(at) for key in ("effect", "area_share"))
@@ -281,6 +297,8 @@ def _cells(datasets: Datasets, rows: list[str]) -> str:
         "with fewer samples": answered & (samples < samples.max()),
     }
     shape = " x ".join(f"{size} {dim}" for dim, size in counts.sizes.items() if dim not in rows)
-    parts = [f"{count(int(n.sum()), 'cell')} {fate}" for fate, n in fates.items() if n.any()]
-    weights = f"weights: {datasets['area_share'].attrs['weights']}"
-    return "; ".join([f"{datasets['effect'].attrs['outcome']} ({shape})", weights, *parts])
+    weights = datasets["area_share"].attrs["weights"]
+    counted = of_places(counts.max(rows).dims, weights)
+    noun, parts = ("place", []) if counted else ("cell", [f"weights: {weights}"])
+    parts += [f"{count(int(n.sum()), noun)} {fate}" for fate, n in fates.items() if n.any()]
+    return "; ".join([f"{datasets['effect'].attrs['outcome']} ({shape})", *parts])
