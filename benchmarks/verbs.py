@@ -119,11 +119,11 @@ def interfaces(folder: Path, seed: int) -> None:
         }
         rows = [row(*each) for each in calls.items()]
         for name, threshold in (("and its workers keep freed memory", None), ("a cluster", 65536)):
-            # dask leaves the setting of an earlier cluster in the environment.
-            os.environ.pop(TRIM.rpartition(".")[2], None)
             with dask.config.set({TRIM: threshold}), Client(n_workers=2, dashboard_address=None):
                 ask("response", lazy)
                 rows.insert(4, row(name, partial(ask, ds=lazy)))
+            # dask leaves its setting in the environment, where it would slow any later process.
+            os.environ.pop(TRIM.rpartition(".")[2], None)
         table([f"{ds.z[0].size:,} cells, {ds.rain[0].size:,} places", *VERBS], rows)
 
 
