@@ -1,4 +1,4 @@
-"""Coverage, error, recovery and false alarms of `xpcf.fit` with its default settings."""
+"""Coverage, power, error, recovery and false alarms of `xpcf.fit` with its default settings."""
 
 import time
 import warnings
@@ -113,6 +113,7 @@ def coverage_draw(case: str, seed: int) -> dict[str, Any]:
     return {
         "case": case,
         "covered": float(lower <= truth <= upper),
+        "found": float(lower > 0),
         "error": effect.value - truth,
         "oracle": best - truth,
     }
@@ -137,12 +138,13 @@ def report_coverage(draws: pd.DataFrame) -> None:
         ratio = "" if np.isnan(best) else f"{rmse / best:.2f}"
         numbers = [
             f"{group.covered.mean():.1%}",
+            f"{group.found.mean():.0%}",
             f"{group.error.mean():+.3f}",
             f"{rmse:.3f}",
             ratio,
         ]
         rows.append([case, *numbers])
-    table(["case", "coverage", "bias", "RMSE", "over the oracle's"], rows)
+    table(["case", "coverage", "found", "bias", "RMSE", "over the oracle's"], rows)
 
 
 def report_naming(draws: pd.DataFrame) -> None:

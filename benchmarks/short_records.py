@@ -1,4 +1,4 @@
-"""Coverage, error and interval width of the default effect in short records of real fields."""
+"""Coverage, power, error and interval width of the default effect in short records of real fields."""
 
 from functools import cache
 from typing import Any
@@ -95,6 +95,7 @@ def draw(driver: str, field: str, seed: int) -> dict[str, Any]:
         "driver": driver,
         "field": field,
         "covered": float(lower <= EFFECT <= upper),
+        "found": float(lower > 0),
         "error": effect.value - EFFECT,
         "oracle": least_squares(x, y, drivers)[0] - EFFECT,
         "width": upper - lower,
@@ -107,7 +108,7 @@ def report(draws: pd.DataFrame) -> None:
     for case, group in draws.groupby(["driver", "field"], sort=False):
         rmse, best = np.sqrt((group[["error", "oracle"]] ** 2).mean())
         ratios = rmse / best, group.width.mean() / group.unadjusted.mean()
-        rows.append([*case, f"{group.covered.mean():.1%}", f"{rmse:.3f}"])
-        rows[-1] += [f"{ratio:.2f}" for ratio in ratios]
-    header = ["driver", "field, years", "coverage", "RMSE"]
+        rows.append([*case, f"{group.covered.mean():.1%}", f"{group.found.mean():.0%}"])
+        rows[-1] += [f"{rmse:.3f}", *(f"{ratio:.2f}" for ratio in ratios)]
+    header = ["driver", "field, years", "coverage", "found", "RMSE"]
     table([*header, "over the oracle's", "width over the unadjusted"], rows)
