@@ -1,4 +1,4 @@
-"""Coverage, power, error and interval width of the default effect in short records of real fields."""
+"""Coverage, power, error and width of the default effect in short records of real fields."""
 
 from functools import cache
 from typing import Any
