@@ -215,3 +215,14 @@ class TestShortRecords:
             effect = proxies.fit(x, y.rename("y"), method="pca").effect
             covered.append(effect.lower < 0.5 < effect.upper)
         assert np.mean(covered) >= 0.85
+
+
+def test_the_bends_of_a_driver_do_not_stand_in_for_it_in_the_checks():
+    ds = xpcf.datasets.simulate_grid(960, shape=(6, 10), distribution="gaussian")
+    driver = 2 * ds.confounder.clip(0) + ds.confounder
+    x, y = (driver + e for e in np.random.default_rng(0).normal(size=(2, 960)))
+    result = ds.field.pcf.fit(x.rename("x"), y.rename("y"))
+    assert result.report["dynamics"]["bend"]
+    plain = result.effects.estimate.sel(adjustment="none")
+    assert result.effect_by_rank.estimate.sel(rank=0) == pytest.approx(float(plain), abs=0.05)
+    assert result.sensitivity().found_treatment_r2 == 1

@@ -66,6 +66,7 @@ def design_for_effect(
         # The errors of a later outcome overlap, and would let in controls that only fit them.
         tested = None if past.horizon else outcome
         chosen = _select_for_effect(design, causes, tested, spectrum, past, offered, history, bends)
+        chosen = [each if each.is_past else _beyond(each, design.components) for each in chosen]
     if not (steps and (history or untested)):
         static = _with(design, [each for each in chosen if not each.is_past], steps)
         static = static.whitened_for(outcome, causes)
@@ -74,6 +75,15 @@ def design_for_effect(
             return _with_noise(static, [], spectrum)
     design = replace(_with(design, chosen, steps), holds_past=True)
     return _with_noise(design, chosen, spectrum)
+
+
+def _beyond(shape: Candidate, components: Floats) -> Candidate:
+    """Take the straight part out of a driver's shape.
+
+    It would stand in for the PCs where they are left out: in the effect by rank, and in measuring a
+    confounder's strength.
+    """
+    return replace(shape, make=lambda size: residual(shape.make(size), components))
 
 
 def designs_for_response(
