@@ -80,3 +80,57 @@ def test_other_seasonal_figures_name_their_season():
     fit = ds.pcf.fit("treatment", "outcome", season="DJF")
     for result in (fit, fit.dose_response(), ds.pcf.explain("outcome", season="DJF")):
         assert "DJF" in words(result.plot())
+
+
+def test_no_response_is_drawn_under_the_words_of_another():
+    ds = xpcf.datasets.simulate_grid(720, shape=(4, 6))
+    series = {name: ds.outcome * size for size, name in enumerate("abc", 1)}
+    first, other, again = (
+        ds.pcf.response("treatment", {n: series[n] for n in names}, lags=range(7))
+        for names in ("ab", "ca", "ab")
+    )
+    yearly = ds.pcf.response("treatment", "outcome", season="DJF", lags=range(2))
+    curves, forest, one = first.plot(label="first"), first.plot(lag=0), first.plot(outcome="a")
+    before = [words(each) for each in (curves, forest, one)]
+    for call in (
+        lambda: other.plot(ax=curves.axes, label="other"),
+        lambda: other.plot(ax=curves.axes[0]),
+        lambda: other.plot(ax=forest.axes[0], lag=0),
+        lambda: yearly.plot(ax=one.axes[0]),
+        lambda: yearly.plot(ax=one.axes[0], lag=0),
+    ):
+        with pytest.raises(xpcf.InputError, match="ax shows"):
+            call()
+    assert [words(each) for each in (curves, forest, one)] == before
+    again.plot(ax=curves.axes, label="again")
+    assert [legend(ax) for ax in curves.axes] == [["first", "again"]] * 2
+
+
+def test_two_quantities_on_one_axis_go_by_their_labels(two):
+    (ax,) = two[0].plot(label="adjusted").axes
+    figure = two[0].plot(ax=ax, unadjusted=True, label="plain")
+    assert legend(ax) == ["adjusted", "plain"]
+    assert "nadjusted" not in words(figure)
+
+
+def test_many_responses_all_look_different(two):
+    _, ax = pyplot.subplots()
+    for i in range(12):
+        two[0].plot(ax=ax, label=str(i))
+    assert len({(a.get_color(), a.get_marker()) for a in ax.get_legend().get_lines()}) == 12
+
+
+def test_every_figure_of_a_fit_names_its_season_and_lag():
+    ds = xpcf.datasets.simulate_grid(720, shape=(4, 6))
+    season = {"field": "MAM", "treatment": "OND", "outcome": "JFM"}
+    fit = ds.pcf.fit("treatment", "outcome", season=season, lag=2)
+    for name in ("effects", "effect_by_rank", "sensitivity", "placebo", "graph"):
+        assert "(OND on JFM, lag 2)" in words(getattr(fit, f"plot_{name}")())
+    assert "(OND on JFM, lag 2)" in words(fit.plot_effect_by(window=31))
+    assert all(
+        "the MAM " in words(f).replace("The", "the") for f in (fit.plot(), fit.plot_loadings())
+    )
+    assert (
+        "season (SON "
+        in ds.pcf.fit("treatment", "outcome", season="DJF", field_lag=1).methods_text()
+    )

@@ -9,6 +9,7 @@ from helpers import words
 from matplotlib import pyplot
 from matplotlib.collections import PathCollection
 
+import xpcf
 from xpcf.datasets import simulate_grid
 
 
@@ -100,3 +101,35 @@ def test_summaries_of_many_places_count_and_name_them(ds):
         assert re.search(rf"^ *{best} ", text, re.MULTILINE)
         assert "of the 60 places" in text
         assert not re.search("area|cell", text.split("Field")[0])
+
+
+def test_no_group_is_left_out_for_a_weak_effect():
+    runs = xpcf.datasets.simulate_ensemble(45, 60, shape=(3, 4))
+    runs["member"] = [f"r{i}" for i in range(45)]
+    figure = runs.pcf.response("treatment", "outcome", by="member").plot()
+    assert len(figure.axes[0].get_yticklabels()) == 45
+
+
+def test_outcomes_in_different_units_keep_them(ds):
+    outcomes = {"rain": (50 * ds.outcome).assign_attrs(units="mm")}
+    outcomes["heat"] = ds.outcome.assign_attrs(units="K")
+    result = ds.pcf.response("treatment", outcomes, lags=range(7))
+    figure = result.plot()
+    for text in (words(figure), repr(result), xpcf.table(result).to_csv()):
+        assert "rain [mm]" in text
+        assert "heat [K]" in text
+    assert "heat [K]" in words(result.plot(outcome="heat"))
+    assert "heat [K]" in repr(ds.pcf.explain(outcomes, variables="field"))
+    assert figure.axes[0].get_ylim()[1] > 10 * figure.axes[1].get_ylim()[1]
+
+
+def test_a_span_that_is_not_each_rows_own_says_so(ds):
+    outcomes = {"long": ds.outcome, "short": ds.outcome[100:200]}
+    assert xpcf.table(ds.pcf.response("treatment", outcomes)).span.str.startswith("within").all()
+    assert xpcf.table(ds.pcf.response("treatment", "outcome")).span[0][0].isdigit()
+
+
+def test_part_of_a_year_is_not_shown_as_the_year(ds):
+    result, last = ds.isel(time=slice(-10)).pcf.explain("outcome"), int(ds.time.dt.year[-1])
+    assert "only 2 of its 12 steps" in words(result.plot(year=last))
+    assert "only" not in words(result.plot(year=last - 1))

@@ -180,13 +180,13 @@ class FitResult(FitFindings):
 
     def plot_sensitivity(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw `sensitivity`, on ``ax`` if given, and return the figure."""
-        return sensitivity(self.sensitivity(), ax)
+        return sensitivity(self._with_seasons(self.sensitivity()), ax)
 
     def plot_placebo(
         self, *, draws: int = 999, random_state: int = 0, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw `placebo`, on ``ax`` if given, and return the figure."""
-        return placebo(self.placebo(draws, random_state=random_state), ax)
+        return placebo(self._with_seasons(self.placebo(draws, random_state=random_state)), ax)
 
     def plot_compare(
         self, index: SeriesLike, *, ax: "Axes | None" = None, **member: Any
@@ -198,7 +198,7 @@ class FitResult(FitFindings):
         self, group: Any = None, *, window: int | None = None, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw `effect_by` over the pooled effect, on ``ax`` if given, and return the figure."""
-        return effect_by(self.effect_by(group, window=window), self.effect, ax)
+        return effect_by(self.effect_by(group, window=window), self._with_seasons(self.effect), ax)
 
     def plot_members(self, observed: "FitResult", *, ax: "Axes | None" = None) -> "Figure":
         """Set an observed effect among the effects of this ensemble's members.
@@ -221,4 +221,5 @@ class FitResult(FitFindings):
                 "plot_members needs the fit of an ensemble and that of the observations, as in "
                 "ensemble_fit.plot_members(observed_fit)."
             )
-        return among_members(self.effect_by(members.dims), self.effect, observed.effect, ax)
+        pooled = self._with_seasons(self.effect)
+        return among_members(self.effect_by(members.dims), pooled, observed.effect, ax)

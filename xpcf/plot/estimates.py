@@ -57,7 +57,7 @@ def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
 
 
 def _when(table: xr.Dataset) -> str:
-    return f" ({seasons})" if (seasons := table.attrs.get("seasons")) else ""
+    return f" ({when})" if (when := table.attrs.get("when")) else ""
 
 
 def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure:
@@ -73,7 +73,7 @@ def effect_by(table: xr.Dataset, overall: xr.Dataset, ax: Axes | None) -> Figure
         own = _points(ax, *_places(ax, table), style.BLUE)
     key = {style.text(f"each {dims[-1]}, {interval}"): own}
     key[f"pooled, {interval}"] = _pooled(ax, overall)
-    words = style.text("Effect by " + " and ".join(map(str, dims)))
+    words = style.text("Effect by " + " and ".join(map(str, dims)) + _when(overall))
     if np.isfinite(p := float(table.homogeneity)):
         words += "; test of equal effects: " + ("p < 0.001" if p < 0.001 else f"p = {p:.2g}")
     return _finish(ax, overall, words, key)
@@ -106,7 +106,7 @@ def among_members(
     ax.set(xticks=[], xlim=(-1, count + 1), xlabel="members, in order of their effect")
     rank = {0: f"below all {count}", count: f"above all {count}"}.get(below)
     rank = rank or f"above {below} of {count}"
-    return _finish(ax, overall, f"The observed effect is {rank} members", key)
+    return _finish(ax, overall, f"The observed effect{_when(overall)} is {rank} members", key)
 
 
 def _values(table: xr.Dataset) -> np.ndarray:
@@ -136,7 +136,11 @@ def _places(ax: Axes, table: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     step = 1 if len(dims) > 1 else int(np.ceil(slots / room))
     shown = [style.text(label, 200) for label in labels[::step]]
     ax.set_xticks(ticks[::step], shown, rotation=90 if upright else 0, fontsize="small")
-    ax.set(xlim=(-0.7, places[-1] + 0.7), xlabel=style.thinned(dims[0], step))
+    within = [
+        f"; in each, {d} runs from {table[d].values[0]} to {table[d].values[-1]}" for d in dims
+    ]
+    ax.set_xlabel(style.thinned(f"{dims[0]}{''.join(within[1:])}", step))
+    ax.set_xlim(-0.7, places[-1] + 0.7)
     return places, values
 
 
@@ -187,7 +191,7 @@ def effect_by_rank(path: xr.Dataset, rank: int, ax: Axes | None) -> Figure:
     ax.set(xlabel="PCs adjusted for", ylabel=style.label(path.estimate, 36))
     ax.margins(x=0.01)
     ax.legend(frameon=False)
-    return style.finish(ax, "Effect against rank")
+    return style.finish(ax, f"Effect against rank{_when(path)}")
 
 
 def sensitivity(table: xr.Dataset, ax: Axes | None) -> Figure:
@@ -210,7 +214,7 @@ def sensitivity(table: xr.Dataset, ax: Axes | None) -> Figure:
     ax.legend(
         loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, frameon=False, fontsize="small"
     )
-    return style.finish(ax, "The effect, if a confounder outside the field were adjusted for")
+    return style.finish(ax, f"The effect{_when(table)}, given a confounder outside the field")
 
 
 def placebo(table: xr.Dataset, ax: Axes | None) -> Figure:
@@ -222,7 +226,7 @@ def placebo(table: xr.Dataset, ax: Axes | None) -> Figure:
     ax.set(xlabel=style.label(table.estimate), ylabel="draws")
     ax.margins(y=0.25)
     ax.legend(loc="upper left", framealpha=0.9, edgecolor="none")
-    return style.finish(ax, "Placebo test")
+    return style.finish(ax, f"Placebo test{_when(table)}")
 
 
 def curve(table: xr.Dataset, observed: xr.DataArray, ax: Axes | None) -> Figure:
@@ -291,7 +295,7 @@ def causal_diagram(
     value, lower, upper = (scale * float(effect[name]) for name in ("estimate", "lower", "upper"))
     words = f"{value:.2f} ({lower:.2f} to {upper:.2f})"
     arrow(ax, nodes["treatment"], nodes["outcome"], words, style.BLUE, 0.5)
-    return style.finish(ax, "Causal graph, with standardised coefficients")
+    return style.finish(ax, f"Causal graph{_when(effect)}, with standardised coefficients")
 
 
 def node(ax: Axes, x: float, y: float, name: str, outline: str) -> Any:

@@ -46,11 +46,15 @@ def explanation(
     if year not in years:
         span = f"{years.min():.0f} to {years.max():.0f}"
         raise InputError(f"year={year!r} was not explained; pass one from {span}.")
-    split = anomalies.isel({time: years == year}).mean(time).compute()
+    split = anomalies.isel({time: years == year}).compute()
+    steps = int(split.anomaly.count(time).max())
+    usual = int(np.median(np.unique(years, return_counts=True)[1]))
+    name += f" in {year}" + f", which has only {steps} of its {usual} steps" * (steps < usual)
+    split = split.mean(time)
     if skill.ndim:
         shared = {"vmax": float(abs(split.to_array()).max())} | options
         panels = {key: (skill.copy(data=v.values), units, shared) for key, v in split.items()}
-        return _maps(panels, f"{name} in {year}", ax)
+        return _maps(panels, name, ax)
     ax = style.canvas(ax, (4.5, 3.0))
     bars = ax.bar(
         [*map(str, split)], split.to_array().values, color=["0.3", style.BLUE, style.ORANGE]
@@ -59,7 +63,7 @@ def explanation(
     ax.margins(y=0.15)
     ax.set_ylabel(style.text(units))
     style.zero_line(ax)
-    return style.finish(ax, style.text(f"{name} in {year}", 70))
+    return style.finish(ax, style.text(name, 48))
 
 
 def _anomalies(parts: xr.Dataset, time: str) -> tuple[xr.Dataset, np.ndarray]:

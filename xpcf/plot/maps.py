@@ -103,6 +103,8 @@ def draw_layer(
         if names is not None and len(names) <= _MOST_NAMES:
             labels = [style.text(name, 20) for name in names]
             ax.set_xticks(ticks(layer, layer.dims[0]), labels, rotation=45, ha="right")
+        elif names is not None:
+            ax.set_xlabel(style.text(f"{layer.dims[0]}, numbered in order (too many to name)"))
         style.zero_line(ax)
         return ax
     cells = cells_of(layer)

@@ -28,6 +28,10 @@ _LOOKS |= dict.fromkeys(("impulse", "cumulative"), _LOOKS["adjusted"])
 _MARKED = 25
 # Maps that share a colour scale let it end at this quantile of their sizes.
 _SCALED = 0.995
+# A forest plot grows wider for names with more letters.
+_NAME_LETTERS, _LETTER_INCHES = 16, 0.07
+# The entries of a legend, and the line of each table if other responses may join them.
+Drawn = tuple[dict[str, Any], list[Any]]
 
 
 def response(tables: Mapping[str, xr.Dataset], ax: Any, keywords: Mapping[str, Any]) -> Figure:
@@ -62,11 +66,11 @@ def response(tables: Mapping[str, xr.Dataset], ax: Any, keywords: Mapping[str, A
     names = estimate[dim].values.astype(str) if names is None else names
     if (lags > _ABREAST or label is not None) and treatments * len(names) <= _PANELS:
         return _lag_curves(view, ax, names, label)
-    view, chosen = (
-        thinned(_ABREAST),
-        any(dim in estimate[key].dims for key in at if key in estimate.coords),
-    )
-    kept = np.sort(layers.clearest(view.effect, dim)[: None if chosen else _NAMES])
+    chosen = any(dim in estimate[key].dims for key in at if key in estimate.coords)
+    # To leave out the groups with the weakest effects would hide how far they differ.
+    groups = "homogeneity" in view.effect and dim not in view.effect.homogeneity.dims
+    view = thinned(_ABREAST)
+    kept = np.sort(layers.clearest(view.effect, dim)[: None if chosen or groups else _NAMES])
     return _forest(view.only(dim, kept, "places, the clearest"), ax, names[kept])
 
 
@@ -109,6 +113,7 @@ def _maps(view: View, ax: Any, options: Mapping[str, Any]) -> Figure:
     cells = cells_of(table.estimate.max("treatment" if section else LEADING, keep_attrs=True))
     groups, count = view.shape[0], 1 if section else view.shape[1]
     sheet = Sheet(view, ax, groups, count, *arrange(groups, count, cells.aspect(projection)))
+    overlay.claim(sheet.axes, ["a map"] * len(sheet.axes), joins=True)
     titles = []
     for group in range(groups):
         part = table.isel(treatment=group)
@@ -167,7 +172,8 @@ def _lag_curves(view: View, ax: Any, names: np.ndarray | None, label: Any) -> Fi
     width = WIDTH if columns > 1 else 5.5 if lags > 1 else 4.4
     sheet = Sheet(view, ax, groups, count, columns, (width, 3.4 if rows == 1 else 1.3 + 1.6 * rows))
     draw = _pair if lags == 1 else partial(_bands, dim="lag", upright=False)
-    return _fill(sheet, draw, False, places, label)
+    along = "single values" if lags == 1 else f"curves along {style.label(view.effect.lag)}"
+    return _fill(sheet, draw, along, False, places, label)
 
 
 def _profiles(view: View, ax: Any, label: Any) -> Figure:
@@ -179,7 +185,8 @@ def _profiles(view: View, ax: Any, label: Any) -> Figure:
     height = min(HEIGHT, 1.3 + rows * (2.6 if upright or rows == 1 else 1.8))
     size = (WIDTH if columns > 1 else 4.5 if upright else 5.5, height)
     sheet = Sheet(view, ax, treatments, lags, columns, size)
-    return _fill(sheet, partial(_bands, dim=dim, upright=upright), upright, None, label)
+    draw, along = partial(_bands, dim=dim, upright=upright), style.label(view.effect[dim])
+    return _fill(sheet, draw, f"curves along {along}", upright, None, label)
 
 
 def _forest(view: View, ax: Any, names: np.ndarray) -> Figure:
@@ -188,59 +195,70 @@ def _forest(view: View, ax: Any, names: np.ndarray) -> Figure:
     groups, count = (1, treatments * lags) if treatments * lags < 5 else view.shape
     columns = min(count, 4)
     height = 0.7 + groups * -(-count // columns) * (0.8 + max(0.8, 0.21 * len(names)))
-    size = (WIDTH if columns > 1 else 5.5, height)
-    return _fill(Sheet(view, ax, groups, count, columns, size), partial(_rows, names=names), True)
+    longer = max(*map(len, names), _NAME_LETTERS) - _NAME_LETTERS
+    size = ((WIDTH if columns > 1 else 5.5) + _LETTER_INCHES * longer, height)
+    sheet = Sheet(view, ax, groups, count, columns, size)
+    return _fill(sheet, partial(_rows, names=names), None, True)
 
 
 def _fill(
     sheet: Sheet,
     draw: Callable[..., Any],
+    along: str | None,
     upright: bool,
     places: list[str] | None = None,
     label: Any = None,
 ) -> Figure:
     """Have ``draw`` fill a panel for each treatment and lag, or each treatment and place.
 
+    Other responses may join those that lie ``along`` the same words; it is None for rows of places.
     A treatment's panels share the axis of values, which is horizontal if they are ``upright``.
     With a ``label``, or beside an earlier response, the main table is drawn alone.
     """
-    view, titles = sheet.view, []
-    if beside := label is not None or any(map(overlay.lines, sheet.axes)):
-        view = replace(view, tables={view.heading if label is None else str(label): view.effect})
-    treatments, lags = view.shape
+    view, several = sheet.view, len(sheet.axes) > 1
+    (treatments, lags), apart = view.shape, bool(places) and layers.UNITS in view.effect.coords
     dims, count = (view.dims, len(places)) if places else (("lag",), lags)
-    for panel, (treatment, i) in enumerate(np.ndindex(treatments, count)):
+    panels = list(np.ndindex(treatments, count))
+    titles = [
+        view.title(t, 0 if lags == 1 else None, places[i]) if places else view.title(t, i)
+        for t, i in panels
+    ]
+    frames = [(along or "rows of places") + f" for {title!r}" * several for title in titles]
+    overlay.claim(sheet.axes, frames, along is not None)
+    if beside := label is not None or any(map(overlay.lines, sheet.axes)):
+        view = replace(view, tables={"": view.effect})
+    for panel, (treatment, i) in enumerate(panels):
         ax, (left, bottom) = sheet.axes[panel], sheet.outer(panel)
         part = view.isel({"treatment": treatment, **dict.fromkeys(dims, i)})
         shared = ax.get_shared_x_axes() if upright else ax.get_shared_y_axes()
         # Before it draws, so that the axis spans the values of all of them.
-        if i and len(shared.get_siblings(ax)) == 1:
+        if i and not apart and len(shared.get_siblings(ax)) == 1:
             (ax.sharex if upright else ax.sharey)(sheet.axes[panel - i])
-        key = draw(ax, part, left if upright else bottom, view.heading)
+        key, lines = draw(ax, part, left if upright else bottom)
+        heading = ", ".join(filter(None, [view.heading, titles[panel] * (not several)]))
+        for line, (kind, table) in zip(lines, part.tables.items(), strict=False):
+            name = heading + ", unadjusted" * (kind == "unadjusted" and len(lines) > 1)
+            name, units = name if label is None else str(label), str(table["units"].item())
+            overlay.mark(line, overlay.Mark(name, heading, view.effect.attrs["quantity"], units))
+            line.set_label(style.entry(kind or name))
         axis, outer = (ax.xaxis, bottom) if upright else (ax.yaxis, left)
-        _value_axis(axis, sheet.label(treatment), outer or count == 1)
-        lag, place = (0 if lags == 1 else None, places[i]) if places else (i, "")
-        titles.append(view.title(treatment, lag, place))
+        _value_axis(axis, sheet.label(treatment), outer or count == 1 or apart)
     figure = sheet.finish(titles, key=() if beside else key)
-    for ax in filter(overlay.lines, sheet.axes * beside):
-        overlay.finish(ax, ax.xaxis if upright else ax.yaxis, view.effect, len(sheet.axes) == 1)
+    for ax in sheet.axes * beside:
+        overlay.finish(
+            ax, ax.xaxis if upright else ax.yaxis, style.interval(view.effect), not several
+        )
     return figure
 
 
-def _look(ax: Any, kind: str) -> tuple[str, str, str]:
-    """Return the colour, marker and dashes of a table, or of a response beside others."""
-    look = _LOOKS.get(kind)
-    used = [line.get_color() for line in overlay.lines(ax)]
-    return look if look and look[0] not in used else (overlay.next_colour(ax), "o", "-")
-
-
-def _bands(
-    ax: Any, view: View, labelled: bool, heading: str, dim: Hashable, upright: bool
-) -> dict[str, Any]:
-    """Draw curves with their bands along ``dim``, and return the legend's entries."""
+def _bands(ax: Any, view: View, labelled: bool, dim: Hashable, upright: bool) -> Drawn:
+    """Draw curves with their bands along ``dim``."""
     key: dict[str, Any] = {}
     for kind, table in view.tables.items():
-        table, (colour, marker, dashes) = table.sortby(dim), _look(ax, kind)
+        table, (colour, marker, dashes) = (
+            table.sortby(dim),
+            _LOOKS.get(kind) or overlay.next_look(ax),
+        )
         along, first = table[dim].values, not key
         fill = ax.fill_betweenx if upright else ax.fill_between
         shade = {"color": colour, "alpha": 0.25 if first else 0.1, "linewidth": 0}
@@ -248,39 +266,39 @@ def _bands(
         points = (along, table.estimate.values)[:: -1 if upright else 1]
         look = {"color": colour, "linestyle": dashes, "markersize": 3, "zorder": 2 + first}
         (line,) = ax.plot(*points, marker=marker if len(along) <= _MARKED else "", **look)
-        line.set(label=style.entry(kind), linewidth=1.5 if first else 1.1)
-        overlay.mark(line, heading, table, kind)
+        line.set_linewidth(1.5 if first else 1.1)
         key[f"{kind}, {style.interval(table)}"] = (band, line)
     style.zero_line(ax, vertical=upright)
     ax.margins(**{"y" if upright else "x": 0.02})
     style.dimension(ax.yaxis if upright else ax.xaxis, table[dim], None, labelled)
-    return key
+    return key, [line for _, line in key.values()]
 
 
-def _pair(ax: Any, view: View, labelled: bool, heading: str) -> dict[str, Any]:
-    """Draw one lag as points with intervals, and return the legend's entries."""
-    key: dict[str, Any] = {}
-    start = len(overlay.lines(ax))
+def _pair(ax: Any, view: View, labelled: bool) -> Drawn:
+    """Draw one lag as points with intervals."""
+    key, points, start = {}, [], len(overlay.lines(ax))
     for x, (kind, table) in enumerate(view.tables.items(), start):
-        (colour, marker, _), value = _look(ax, kind), table.estimate.item()
+        (colour, marker, _), value = (
+            _LOOKS.get(kind) or overlay.next_look(ax),
+            table.estimate.item(),
+        )
         ax.vlines(x, table.lower.values, table.upper.values, color=colour, linewidth=1.8)
-        (point,) = ax.plot(x, value, marker, color=colour, label=style.entry(kind))
-        overlay.mark(point, heading, table, kind)
+        points += ax.plot(x, value, marker, color=colour)
         place = {"xytext": (8, 0), "textcoords": "offset points", "va": "center"}
         ax.annotate(f"{value:.3g}".replace("-", "−"), (x, value), color=colour, size=9, **place)
         key[f"{kind}, {style.interval(table)}"] = _sample(colour, marker, "-", colour)
     style.zero_line(ax)
     ax.set_xlim(-0.7, x + 0.7)
-    names = [kind for kind in view.tables if kind in _LOOKS and not start]
+    names = [kind for kind in view.tables if kind]
     ax.set_xticks(range(len(names)), names, fontsize="small")
-    return key
+    return key, points
 
 
-def _rows(ax: Any, view: View, labelled: bool, heading: str, names: np.ndarray) -> dict[str, Any]:
-    """Draw intervals and points in a row for each name, and return the legend's entries."""
+def _rows(ax: Any, view: View, labelled: bool, names: np.ndarray) -> Drawn:
+    """Draw intervals and points in a row for each name."""
     key = {}
     for i, (kind, table) in enumerate(view.tables.items()):
-        colour, marker, _ = _look(ax, kind)
+        colour, marker, _ = _LOOKS[kind]
         rows = np.arange(len(names)) + 0.36 * (i - (len(view.tables) - 1) / 2)
         ax.hlines(rows, table.lower.values, table.upper.values, color=colour, linewidth=1.2)
         faces = np.where(table.significant.values, colour, "white")
@@ -295,7 +313,7 @@ def _rows(ax: Any, view: View, labelled: bool, heading: str, names: np.ndarray) 
     ax.tick_params(axis="y", length=0, labelsize="small", labelleft=labelled)
     ax.spines["left"].set_visible(False)
     hollow = _sample(style.GREY, "o", "none", "white")
-    return key | {f"not significant (FDR {100 * view.effect.attrs['fdr']:g}%)": hollow}
+    return key | {f"not significant (FDR {100 * view.effect.attrs['fdr']:g}%)": hollow}, []
 
 
 def _sample(colour: str, marker: str, dashes: str, face: str) -> Any:

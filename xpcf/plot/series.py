@@ -88,7 +88,7 @@ def confounders(
         which = "The confounders" if count <= MOST else f"The first {MOST} of {count} confounders"
         title = style.text(f"{which} in {member}" if member else which)
     if count > 1 or place:
-        style.legend_above(ax, 3)
+        style.legend_above(ax, 2 if any("(" in name for name in names[:MOST]) else 3)
     return style.finish(ax, title)
 
 

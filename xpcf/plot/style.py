@@ -24,8 +24,9 @@ _PRESSURE = ("pa", "hpa", "mb", "mbar", "millibar", "millibars")
 _LEVELS = ("level", "lev", "plev", "pressure", "pressure_level", "depth")
 # In inches: the text of a journal's page.
 WIDTH, HEIGHT = 7.2, 9.0
-# The mean width of a letter, as a share of the font's size.
-_LETTER = 0.52
+# The mean width of a letter, as a share of the font's size; what a capital adds to that; and
+# the fewest letters to a line.
+_LETTER, _CAPITAL, _SHORTEST = 0.52, 0.2, 16
 # An axis has room for about this many names.
 _NAMES = 50
 # Tells the legend under one of our figures from any that a caller adds.
@@ -39,7 +40,8 @@ def text(value: Any, width: int = 60) -> str:
 
 def wrap(words: str, width: float, size: float) -> str:
     """Make words safe, and wrap them to a ``width`` in points for a font of this ``size``."""
-    return text(words, max(18, int(width / (_LETTER * size))))
+    capitals = sum(map(str.isupper, words)) / max(len(words), 1)
+    return text(words, max(_SHORTEST, int(width / ((_LETTER + _CAPITAL * capitals) * size))))
 
 
 def entry(value: Any) -> str:
@@ -106,6 +108,11 @@ def subplots(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> Any
         return new_figure(size).add_gridspec(rows, columns)
     if len(given) > 1 or given[0].get_subplotspec() is None:
         return None
+    if given[0].has_data():
+        raise InputError(
+            f"This figure has {rows * columns} panels, which would take the place of what this ax "
+            "shows. Pass an empty one, or one for each panel."
+        )
     spacing = {} if figure_of(given[0]).get_layout_engine() else {"wspace": 0.15, "hspace": 0.4}
     grid = given[0].get_subplotspec().subgridspec(rows, columns, **spacing)
     given[0].remove()

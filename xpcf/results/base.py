@@ -50,9 +50,10 @@ class Result:
         return replace(self, _meta={**self._meta, "report": report})
 
     def _with_seasons(self, table: xr.Dataset) -> xr.Dataset:
-        """Tell a figure the seasons of treatment and outcome."""
-        names = dict.fromkeys(filter(None, seasons(self._meta["report"])))
-        return table.assign_attrs(seasons=" on ".join(names))
+        """Tell a figure the seasons of treatment and outcome, and any lag between them."""
+        names = " on ".join(dict.fromkeys(filter(None, seasons(self._meta["report"]))))
+        lag = self._meta["settings"].get("lag")
+        return table.assign_attrs(when=", ".join(filter(None, [names, lag and f"lag {lag}"])))
 
     def _summary(self) -> Summary:
         raise NotImplementedError

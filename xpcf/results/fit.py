@@ -12,6 +12,7 @@ from xpcf.errors import InputError
 from xpcf.plot import estimates, maps, series
 from xpcf.proxy.components import Patterns
 from xpcf.results.base import Result
+from xpcf.results.summaries.facts import in_season
 from xpcf.results.summaries.findings import of_fit
 from xpcf.results.summaries.layout import Summary
 from xpcf.study.study import FittedModel
@@ -100,8 +101,10 @@ class FitFindings(Result):
         roles = self._datasets["components"].role.sel(component=numbers).values
         lone = "the best candidate" if "best_candidate" in self._datasets else "the confounder"
         marks = {"confounder": "", "not tested": " (not tested)"}
+        span = self._meta["report"]["span"]
         return [
-            (lone if len(roles) == 1 else f"confounder {i}") + marks.get(role, " (did not pass)")
+            in_season(lone if len(roles) == 1 else f"confounder {i}", span)
+            + marks.get(role, " (did not pass)")
             for i, role in enumerate(roles)
         ]
 
@@ -237,12 +240,16 @@ class FitFindings(Result):
     def plot_effect_by_rank(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw `effect_by_rank`, on ``ax`` if given, and return the figure."""
         self._require_field()
-        return estimates.effect_by_rank(self.effect_by_rank, self.report["rank"], ax)
+        return estimates.effect_by_rank(
+            self._with_seasons(self.effect_by_rank), self.report["rank"], ax
+        )
 
     def plot_graph(self, *, ax: "Axes | None" = None) -> "Figure":
         """Draw the causal graph with its coefficients, on ``ax`` if given; return the figure."""
         chosen = self.components.sel(component=self.confounders.component.values)
-        return estimates.causal_diagram(chosen, self.effect, self.report["spread"], ax)
+        return estimates.causal_diagram(
+            chosen, self._with_seasons(self.effect), self.report["spread"], ax
+        )
 
 
 def _negated(ds: xr.Dataset, mask: np.ndarray, dim: str = "confounder") -> xr.Dataset:

@@ -121,7 +121,7 @@ def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
         if (cells := datasets["cells"]).skill.ndim > 1:
             raise InputError(f"Result {key!r} is a map. Pass result.trends, or some of its cells.")
         ds = ds if cells.skill.ndim else ds.drop_vars("significant")
-        return ds.assign(skill=cells.skill, samples=cells.counts), facts
+        return ds.assign(skill=cells.skill, samples=cells.counts), _within(facts, cells.counts)
     counts = datasets["counts"].counts
     own = counts.ndim - len(report.get("by", ()))
     if own > 2:
@@ -130,4 +130,10 @@ def _of_result(key: Any, result: Result) -> tuple[xr.Dataset, dict[str, Any]]:
             "lon=0, method='nearest'), or result.effect for a row for every cell."
         )
     ds = ds.drop_vars("significant") if own == 1 else ds
-    return ds.assign(unadjusted=datasets["unadjusted"].estimate, samples=counts), facts
+    ds = ds.assign(unadjusted=datasets["unadjusted"].estimate, samples=counts)
+    return ds, _within(facts, counts)
+
+
+def _within(facts: dict[str, Any], counts: xr.DataArray) -> dict[str, Any]:
+    """Say that the span only bounds the rows, if those differ in their samples."""
+    return facts | {"span": "within " * bool(counts.min() < counts.max()) + facts["span"]}

@@ -72,6 +72,9 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
     if whole.ndim > 1 + max(each.ndim for each in series):
         raise InputError(f"The outcomes lie along {whole.dims[1:]}; give them one time dimension.")
     units = {each.attrs.get("units") for each in series}
+    if len(units) > 1:
+        named = [f"{each.name} [{each.attrs.get('units', 'no units')}]" for each in series]
+        whole = whole.assign_coords(name_and_units=(PLACE, named))
     whole.attrs = {"units": units.pop()} if len(units) == 1 and None not in units else {}
     whole.attrs[_OWN] = own
     return whole.rename("the outcomes")

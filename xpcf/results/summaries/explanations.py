@@ -90,8 +90,8 @@ def model(report: dict[str, Any], settings: dict[str, Any]) -> str:
     when = f" at lag{'s' * (len(lags) > 1)} {stretch(lags)} ({found['lag_unit']})" * (lags != [0])
     how = ", with coefficients that may follow the season" * found["seasonal"]
     return (
-        f"ridge regression on {what}{when}{how}; learnt on {found['steps']:,} {found['unit']}, "
-        f"with each of {found['blocks']} blocks held out in turn"
+        f"ridge regression on {what}{when}{how}; learnt on all the {found['unit']} that the "
+        f"outcome has, with each of {found['blocks']} blocks held out in turn"
     )
 
 

@@ -99,7 +99,8 @@ def used_periods(report: dict[str, Any]) -> dict[str, str]:
 
 def in_season(name: str, span: str) -> str:
     """Put before a name any season that a ``span`` of its samples starts with."""
-    return f"{span.split()[0]} {name}".strip() if span[:1].isalpha() else name
+    article, rest = ("the ", name[4:]) if name.startswith("the ") else ("", name)
+    return f"{article}{span.split()[0]} {rest}".strip() if span[:1].isalpha() else name
 
 
 def seasons(report: dict[str, Any]) -> tuple[str, str]:

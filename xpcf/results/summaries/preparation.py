@@ -47,7 +47,7 @@ def data(datasets: Datasets, meta: Meta) -> list[str]:
         del leads["field_lag"]
     elif season and settings.get("field_lag"):  # It then counts seasons, not years.
         del leads["field_lag"]
-        earlier = f"The field came from an earlier season (field_lag={settings['field_lag']})."
+        earlier = f"The field came from an earlier season ({report['span']})."
         said.append("The field led by one step." if by_step else earlier)
     if lags := [
         f"{v} by {count(settings[k], 'step')}" for k, v in leads.items() if settings.get(k)

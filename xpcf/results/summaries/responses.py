@@ -269,9 +269,10 @@ def _by_count(own: Datasets, rows: list[str], dim: Hashable) -> list[str | Table
         row, plain = effect.isel(at), own["unadjusted"].estimate.isel(at)
         labels = [place_name(effect.estimate, dim, i), *(str(row[d].values) for d in rows)]
         table.append([*labels, *_numbers(row), "yes" if row.significant else "no", number(plain)])
-    text = (
-        f"The {len(table) - 1} clearest of the {effect.sizes[dim]:,} places; effect has them all:"
-    )
+    named, size = len(table) - 1, effect.sizes[dim]
+    which = f"The {named} clearest of the {size:,} places" if named < size else "The places"
+    text = which + f", each at its clearest {listed(rows)}" * (effect.estimate.size > size)
+    text += "; effect has all the estimates:"
     return [*_table(effect, rows, ["places that pass", "unadjusted"], cells), text, table]
 
 
