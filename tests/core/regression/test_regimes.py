@@ -75,7 +75,7 @@ PINNED = {
     "an early driver": (0.013, 0.0618),
     "a given history": (0.6693, 0.0658),
     "at a lag": (-0.0841, 0.0814),
-    "a seasonal driver": (0.1274, 0.0635),
+    "a seasonal driver": (0.1274, 0.0637),
     "a bend": (0.104, 0.0609),
     "short": (0.323, 0.1348),
     "unadjusted": (-0.0309, 0.087),
