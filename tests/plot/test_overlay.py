@@ -9,7 +9,7 @@ import xpcf
 
 
 def legend(ax):
-    return [text.get_text().strip() for text in ax.get_legend().get_texts()]
+    return [" ".join(text.get_text().split()) for text in ax.get_legend().get_texts()]
 
 
 @pytest.fixture(scope="module", params=[1, 7], ids=["one lag", "seven"])

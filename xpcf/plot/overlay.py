@@ -9,6 +9,8 @@ from xpcf.plot import style
 _MARK, _FRAME = "xpcf_response", "xpcf_frame"
 # Once the colours have run out, these markers and dashes tell the rounds apart.
 _ROUNDS = (("o", "-"), ("^", "--"), ("D", ":"), ("v", "-."))
+# So many letters to a line keep a legend within the narrowest figure.
+_LEGEND_LETTERS = 44
 
 
 class Mark(NamedTuple):
@@ -60,9 +62,8 @@ def finish(ax: Any, values: Any, interval: str, plain: bool) -> None:
     marks = [getattr(line, _MARK) for line in lines(ax)]
     _, headings, quantities, units = (set(each) for each in zip(*marks, strict=True))
     quantity = marks[0].quantity if len(quantities) == 1 else "response"
-    names = [
-        style.entry(m.name + f" [{m.units}]" * bool(m.units and len(units) > 1)) for m in marks
-    ]
+    names = [m.name + f" [{m.units}]" * bool(m.units and len(units) > 1) for m in marks]
+    names = [style.entry(name, _LEGEND_LETTERS) for name in names]
     others = ax.get_legend_handles_labels()
     others = [pair for pair in zip(*others, strict=True) if pair[0] not in lines(ax)]
     handles, labels = zip(*zip(lines(ax), names, strict=True), *others, strict=True)

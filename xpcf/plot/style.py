@@ -44,9 +44,9 @@ def wrap(words: str, width: float, size: float) -> str:
     return text(words, max(_SHORTEST, int(width / ((_LETTER + _CAPITAL * capitals) * size))))
 
 
-def entry(value: Any) -> str:
+def entry(value: Any, width: int = 60) -> str:
     """Make users' text safe for a legend, which hides a name that starts with an underscore."""
-    return " " * str(value).startswith("_") + text(value)
+    return " " * str(value).startswith("_") + text(value, width)
 
 
 def sentence(words: str) -> str:
