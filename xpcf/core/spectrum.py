@@ -218,9 +218,8 @@ def restrict(whole: Spectrum, rows: Ints, background: Background) -> tuple[Spect
     part, weights = _decompose(anomalies, len(rows) - background.rank)
     beyond = max(whole.total - whole.energy.sum(), 0) * part.dof / whole.dof
     weights = anomalies.T @ part.vectors / part.energy if weights is None else weights
-    return replace(part, total=part.total + beyond, columns=whole.columns), amplitude[
-        :, None
-    ] * weights
+    part = replace(part, total=part.total + beyond, columns=whole.columns)
+    return part, amplitude[:, None] * weights
 
 
 def fix_signs(vectors: Floats) -> Floats:

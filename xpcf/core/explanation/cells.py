@@ -68,7 +68,8 @@ class Samples:
             for i, part in enumerate((y, fitted, y - fitted)):
                 trend = trends(time, part, self.years[rows])
                 stderr = np.sqrt(trend.stderr**2 + link[cells] * (PARTS[i] != "total"))
-                found[4 + 3 * i : 7 + 3 * i, cells] = trend.value, stderr, trend.dof
+                start = len(FACTS) + 3 * i
+                found[start : start + 3, cells] = trend.value, stderr, trend.dof
             found[3:, constant] = np.nan
         return found
 

@@ -117,9 +117,8 @@ def placebo_effects(regression: Regression, draws: int, seed: int) -> Floats:
     design, fixed = regression.design, regression.design.fixed_effects
     white = design.whitened_for(regression.treatment)
     assert white.whitening is not None
-    freedom = np.maximum(1 - fixed.added_to(white.leverage), 1e-8) / np.maximum(
-        1 - fixed.sharing, 1e-8
-    )
+    freedom = np.maximum(1 - fixed.added_to(white.leverage), 1e-8)
+    freedom = freedom / np.maximum(1 - fixed.sharing, 1e-8)
     innovations = white.residuals(regression.treatment) / np.sqrt(freedom)
     period = fixed.period if fixed else np.arange(len(innovations))
     outcome, rng, effects = design.residuals(regression.outcome), np.random.default_rng(seed), []
