@@ -1,5 +1,7 @@
 """The effect in records with memory, and in short ones, against planted truth."""
 
+import warnings
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -226,3 +228,13 @@ def test_the_bends_of_a_driver_do_not_stand_in_for_it_in_the_checks():
     plain = result.effects.estimate.sel(adjustment="none")
     assert result.effect_by_rank.estimate.sel(rank=0) == pytest.approx(float(plain), abs=0.05)
     assert result.sensitivity().found_treatment_r2 == 1
+
+
+@pytest.mark.parametrize("n", [10, 11, 12])
+def test_the_shortest_records_are_fitted_even_if_the_field_holds_the_treatment(n):
+    made = (xpcf.datasets.simulate_paper(n, n_proxies=200, random_state=s) for s in range(12))
+    with warnings.catch_warnings(action="ignore", category=xpcf.OverlapWarning):
+        fits = [ds.pcf.fit("treatment", "outcome", detrend=False) for ds in made]
+    held = [each for each in fits if each.report["field_share"]]
+    assert held
+    assert n > 10 or all(each.effect_given_past is None for each in held)

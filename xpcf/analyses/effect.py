@@ -11,7 +11,8 @@ from xpcf.analyses.seasons import Steps, in_steps
 from xpcf.analyses.timing import Field, Timing
 from xpcf.core.regression.effect import Effect, Regression, estimate_effect
 from xpcf.core.regression.regimes import design_for_effect
-from xpcf.core.spectrum import MIN_DOF, SPARE_DOF, restrict
+from xpcf.core.spectrum import SPARE_DOF, require_samples, restrict
+from xpcf.errors import InputError
 from xpcf.options import PairQuestion, Question
 from xpcf.proxy.components import Components
 from xpcf.study.past import earlier_rows, field_past, past_of
@@ -55,22 +56,23 @@ def effect_given_past(
 ) -> EventEffect | None:
     """Return the response to an event, if enough samples have the field one step earlier."""
     given = (steps.study, steps.components) if steps else (study, components)
-    if (earlier := _field_earlier(*given, question)) is None:
+    try:
+        earlier = _field_earlier(*given, question)
+        if steps:
+            found = event_effect(study, components, Steps(*earlier, steps.seasons), question)
+        else:
+            found = event_effect(*earlier, None, question)
+    except InputError:  # Nobody asked for it, so it must not cost them the fit.
         return None
-    if steps:
-        found = event_effect(study, components, Steps(*earlier, steps.seasons), question)
-    else:
-        found = event_effect(*earlier, None, question)
     return None if np.isnan(found.estimate.value) else found
 
 
 def _field_earlier(
     study: Study, components: Components, question: Question
-) -> tuple[Study, Components] | None:
+) -> tuple[Study, Components]:
     rows, whole = earlier_rows(study, 1), components.spectrum
     rows = rows[~np.isnan(components.at(rows, 1)[:, 0])]
-    if study.dof - (len(study.rows) - len(rows)) < MIN_DOF:
-        return None
+    require_samples(len(rows), len(study.rows) - study.dof, "have the field a step earlier")
     study = study.with_field_earlier(rows)
     count = len(whole) if whole.too_short else 2 * components.rank + 5
     known = replace(whole, vectors=components.record[:, :count], energy=whole.energy[:count])
