@@ -42,7 +42,9 @@ def effects(rows: Mapping[str, xr.Dataset], ax: Axes | None) -> Figure:
         ax.plot([row.lower, row.upper], [y, y], ":" if other else "-", color=colour, linewidth=2)
         ax.plot(value, y, "o", color=colour, markerfacecolor="white" if other else colour)
         words = f"{value:.2g}".replace("-", "−") + ", driver left in" * other
-        above = {"xytext": (0, 6), "ha": "center"}
+        # The longer words run toward the middle, clear of the labels and of the page's edge.
+        side = ("left" if value < np.mean(ax.get_xlim()) else "right") if other else "center"
+        above = {"xytext": ({"left": -12, "right": 12, "center": 0}[side], 6), "ha": side}
         look: dict[str, Any] = {"color": colour, "fontsize": "small", "bbox": backing, **above}
         ax.annotate(words, (value, y), textcoords="offset points", **look)
     style.zero_line(ax, vertical=True)
