@@ -301,8 +301,9 @@ def test_a_few_places_are_listed_by_name(ds):
     result = ds.stations.pcf.response(
         ds.a, {"Spain": ds.b, "Norway": ds.rain[:, 0, 0]}, lags=[0, 1]
     )
-    (line,) = (line for line in repr(result).splitlines() if line.split()[:2] == ["Norway", "1"])
-    assert float(line.split()[2]) == pytest.approx(float(result.effect.estimate[1, 1]), rel=0.01)
+    lines = map(str.split, repr(result).splitlines())
+    (line,) = (line for line in lines if line[:3] == ["Norway", "[mm]", "1"])
+    assert float(line[3]) == pytest.approx(float(result.effect.estimate[1, 1]), rel=0.01)
     assert "area" not in repr(result).split("Samples")[0]
 
 
