@@ -15,6 +15,8 @@ import xarray as xr
 
 Labelled = xr.Dataset | xr.DataArray
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
+# The coordinate that names each of several outcomes with its units, if those differ.
+NAME_AND_UNITS = "name_and_units"
 
 
 @dataclass(frozen=True)

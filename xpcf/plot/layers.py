@@ -15,8 +15,6 @@ from xpcf.plot.colours import HINT
 _NEAR = 5
 # An error message lists this many labels.
 _LISTED = 15
-# The coordinate that names each of several outcomes with its units, if those differ.
-UNITS = "name_and_units"
 
 
 def positions(field: xr.DataArray) -> tuple[Any, Any, dict[Any, Any] | None]:

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xpcf.errors import InputError
+from xpcf.inputs.conventions import NAME_AND_UNITS
 from xpcf.plot import colours, layers, overlay, style
 from xpcf.plot.shapes import Cells, cells_of
 from xpcf.plot.sheets import LEADING, Sheet, View, arrange, by_treatment, listed
@@ -216,7 +217,7 @@ def _fill(
     With a ``label``, or beside an earlier response, the main table is drawn alone.
     """
     view, several = sheet.view, len(sheet.axes) > 1
-    (treatments, lags), apart = view.shape, bool(places) and layers.UNITS in view.effect.coords
+    (treatments, lags), apart = view.shape, bool(places) and NAME_AND_UNITS in view.effect.coords
     dims, count = (view.dims, len(places)) if places else (("lag",), lags)
     panels = list(np.ndindex(treatments, count))
     titles = [

@@ -14,7 +14,7 @@ from xpcf.errors import InputError
 from xpcf.field.passes import Reader
 from xpcf.field.transposing import Kernel, over_cells
 from xpcf.inputs.calendars import month_starts
-from xpcf.inputs.conventions import data_names, time_dims
+from xpcf.inputs.conventions import NAME_AND_UNITS, data_names, time_dims
 from xpcf.inputs.fields import as_dataset, cell_weights, field_names, sample_dim
 from xpcf.inputs.members import require_members, require_same_run, run_labels
 from xpcf.inputs.series import as_many, as_series
@@ -74,7 +74,7 @@ def _stacked(series: list[xr.DataArray]) -> xr.DataArray:
     units = {each.attrs.get("units") for each in series}
     if len(units) > 1:
         named = [f"{each.name} [{each.attrs.get('units', 'no units')}]" for each in series]
-        whole = whole.assign_coords(name_and_units=(PLACE, named))
+        whole = whole.assign_coords({NAME_AND_UNITS: (PLACE, named)})
     whole.attrs = {"units": units.pop()} if len(units) == 1 and None not in units else {}
     whole.attrs[_OWN] = own
     return whole.rename("the outcomes")
